@@ -1,0 +1,43 @@
+"""A TOML file into a `Config`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edge_agent.config.explain import explain, refuse_non_finite
+from edge_agent.config.profiles import expand_profiles
+from edge_agent.config.references import check_references
+from edge_agent.config.settings import Config, Settings
+from edge_agent.config.toml_file import read_toml
+from edge_agent.config.wiring import check_wiring
+
+
+def load_config(file: Path) -> Config:
+    return build_config(read_toml(file), file)
+
+
+def build_config(document: dict[str, Any], file: Path) -> Config:
+    """Validate a parsed document. Relative paths start at the folder of `file`."""
+
+    def decode(kind: Any, value: object) -> object:
+        if not isinstance(value, str):
+            raise ValueError(f"{value!r} is not text. " + ("Write a path in quotes" if kind is Path else kind.__doc__))
+        if kind is Path:
+            # Links stay unresolved: a replugged adapter comes back behind the same link.
+            return Path(os.path.abspath(file.parent / value))  # noqa: PTH100
+        return kind.parse(value)
+
+    expand_profiles(document, file)
+    if isinstance(document.get("gateway"), dict):
+        document["gateway"].setdefault("state_dir", "state")
+    refuse_non_finite(document, file)
+    try:
+        settings = msgspec.convert(document, Settings, dec_hook=decode)
+    except msgspec.ValidationError as error:
+        raise explain(error, document, Settings, file) from None
+    config = Config(file=file, **msgspec.structs.asdict(settings))
+    check_references(config)
+    check_wiring(config)
+    return config

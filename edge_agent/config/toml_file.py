@@ -1,0 +1,26 @@
+"""Reading a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from edge_agent.core.errors import UserError
+
+LARGEST_FILE = 8_000_000
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise UserError(file, f"the file is over {LARGEST_FILE // 10**6} MB", "Check that it is the right file")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise UserError(file, f"cannot read it ({error.strerror})", "Check the path and its permissions") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{file}: line {line}", "the text is not UTF-8", "Save the file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        cure = 'Text goes in straight quotes ("1s"), decimals take a point (0.1), and a key appears once in a table'
+        raise UserError(file, f"not valid TOML: {error}", cure) from None

@@ -1,0 +1,70 @@
+"""The kinds of value that a config holds.
+
+A table's `__post_init__` refuses with `ValueError("cause. Cure")`; the loader adds the file and the place.
+"""
+
+import re
+from typing import Self
+
+from msgspec import Struct
+
+from edge_agent.core.durations import parse_duration
+
+LONGEST_NAME = 64
+_BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A TOML table. Subclasses repeat `frozen=True, kw_only=True`."""
+
+
+class Duration(float):
+    """Seconds, written as "200ms", "1s", "10m", "2h" or "30d"."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(parse_duration(text))
+
+
+class Size(int):
+    """Bytes, written as "500MB" or "2GiB"."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmg]i?b)\s*", text.lower())
+        if not match:
+            raise ValueError(f'"{text}" is not a size. Write a number and a unit, such as "500MB"')
+        return cls(float(match[1]) * _BYTES[match[2]])
+
+
+class Endpoint(tuple[str, int]):
+    """A host and a port, written as "host:502"."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", text.strip())
+        if not match or not 0 < int(match[3]) < 65536:
+            raise ValueError(f'"{text}" is not a host and port. Write it as "192.168.1.20:502"')
+        return cls((match[1] or match[2], int(match[3])))
+
+    @property
+    def host(self) -> str:
+        return self[0]
+
+    @property
+    def port(self) -> int:
+        return self[1]
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def check_name(name: str, key: str = "name") -> None:
+    """Names become MQTT topic levels, and "." joins a device's to a signal's. Any script is welcome."""
+    if not 0 < len(name) <= LONGEST_NAME or name != name.strip():
+        raise ValueError(f"{key} must be 1 to {LONGEST_NAME} characters, with no space at either end. Change it")
+    if bad := sorted({char for char in name if char in "/+#." or not char.isprintable()}):
+        raise ValueError(
+            f"{key} holds {' '.join(map(repr, bad))}, but it becomes part of MQTT topics, where / + # and "
+            'control characters are reserved and "." joins device and signal. Use "-" or "_" instead'
+        )

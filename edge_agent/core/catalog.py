@@ -1,0 +1,9 @@
+"""What a running config can publish, known before the first event."""
+
+from msgspec import Struct
+
+
+class Catalog(Struct, frozen=True):
+    forecasts: dict[str, str]  # signal -> the model that forecasts it
+    estimates: dict[str, str | None]  # "model.target" -> its units
+    alarms: dict[str, tuple[str, ...]]  # signal or estimate -> the kinds of alarm that it can raise

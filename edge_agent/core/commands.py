@@ -1,0 +1,63 @@
+"""What an operator can ask of the gateway. Each struct is the JSON payload of `command/<verb>`."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class Command(Struct, kw_only=True, forbid_unknown_fields=True):
+    id: Annotated[str, Meta(max_length=128)] | None = None  # repeated in the reply
+
+
+class Acknowledge(Command, kw_only=True):
+    signal: str
+    kind: str
+    occurrence: str
+
+
+class Shelve(Command, kw_only=True):
+    """Silence one alarm for a time. Zero ends the shelving."""
+
+    signal: str
+    kind: str
+    duration_s: Annotated[float, Meta(ge=0, le=7 * 86400)]
+
+
+class LabValue(Command, kw_only=True):
+    """A measured value for the estimate `signal`, sampled at `time`."""
+
+    signal: str
+    value: float
+    time: Annotated[datetime, Meta(tz=True)]
+
+
+class RaiseTestAlarm(Command, kw_only=True):
+    duration_s: Annotated[float, Meta(gt=0, le=3600)] = 10
+
+
+class ResetBaseline(Command, kw_only=True):
+    """Take the signal's present behaviour as healthy."""
+
+    signal: str
+
+
+VERBS: dict[str, type[Command]] = {
+    "acknowledge": Acknowledge,
+    "shelve": Shelve,
+    "lab-value": LabValue,
+    "test-alarm": RaiseTestAlarm,
+    "reset-baseline": ResetBaseline,
+}
+
+
+class Refused(Exception):
+    """A well-formed command that cannot be carried out. Its text goes into the reply."""
+
+
+class Reply(Struct, kw_only=True):
+    time: datetime
+    verb: str
+    id: str | None
+    ok: bool
+    message: str

@@ -1,0 +1,11 @@
+"""Reasons for a null value that more than one package must recognise. Any other text is a reason too."""
+
+BUS_DOWN = "bus down"  # the bus has its own alarm, so its signals raise none
+NO_REPLY = "no reply"
+UNCONFIRMED = "reply not trusted"
+EXPIRED = "expired"
+OUT_OF_RANGE = "outside the valid range"
+NOT_A_NUMBER = "not a number"
+NO_READING = "no reading yet"
+FROZEN = "frozen"
+SPIKE = "spike"

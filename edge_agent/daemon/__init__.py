@@ -1,0 +1,1 @@
+"""The running process: tasks, signals, reload and systemd."""

@@ -1,0 +1,1 @@
+"""Model folders, run on preallocated buffers."""

@@ -1,0 +1,1 @@
+"""The broker connection, topics, delivery, and incoming signals and commands."""

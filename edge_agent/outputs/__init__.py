@@ -1,0 +1,1 @@
+"""Optional consumers of the event stream."""

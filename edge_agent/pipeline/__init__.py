@@ -1,0 +1,1 @@
+"""Readings and the time in, events out. Owns no socket, clock or file."""

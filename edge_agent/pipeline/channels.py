@@ -1,0 +1,59 @@
+"""Conditioned values, where forecasters and alarms look them up."""
+
+import math
+from collections.abc import Callable
+
+from edge_agent.core import faults
+
+
+class Tap:
+    """One consumer's mean of the good samples since it last asked."""
+
+    __slots__ = ("count", "total")
+
+    def __init__(self) -> None:
+        self.total, self.count = 0.0, 0
+
+    def take(self) -> float:
+        """NaN if there was none."""
+        mean = self.total / self.count if self.count else math.nan
+        self.total, self.count = 0.0, 0
+        return mean
+
+
+class Channel:
+    """The latest word on one signal. `value` is NaN, and `fault` says why, while it cannot be trusted."""
+
+    __slots__ = ("at", "fault", "listeners", "name", "sampled_at", "taps", "value")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.value = math.nan
+        self.fault: str | None = faults.NO_READING
+        self.at = -math.inf  # when the last good value arrived
+        self.sampled_at: float | None = None  # when it was sampled, on the same clock, if it says so itself
+        self.taps: list[Tap] = []
+        self.listeners: list[Callable[[Channel], None]] = []  # called after each good value: counters, lab values
+
+    def tap(self) -> Tap:
+        self.taps.append(Tap())
+        return self.taps[-1]
+
+    def put(self, value: float, at: float) -> None:
+        self.value, self.fault, self.at = value, None, at
+        for tap in self.taps:
+            tap.total += value
+            tap.count += 1
+        for listener in self.listeners:
+            listener(self)
+
+    def fail(self, reason: str) -> None:
+        self.value, self.fault = math.nan, reason
+
+
+class Channels(dict[str, Channel]):
+    """By full signal name. A channel is made when first asked for, so a signal that nothing watches costs nothing."""
+
+    def __missing__(self, name: str) -> Channel:
+        self[name] = Channel(name)
+        return self[name]

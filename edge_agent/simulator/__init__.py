@@ -1,0 +1,1 @@
+"""Simulated plants, served as Modbus slaves."""

@@ -1,0 +1,1 @@
+"""History, the outbox and saved state, in SQLite."""
