@@ -49,3 +49,7 @@ class Limits(Table, frozen=True, kw_only=True):
         """The limits that are set, lowest first."""
         keys = ("low_low", "low", "high", "high_high")
         return {key: limit for key in keys if (limit := getattr(self, key)) is not None}
+
+    @property
+    def is_temperature(self) -> bool:
+        return (self.units or "").upper().replace("DEG", "").strip(" °º") in {"C", "F", "K", "℃", "℉"}

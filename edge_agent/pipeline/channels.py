@@ -24,7 +24,7 @@ class Tap:
 class Channel:
     """The latest word on one signal. `value` is NaN, and `fault` says why, while it cannot be trusted."""
 
-    __slots__ = ("at", "fault", "listeners", "name", "sampled_at", "taps", "value")
+    __slots__ = ("_sampled", "at", "fault", "listeners", "name", "sampled_at", "taps", "value")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -32,6 +32,7 @@ class Channel:
         self.fault: str | None = faults.NO_READING
         self.at = -math.inf  # when the last good value arrived
         self.sampled_at: float | None = None  # when it was sampled, on the same clock, if it says so itself
+        self._sampled: float | None = None
         self.taps: list[Tap] = []
         self.listeners: list[Callable[[Channel], None]] = []  # called after each good value: counters, lab values
 
@@ -46,6 +47,11 @@ class Channel:
             tap.count += 1
         for listener in self.listeners:
             listener(self)
+
+    def stamp(self, sampled: float | None, clock_offset: float) -> None:
+        """Date the next value. The same Unix time keeps the same `sampled_at`, so a repeat can be recognised."""
+        if sampled != self._sampled:
+            self._sampled, self.sampled_at = sampled, None if sampled is None else sampled + clock_offset
 
     def fail(self, reason: str) -> None:
         self.value, self.fault = math.nan, reason

@@ -1,0 +1,26 @@
+"""`edge-agent check`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE")
+
+
+def run(args: argparse.Namespace) -> None:
+    from edge_agent.daemon.plan import make_plan
+    from edge_agent.modbus.load import describe_load
+    from edge_agent.store.capacity import describe_capacity
+
+    plan = make_plan(args.config)
+    config, catalog = plan.config, plan.pipeline.catalog
+    lines = [f"{args.config} is valid. Devices: {len(config.device)}, signals: {len(config.signals)}."]
+    lines += describe_load(config)
+    served: dict[str, list[str]] = {}
+    for signal, model in catalog.forecasts.items():
+        served.setdefault(model, []).append(signal)
+    lines += [f"Forecast by {model}: {', '.join(signals)}" for model, signals in served.items()]
+    if catalog.estimates:
+        lines.append(f"Estimated: {', '.join(catalog.estimates)}")
+    print(*lines, describe_capacity(config), *plan.output_notes, sep="\n")

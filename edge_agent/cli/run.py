@@ -1,0 +1,36 @@
+"""`edge-agent run`."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE")
+    parser.add_argument(
+        "--skip-broken-models",
+        action="store_true",
+        help="start without a model that does not load, and raise an alarm, so that the limits are still watched",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    # Until the loop takes these over, a stop is still a clean one and a reload is no reason to die.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin
+    _import_without("structlog", "rich")
+    from edge_agent.daemon.service import serve
+
+    serve(args.config, args.skip_broken_models)
+
+
+def _import_without(module: str, extra: str) -> None:
+    """structlog imports rich if it finds it, for tracebacks that the daemon does not use: 5 MiB."""
+    if extra not in sys.modules:
+        sys.modules[extra] = None  # type: ignore[assignment]
+        importlib.import_module(module)
+        del sys.modules[extra]

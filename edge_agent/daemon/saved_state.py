@@ -1,0 +1,49 @@
+"""The predictors' state as bytes, with what is needed to tell how long the daemon was away."""
+
+import math
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import structlog
+
+from edge_agent.daemon.clock import clock_synced
+from edge_agent.pipeline.pipeline import Pipeline
+
+log = structlog.get_logger()
+
+
+class _Saved(msgspec.Struct):
+    boot: str
+    at: float
+    synced_time: float | None
+    predictors: dict[str, Any]
+
+
+def dump_state(pipeline: Pipeline) -> bytes:
+    now = _now({})
+    now.predictors = pipeline.snapshot(now.at)
+    return zlib.compress(msgspec.msgpack.encode(now), 1)
+
+
+def restore_state(pipeline: Pipeline, data: bytes) -> None:
+    try:
+        saved, now = msgspec.msgpack.decode(zlib.decompress(data), type=_Saved), _now({})
+        pipeline.restore(saved.predictors, now.at, _downtime(saved, now))
+    except Exception:  # limits and polling must start whatever was saved
+        log.exception("saved model state is unusable; learning starts afresh")
+
+
+def _now(predictors: dict[str, Any]) -> _Saved:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    return _Saved(boot, time.monotonic(), time.time() if clock_synced() else None, predictors)
+
+
+def _downtime(saved: _Saved, now: _Saved) -> float:
+    if saved.boot == now.boot:
+        return now.at - saved.at
+    if saved.synced_time and now.synced_time and now.synced_time > saved.synced_time:
+        return now.synced_time - saved.synced_time
+    return math.inf

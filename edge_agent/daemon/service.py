@@ -1,0 +1,98 @@
+"""The process's life: signals, reload, and the service manager."""
+
+import asyncio
+import gc
+import signal
+from pathlib import Path
+
+import structlog
+import uvloop
+
+from edge_agent import __version__
+from edge_agent.core.errors import UserError
+from edge_agent.core.events import Condition
+from edge_agent.daemon.gateway import CONFIG, Gateway
+from edge_agent.daemon.logs import configure_logs
+from edge_agent.daemon.plan import Plan, make_plan
+from edge_agent.daemon.systemd import notify
+from edge_agent.pipeline.pipeline import GATEWAY
+
+BEAT_S = 1
+
+log = structlog.get_logger()
+
+
+def serve(file: Path, skip_broken_models: bool = False) -> None:
+    plan = make_plan(file, skip_broken_models)
+    configure_logs(plan.config.gateway.log_level)
+    uvloop.run(_serve([plan]))
+
+
+async def _serve(plans: list[Plan]) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(lambda _, context: log.error(context["message"], exc_info=context.get("exception")))
+    stop, reload = asyncio.Event(), asyncio.Event()
+    for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
+        loop.add_signal_handler(number, event.set)
+    gateway = Gateway(plans.pop())  # no other reference, so that a reload frees the old models
+    try:
+        await gateway.start()
+        gc.freeze()  # collections need not walk the imported modules again
+        _announce(gateway, "started")
+        keeper = asyncio.create_task(_keep(gateway, reload))
+        keeper.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+        if keeper.done():
+            keeper.result()
+        keeper.cancel()
+    finally:
+        notify("STOPPING=1")
+        await gateway.stop()
+    log.info("stopped")
+
+
+async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
+    loading: asyncio.Task[Plan] | None = None
+    while True:
+        if reload.is_set() and loading is None:
+            reload.clear()
+            notify("RELOADING=1")
+            loading = asyncio.create_task(asyncio.to_thread(make_plan, gateway.config.file))
+        if loading:
+            await asyncio.wait([loading], timeout=BEAT_S)
+            if loading.done():
+                await _reload(gateway, loading)
+                loading = None
+        else:
+            await asyncio.sleep(BEAT_S)
+        try:
+            if await gateway.beat():
+                notify("WATCHDOG=1")
+        except Exception:  # the watchdog goes hungry; until it bites, the limits still alarm
+            log.exception("the once-a-second chores failed")
+
+
+async def _reload(gateway: Gateway, loading: asyncio.Task[Plan]) -> None:
+    try:
+        plan = loading.result()
+        if plan.config.gateway.state_dir != gateway.config.gateway.state_dir:
+            raise UserError(plan.config.file, "state_dir cannot change in a reload", "Restart the service")
+    except Exception as error:
+        message = f"The new config was refused, and the old one runs on. {error}"
+        log.error("reload refused", reason=str(error), exc_info=not isinstance(error, UserError))
+        gateway.report(Condition(GATEWAY, CONFIG, True, message))
+        notify("READY=1", f"STATUS={' '.join(message.split())}")
+        return
+    configure_logs(plan.config.gateway.log_level)
+    await gateway.reload(plan)
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+    _announce(gateway, "reloaded")
+
+
+def _announce(gateway: Gateway, what: str) -> None:
+    config = gateway.config
+    counts = {"buses": len(config.bus), "signals": len(config.signals), "models": len(config.model)}
+    log.info(what, gateway=config.gateway.name, version=__version__, **counts)
+    notify("READY=1", "STATUS=" + ", ".join(f"{name}: {count}" for name, count in counts.items()))

@@ -1,0 +1,180 @@
+"""Readings and the time in, events out. The daemon, `predict` and `replay` all drive this."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from edge_agent.config.limits import Limits
+from edge_agent.config.settings import Config
+from edge_agent.core.catalog import Catalog
+from edge_agent.core.commands import Acknowledge, Command, LabValue, RaiseTestAlarm, Refused, ResetBaseline, Shelve
+from edge_agent.core.durations import format_duration
+from edge_agent.core.errors import UserError, suggest
+from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading
+from edge_agent.core.health import ModelHealth
+from edge_agent.pipeline.alarms import AlarmBook
+from edge_agent.pipeline.channels import Channels
+from edge_agent.pipeline.conditioning import Conditioner
+from edge_agent.pipeline.early_warning import EARLY_WARNING, EarlyWarnings
+from edge_agent.pipeline.forecasting import Forecasting
+from edge_agent.pipeline.limits import LimitWatch
+from edge_agent.pipeline.sensor_alarms import SENSOR
+
+GATEWAY, MODEL, TEST, HOTTER = "gateway", "model", "test", "hotter-than-load"
+RETRY_S = 10
+
+
+class Pipeline:
+    def __init__(self, config: Config, run_id: str = "0") -> None:
+        """Loads the models, so it is slow and may raise `UserError`. `run_id` makes alarm ids unique across runs."""
+        self._config, self._channels = config, Channels()
+        self._forecasting = Forecasting(config, self._channels)
+        self._retry_at, self._test_ends = -math.inf, math.inf
+        self._estimate_limits = _estimate_limits(config, self._forecasting.estimates)
+        self._attach(AlarmBook(run_id))
+        self.catalog = self._catalog()
+
+    def resume(self, alarms: AlarmBook, time: datetime) -> list[Alarm]:
+        """Carry on with the alarms of the run or config before, dropping those that this config cannot raise."""
+        self._attach(alarms)
+        alarms.keep_only(self._possible, time)
+        alarms.clear(GATEWAY, TEST, "The test alarm has ended", time)
+        return alarms.take()
+
+    @property
+    def due(self) -> float:
+        return min(max(self._forecasting.due, self._retry_at), self.alarms.due, self._test_ends)
+
+    def feed(self, reading: Reading, at: float) -> Sequence[Event]:
+        self._conditioners[reading.device].feed(reading, at)
+        return self.alarms.take() if self.alarms.pending else ()
+
+    def tick(self, at: float, time: datetime) -> Sequence[Event]:
+        events: list[Event] = []
+        if at >= self.alarms.due:
+            self.alarms.tick(at, time)
+        if at >= self._test_ends:
+            self._test_ends = math.inf
+            self.alarms.clear(GATEWAY, TEST, "The test alarm has ended", time)
+        if at >= max(self._forecasting.due, self._retry_at):
+            for result in self._predict(at, time):
+                if isinstance(result, Condition):
+                    self._apply(result, time)
+                    continue
+                events.append(result)
+                if isinstance(result, Forecast):
+                    self._early_warnings.review(result, at)
+                elif result.value is not None and result.signal in self._limits:
+                    self._limits[result.signal].check(result.value, at, time)
+        return [*events, *self.alarms.take()]
+
+    def report(self, condition: Condition, at: float, time: datetime) -> Sequence[Event]:
+        self._apply(condition, time)
+        return self.alarms.take()
+
+    def command(self, command: Command, at: float, time: datetime) -> tuple[str, Sequence[Event]]:
+        """The reply and what followed from it. Raises `Refused`."""
+        match command:
+            case Acknowledge():
+                reply = self.alarms.acknowledge((command.signal, command.kind), command.occurrence, time)
+            case Shelve():
+                reply = self._shelve(command, at, time)
+            case RaiseTestAlarm():
+                self._test_ends = at + command.duration_s
+                self.alarms.raise_(GATEWAY, TEST, "This is a test alarm", time)
+                reply = f"The test alarm stands for {format_duration(command.duration_s)}"
+            case LabValue() | ResetBaseline():
+                reply = self._forecasting.command(command, at, time)
+        return reply, self.alarms.take()
+
+    def health(self) -> list[ModelHealth]:
+        return self._forecasting.health()
+
+    def snapshot(self, at: float) -> dict[str, Any]:
+        return self._forecasting.snapshot(at)
+
+    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        self._forecasting.restore(state, at, downtime_s)
+
+    def _attach(self, alarms: AlarmBook) -> None:
+        self.alarms = alarms
+        self._limits = {
+            source: LimitWatch(source, limits, self._channels, alarms)
+            for source, limits in (self._config.signals | self._estimate_limits).items()
+            if limits.levels or limits.rise
+        }
+        self._early_warnings = EarlyWarnings(self._limits, alarms)
+        self._conditioners = {
+            device.name: Conditioner(device, self._channels, self._limits, alarms) for device in self._config.device
+        }
+
+    def _predict(self, at: float, time: datetime) -> Sequence[Forecast | Estimate | Condition]:
+        for conditioner in self._conditioners.values():
+            conditioner.expire(at)
+        try:
+            results = self._forecasting.step(at, time)
+        except Exception as error:  # the measured limits must outlive any fault in forecasting
+            self._retry_at = at + RETRY_S
+            return [Condition(GATEWAY, MODEL, True, f"Forecasting has failed: {error!r}")]
+        self.alarms.clear(GATEWAY, MODEL, "Forecasting works again", time)
+        return results
+
+    def _apply(self, condition: Condition, time: datetime) -> None:
+        source, kind = condition.source, condition.kind
+        if not condition.active:
+            self.alarms.clear(source, kind, condition.message, time)
+        elif kind == HOTTER and source in self._limits and (suppression := self._limits[source].suppression()):
+            self.alarms.clear(source, kind, suppression, time, "suppressed")
+        else:
+            self.alarms.raise_(source, kind, condition.message, time)
+
+    def _shelve(self, command: Shelve, at: float, time: datetime) -> str:
+        key = command.signal, command.kind
+        known = any(key == (alarm.signal, alarm.kind) for alarm in self.alarms.standing())
+        if not known and command.kind not in self.catalog.alarms.get(command.signal, ()):
+            raise Refused(f'There is no "{command.kind}" alarm on "{command.signal}". Copy both from the alarm')
+        if not command.duration_s:
+            self.alarms.unshelve(key, time)
+            return "Not shelved any more"
+        self.alarms.shelve(key, command.duration_s, at, time)
+        return f"Shelved for {format_duration(command.duration_s)}"
+
+    def _catalog(self) -> Catalog:
+        forecasts, signals = self._forecasting.forecasts, self._config.signals
+        alarms = {}
+        for source in [*signals, *self._estimate_limits]:
+            kinds = self._limits[source].kinds if source in self._limits else ()
+            if kinds and source in forecasts:
+                kinds += (EARLY_WARNING,)
+            if source in forecasts and signals[source].drivers:
+                kinds += (HOTTER,)
+            alarms[source] = (*kinds, SENSOR) if source in signals else kinds
+        return Catalog(forecasts, self._forecasting.estimates, alarms)
+
+    def _possible(self, source: str, kind: str) -> bool:
+        if kind == MODEL:
+            known = (self.catalog.forecasts, self.catalog.estimates, [model.name for model in self._config.model])
+            return source in (GATEWAY, "builtin") or any(source in names for names in known)
+        if kind == HOTTER:
+            return source in self.catalog.forecasts
+        if source in self.catalog.alarms:
+            return kind in self.catalog.alarms[source]
+        return source == GATEWAY or any(source == bus.name for bus in self._config.bus)
+
+
+def _estimate_limits(config: Config, estimates: dict[str, str | None]) -> dict[str, Limits]:
+    found = {}
+    for model in config.model:
+        targets = [name.partition(".")[2] for name in estimates if name.partition(".")[0] == model.name]
+        for target, limits in model.limits.items():
+            place, name = f'{config.file}: model "{model.name}", limits', f"{model.name}.{target}"
+            if target not in targets:
+                cure = suggest(target, targets) if targets else "Put a forecast's limit on its signal"
+                raise UserError(place, f'the model estimates no "{target}"', cure)
+            if name in config.signals:
+                raise UserError(place, f'"{name}" is a signal too', "Rename the device or the model's folder")
+            found[name] = replace(limits, units=limits.units or estimates[name])
+    return found
