@@ -19,6 +19,7 @@ class Instrument:
     resolution: float | None = None  # the worth of one count in an integer register; none: served as a float
     noise: float = 0  # standard deviation
     high: float | None = None
+    lab_delay_s: float | None = None  # of a lab value: how long after its sample it is known
 
     def measure(self, truth: Floats, random: np.random.Generator) -> Floats:
         assert self.resolution
@@ -47,7 +48,8 @@ class Recording:
 
 
 def measure(
-    instruments: tuple[Instrument, ...], truth: dict[str, Floats], period_s: float, random: np.random.Generator
+    instruments: tuple[Instrument, ...], seconds: Floats, truth: dict[str, Floats], random: np.random.Generator
 ) -> Recording:
     values = np.column_stack([instrument.measure(truth[instrument.name], random) for instrument in instruments])
-    return Recording(instruments, np.arange(len(values)) * float(period_s), period_s, values, truth)
+    period_s = float(np.median(np.diff(seconds[:1000]))) if len(seconds) > 1 else 1.0
+    return Recording(instruments, seconds, period_s, values, truth)

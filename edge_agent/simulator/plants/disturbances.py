@@ -1,4 +1,4 @@
-"""What acts on a plant from outside: faults, the weather, and slow wander."""
+"""What acts on a plant from outside: faults, the weather, orders, operators and slow wander."""
 
 import itertools
 import math
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.tables.table import Floats
 
@@ -53,3 +54,15 @@ def hall_temperature(seconds: Floats, random: np.random.Generator) -> Floats:
     """A workshop from six in the morning: its season, the day's swing, and doors and draughts."""
     daily = random.uniform(1, 3.5) * np.sin(2 * np.pi * (seconds / DAY_S - 1 / 8))
     return random.uniform(18, 28) + daily + wander(seconds, 0.4, 1800, random)
+
+
+def spells(rows: int, mean_length: float, random: np.random.Generator) -> NDArray[np.int64]:
+    """Each row's spell (an order, a die, an operator's setting), counted from 0; always less than `rows`."""
+    starts = random.uniform(size=rows) < 1 / mean_length
+    starts[0] = False
+    return np.cumsum(starts)
+
+
+def setting(rows: int, least: float, most: float, mean_length: float, random: np.random.Generator) -> Floats:
+    """A value that is chosen, held for a spell, and chosen again."""
+    return random.uniform(least, most, rows)[spells(rows, mean_length, random)]

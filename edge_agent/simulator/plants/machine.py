@@ -64,7 +64,7 @@ def record(
             rpm = np.minimum(rpm * ((peak - _OIL_SET_POINT) / rise) ** 0.7, 24000)
 
     *nodes, running = heat_up(rpm, faults).T
-    seconds = np.arange(rows)
+    seconds = np.arange(float(rows))
     bearing, motor, housing, coolant, screw, column = (np.interp(seconds, steps, node) for node in nodes)
     running = np.repeat(running, _STEP_S)[:rows]
     truth = {
@@ -79,11 +79,11 @@ def record(
         "load": load[:rows] * running,
         "feed": feed[:rows] * running,
     }
-    return measure(INSTRUMENTS, truth, 1, random)
+    return measure(INSTRUMENTS, seconds, truth, random)
 
 
 def _losses(rpm: Floats, load: Floats, feed: Floats) -> list[Floats]:
-    """Watts in each step: the bearing's churning and its load friction (Palmgren), copper, iron, and the screw's nut."""
+    """Watts in each step: the bearing's churning and load friction (Palmgren), copper, iron, the screw's nut."""
     speed, torque = rpm / 18000, load / 100
     watts = (250 * speed ** (5 / 3), 170 * speed * torque, 1100 * torque**2, 450 * speed**1.5, 9 * feed)
     return [each.reshape(-1, _STEP_S).mean(axis=1) for each in watts]
