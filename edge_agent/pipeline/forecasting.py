@@ -1,0 +1,126 @@
+"""Trained and built-in predictors, joined so that each signal has one forecast."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import structlog
+
+from edge_agent.config.settings import Config
+from edge_agent.core.commands import LabValue, Refused, ResetBaseline
+from edge_agent.core.errors import suggest
+from edge_agent.core.events import Condition, Estimate, Forecast
+from edge_agent.core.health import ModelHealth
+from edge_agent.pipeline.builtin.forecaster import BUILTIN, Builtin
+from edge_agent.pipeline.channels import Channels
+from edge_agent.pipeline.outlook import Lookout
+from edge_agent.pipeline.prediction import NoPath, Path
+
+RETRY_S = 10
+FIRST_PATH_S = 10  # how long a trained model has for its first path before the built-in one stands in
+
+log = structlog.get_logger()
+Result = Forecast | Estimate | Condition
+
+
+class Forecasting:
+    def __init__(self, config: Config, channels: Channels) -> None:
+        self._trained: list[Any] = []
+        if config.model:
+            from edge_agent.pipeline.trained.load import load_models
+
+            self._trained = load_models(config, channels)
+        self._builtin = Builtin(config, channels)
+        self._predictors = [*self._trained, self._builtin]
+        trained = {signal: model for each in self._trained for signal, model in each.forecasts.items()}
+        self.forecasts: dict[str, str] = self._builtin.forecasts | trained
+        self.estimates: dict[str, str | None] = {k: v for each in self._trained for k, v in each.estimates.items()}
+        self._lookouts = {signal: Lookout(signal, config) for signal in self.forecasts}
+        self._served_until: dict[str, float] = dict.fromkeys(trained, math.nan)  # by a trained model's latest path
+        self._retry_at = [-math.inf] * len(self._predictors)
+        self._working: list[bool | None] = [None] * len(self._predictors)
+
+    @property
+    def due(self) -> float:
+        return min(map(max, [each.due for each in self._predictors], self._retry_at))
+
+    def step(self, at: float, time: datetime) -> list[Result]:
+        results: list[Result] = []
+        for index, predictor in enumerate(self._predictors):
+            if at < predictor.due or at < self._retry_at[index]:
+                continue
+            try:
+                results += self._publish(predictor.step(at, time), at, time)
+            except Exception as error:
+                self._retry_at[index] = at + RETRY_S
+                if self._working[index] is not False:
+                    log.exception("predictor failed")
+                    results += self._withdraw(predictor, f"the model has failed: {error!r}", at, time)
+                self._working[index] = False
+            else:
+                if not self._working[index]:
+                    results += (Condition(name, "model", False, f"{name} works again") for name in _names(predictor))
+                self._working[index] = True
+        return results
+
+    def command(self, command: LabValue | ResetBaseline, at: float, time: datetime) -> str:
+        if isinstance(command, ResetBaseline):
+            return self._builtin.reset_baseline(command.signal)
+        for predictor in self._trained:
+            if command.signal in predictor.estimates:
+                sampled_at = at - (time - command.time).total_seconds()
+                return predictor.lab_value(command.signal, command.value, sampled_at, at)
+        raise Refused(f'There is no estimate "{command.signal}". {suggest(command.signal, self.estimates)}')
+
+    def health(self) -> list[ModelHealth]:
+        return [figures for predictor in self._predictors for figures in predictor.health()]
+
+    def snapshot(self, at: float) -> dict[str, Any]:
+        return {
+            "trained": {_key(each): each.snapshot(at) for each in self._trained},
+            BUILTIN: self._builtin.snapshot(at),
+        }
+
+    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        self._builtin.restore(state[BUILTIN], at, downtime_s)
+        for predictor in self._trained:
+            if saved := state["trained"].get(_key(predictor)):
+                predictor.restore(saved, at, downtime_s)
+
+    def _publish(self, found: list[Path | NoPath | Estimate | Condition], at: float, time: datetime) -> list[Result]:
+        results: list[Result] = []
+        for item in found:
+            if not isinstance(item, Path | NoPath):
+                results.append(item)
+            elif self._speaks(item, at):
+                results.append(self._lookouts[item.signal].review(item, at, time))
+        return results
+
+    def _speaks(self, path: Path | NoPath, at: float) -> bool:
+        """Whether this is the signal's forecast: a trained model's while it has one, else the built-in one."""
+        signal = path.signal
+        if signal not in self._served_until:
+            return True
+        if path.model == BUILTIN:
+            if math.isnan(self._served_until[signal]):
+                self._served_until[signal] = at + FIRST_PATH_S
+            return at > self._served_until[signal]
+        self._served_until[signal] = at + float(path.horizon_s[-1]) if isinstance(path, Path) else -math.inf
+        return isinstance(path, Path) or signal not in self._builtin.forecasts
+
+    def _withdraw(self, predictor: Any, reason: str, at: float, time: datetime) -> Iterator[Result]:
+        """Leave no number of a failed predictor standing."""
+        yield from self._publish([NoPath(*served, reason) for served in predictor.forecasts.items()], at, time)
+        for name in predictor.estimates:
+            model, _, target = name.partition(".")
+            yield Estimate(time=time, model=model, target=target, value=None, low=None, high=None, reason=reason)
+        yield from (Condition(name, "model", True, f"{name}: {reason}") for name in _names(predictor))
+
+
+def _names(predictor: Any) -> list[str]:
+    return sorted({*predictor.forecasts.values(), *(name.partition(".")[0] for name in predictor.estimates)})
+
+
+def _key(predictor: Any) -> str:
+    return "/".join(_names(predictor))
