@@ -1,7 +1,10 @@
+import contextlib
+
 import pytest
 
 from tests.support.broker import Mosquitto
 from tests.support.processes import Processes
+from tests.support.site import Site
 
 
 @pytest.fixture
@@ -14,3 +17,9 @@ def broker(tmp_path):
 def processes(tmp_path):
     with Processes(tmp_path) as started:
         yield started
+
+
+@pytest.fixture
+def site(tmp_path, broker, processes):
+    with contextlib.closing(Site(tmp_path, broker, processes)) as made:
+        yield made

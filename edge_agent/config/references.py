@@ -17,7 +17,6 @@ def check_references(config: Config) -> None:
         raise UserError(config.file, f"there are over {MOST_SIGNALS} signals", "Spread them over several gateways")
     _unique(config, "bus", (bus.name for bus in config.bus))
     _unique(config, "device", (device.name for device in config.device))
-    _unique(config, "model", (model.name for model in config.model))
     buses = [bus.name for bus in config.bus]
     if "gateway" in buses:
         raise UserError(f'{config.file}: bus "gateway"', "that name is kept for the gateway's alarms", "Rename it")

@@ -155,17 +155,16 @@ class Pipeline:
         return Catalog(forecasts, self._forecasting.estimates, alarms)
 
     def _possible(self, source: str, kind: str) -> bool:
-        if kind == MODEL:
-            known = (self.catalog.forecasts, self.catalog.estimates, [model.name for model in self._config.model])
-            return source in (GATEWAY, "builtin") or any(source in names for names in known)
-        if kind == HOTTER:
-            return source in self.catalog.forecasts
+        if kind in (MODEL, HOTTER) and (source in self.catalog.forecasts or source in self.catalog.estimates):
+            return True
         if source in self.catalog.alarms:
             return kind in self.catalog.alarms[source]
         return source == GATEWAY or any(source == bus.name for bus in self._config.bus)
 
 
 def _estimate_limits(config: Config, estimates: dict[str, str | None]) -> dict[str, Limits]:
+    if clash := min(estimates.keys() & config.signals.keys(), default=None):
+        raise UserError(config.file, f'"{clash}" is both a signal and an estimate', 'Give the [[model]] another "name"')
     found = {}
     for model in config.model:
         targets = [name.partition(".")[2] for name in estimates if name.partition(".")[0] == model.name]
@@ -174,7 +173,5 @@ def _estimate_limits(config: Config, estimates: dict[str, str | None]) -> dict[s
             if target not in targets:
                 cure = suggest(target, targets) if targets else "Put a forecast's limit on its signal"
                 raise UserError(place, f'the model estimates no "{target}"', cure)
-            if name in config.signals:
-                raise UserError(place, f'"{name}" is a signal too', "Rename the device or the model's folder")
             found[name] = replace(limits, units=limits.units or estimates[name])
     return found

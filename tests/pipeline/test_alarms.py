@@ -1,0 +1,179 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+from edge_agent.core import faults
+from edge_agent.core.commands import Acknowledge, RaiseTestAlarm, Refused, Shelve
+from edge_agent.core.events import Alarm, Condition
+from edge_agent.pipeline.alarms import AlarmBook
+from edge_agent.pipeline.forecasting import Forecasting
+from tests.support.rig import Rig, head
+
+BEARING = {"signal": "head.bearing", "kind": "overheat"}
+
+
+def restarted(rig, text):
+    fresh, book = Rig(text), AlarmBook("next")
+    fresh.at, fresh.clock_error = rig.at, rig.clock_error
+    book.restore(rig.pipeline.alarms.standing(), fresh.at, fresh.time)
+    fresh.events += fresh.pipeline.resume(book, fresh.time)
+    return fresh
+
+
+def test_overheat_rises_at_the_limit_and_clears_below_the_deadband():
+    rig = Rig(head("high = 70")).play([68, 69, 70, 69, 70, 69, 68, 69])
+    assert rig.story("overheat") == [(3, "raised"), (7, "cleared")]
+    assert rig.alarms("overheat")[0].message == "head.bearing is 70 °C; its limit is 70 °C"
+
+
+def test_each_level_has_its_own_alarm():
+    rig = Rig(head("low_low = 0\nlow = 3\nhigh = 7\nhigh_high = 10\ndeadband = 0"))
+    rig.play([5, 7, 10, 8, 5, 3, 0, 2, 5])
+    assert [rig.story(kind) for kind in ("overheat", "high-high", "low", "low-low")] == [
+        [(2, "raised"), (5, "cleared")],
+        [(3, "raised"), (4, "cleared")],
+        [(6, "raised"), (9, "cleared")],
+        [(7, "raised"), (8, "cleared")],
+    ]
+
+
+def test_rise_is_measured_over_another_signal_and_holds_while_that_fails():
+    rig = Rig(head('rise = { over = "head.ambient", high = 30 }'))
+    rig.play([55] * 2, ambient=30).play([55] * 2, ambient=24).play([55] * 2, ambient="open").play([55], ambient=30)
+    assert rig.story("rise") == [(3, "raised"), (7, "cleared")]
+
+
+@pytest.mark.parametrize("step", [timedelta(0), timedelta(days=365), timedelta(days=-365)])
+def test_delays_need_an_unbroken_spell_whatever_the_wall_clock_does(step):
+    rig = Rig(head('high = 70\non_delay = "3s"\noff_delay = "2s"')).play([71, 71, 69, 71, 71])
+    rig.clock_error = step
+    assert not rig.play([71]).alarms("overheat")
+    assert rig.play([71]).alarms("overheat")[-1].active
+    assert rig.play([67, 67]).alarms("overheat")[-1].active
+    assert not rig.play([67]).alarms("overheat")[-1].active
+
+
+def test_a_failed_sensor_raises_its_own_alarm_and_never_clears_an_overheat():
+    rig = Rig(head("high = 70\nvalid = [1, 150]")).play([71, 0, 0, "no sensor", *[faults.NO_REPLY] * 100])
+    assert rig.story("overheat") == [(1, "raised")]
+    assert rig.story("sensor") == [(2, "raised")]
+    assert rig.readings[1].values["bearing"] is None
+    assert rig.readings[1].faults == {"bearing": faults.OUT_OF_RANGE}
+
+
+def test_a_lost_frame_is_no_sensor_fault_but_three_are():
+    rig = Rig(head()).play([40, faults.NO_REPLY, 40, 40, 40, *[faults.NO_REPLY] * 3, *[40] * 10])
+    assert rig.story("sensor") == [(8, "raised"), (14, "cleared")]
+
+
+def test_a_loose_contact_does_not_chatter():
+    rig = Rig(head()).play(["open", *[40] * 29] * 100)
+    assert [change for _, change in rig.story("sensor")] == ["raised", "cleared"] * 2 + ["raised"]
+
+
+def test_a_dead_bus_raises_no_alarm_for_each_signal():
+    assert not Rig(head()).play([faults.NO_REPLY] * 2 + [faults.BUS_DOWN] * 20).alarms("sensor")
+
+
+def test_an_acknowledgement_names_one_occurrence():
+    rig = Rig(head("high = 70")).play([70, 67, 70])
+    first, _, second = rig.alarms("overheat")
+    with pytest.raises(Refused, match=second.occurrence):
+        rig.command(Acknowledge(**BEARING, occurrence=first.occurrence))
+    rig.command(Acknowledge(**BEARING, occurrence=second.occurrence))
+    rig.play([67, 70])
+    states = [(alarm.active, alarm.acknowledged) for alarm in rig.alarms("overheat")]
+    assert states == [(True, False), (False, False), (True, False), (True, True), (False, True), (True, False)]
+
+
+def test_shelving_is_silent_and_ends_by_itself():
+    rig = Rig(head("high = 70")).play([70])
+    rig.command(Shelve(**BEARING, duration_s=5))
+    rig.play([67, 70, 67, 70, 70, 70])
+    assert rig.story("overheat") == [(1, "raised"), (1, "shelved"), (6, "unshelved"), (6, "raised")]
+
+
+def test_only_a_real_alarm_can_be_shelved():
+    with pytest.raises(Refused, match="no .low. alarm"):
+        Rig(head("high = 70")).command(Shelve(signal="head.bearing", kind="low", duration_s=5))
+
+
+def test_machine_state_suppresses_but_an_unknown_state_does_not():
+    rig = Rig(head('low = 30\nsuppress_when = { signal = "head.running", equals = 0 }'))
+    rig.play([20] * 2, running=0).play([20], running=1).play([20], running=0).play([20], running=faults.NO_REPLY)
+    assert rig.story("low") == [(3, "raised"), (4, "suppressed"), (5, "raised")]
+
+
+def test_the_test_alarm_clears_itself():
+    rig = Rig(head())
+    rig.command(RaiseTestAlarm(duration_s=3))
+    assert rig.play([40] * 5).story("test") == [(0, "raised"), (3, "cleared")]
+
+
+def test_a_restart_neither_repeats_nor_forgets_an_alarm():
+    before = Rig(head("high = 70")).play([70])
+    after = restarted(before, head("high = 70")).play([70, 69, 67])
+    assert after.story("overheat") == [(4, "cleared")]
+    assert after.alarms("overheat")[0].occurrence == before.alarms("overheat")[0].occurrence
+
+
+def test_shelving_outlives_a_restart_but_not_its_length_when_the_box_boots_in_the_past():
+    before = Rig(head("high = 70")).play([70])
+    before.command(Shelve(**BEARING, duration_s=5))
+    before.clock_error = timedelta(days=-365)
+    after = restarted(before, head("high = 70"))
+    assert not after.play([70] * 4).alarms("overheat")
+    assert after.play([70]).alarms("overheat")[-1].active
+
+
+def test_an_alarm_that_is_no_longer_configured_is_removed():
+    after = restarted(Rig(head("high = 70")).play([70]), head())
+    assert [(alarm.change, alarm.active) for alarm in after.alarms("overheat")] == [("removed", False)]
+    assert not after.pipeline.alarms.standing()
+
+
+def test_a_repeated_condition_is_one_alarm():
+    rig = Rig(head())
+    for active in (False, True, True, False, False):
+        rig.events += rig.pipeline.report(Condition("chain", "bus", active, "text"), rig.at, rig.time)
+    assert rig.story("bus") == [(0, "raised"), (0, "cleared")]
+
+
+def test_the_limit_alarms_when_forecasting_has_failed(monkeypatch):
+    monkeypatch.setattr(Forecasting, "step", lambda *_: 1 / 0)
+    rig = Rig(head("high = 70")).play([69] * 20 + [70])
+    assert rig.story("overheat") == [(21, "raised")]
+    assert [alarm.active for alarm in rig.alarms("model")] == [True]
+
+
+def test_a_warning_comes_before_the_overheat_and_stands_through_a_dropout():
+    ramp = [40 + second / 30 for second in range(920)]
+    rig = Rig(head("high = 70")).play(ramp[:780]).play([faults.NO_REPLY] * 40).play(ramp[820:])
+    (warned, _), (overheated, _) = rig.story("early-warning")[0], rig.story("overheat")[0]
+    assert warned < 780
+    assert all(second >= overheated for second, _ in rig.story("early-warning")[1:])
+    assert "unknown" in {forecast.outlook for forecast in rig.forecasts}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_history_gives_a_consistent_stream(seed):
+    chance, rig = random.Random(seed), Rig(head("high = 70\nprobe_checks = false"))
+    for _ in range(300):
+        value = chance.choice([60, 69, 70, 75, "open", faults.NO_REPLY])
+        rig.play([value])
+        latest = rig.alarms("overheat")[-1:]
+        if value in (70, 75):
+            assert latest[0].active or latest[0].shelved_until
+        if value == 60 and latest:
+            assert not latest[0].active
+        if latest and chance.random() < 0.1:
+            rig.command(Acknowledge(**BEARING, occurrence=latest[0].occurrence))
+        if chance.random() < 0.05:
+            rig.command(Shelve(**BEARING, duration_s=chance.choice([0, 4])))
+    ids = [event.id for event in rig.events if isinstance(event, Alarm)]
+    assert len(set(ids)) == len(ids)
+    active = False
+    for alarm in rig.alarms("overheat"):
+        assert not (active and alarm.change == "raised")
+        active = alarm.active
