@@ -135,6 +135,7 @@ class Board:
         left = None if forecast.time_to_limit_s is None else round(max(forecast.time_to_limit_s - age, 0.0), 1)
         return Prospect(forecast.outlook, left, forecast.value[-1], forecast.low[-1], forecast.high[-1])
 
+    @cached_property
     def alarm_kinds(self) -> dict[str, tuple[str, ...]]:
         """Every alarm that this config can raise, by source."""
         kinds: dict[str, tuple[str, ...]] = {"gateway": ("disk", "test")}

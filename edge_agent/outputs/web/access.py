@@ -1,0 +1,59 @@
+"""Who may see the page: this machine, or whoever holds the token."""
+
+import hashlib
+import hmac
+import re
+
+from aiohttp import web
+
+from edge_agent.config.outputs import Web, is_loopback
+from edge_agent.core.errors import UserError
+
+SHORTEST_TOKEN, LONGEST_TOKEN = 16, 512
+COOKIE_LIFE_S = 400 * 86400  # the most that browsers grant
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
+
+
+class Access:
+    def __init__(self, settings: Web, place: str) -> None:
+        self._cookie = f"edge-agent-{settings.listen.port}"  # cookies ignore ports
+        self._digest = None
+        if settings.token_file is None:
+            return
+        place, cure = f"{place}, token_file", f"Make one with: openssl rand -hex 16 > {settings.token_file}"
+        try:
+            with settings.token_file.open(encoding="utf-8-sig", errors="replace") as file:
+                token = file.read(2 * LONGEST_TOKEN).strip()
+        except OSError as error:
+            raise UserError(place, f"cannot read {settings.token_file} ({error.strerror})", cure) from None
+        if not re.fullmatch(f"[!-~]{{{SHORTEST_TOKEN},{LONGEST_TOKEN}}}", token):
+            rule = f"{SHORTEST_TOKEN} to {LONGEST_TOKEN} ASCII characters with no space"
+            raise UserError(place, f"the file does not hold a token of {rule}", cure)
+        self._digest = _digest(token)
+
+    def refusal(self, request: web.BaseRequest, sign_in: bytes) -> web.Response | None:
+        """What to answer instead of the thing asked for, if anything."""
+        if self._digest is None:
+            # A site can point its own name at 127.0.0.1, but the browser still sends that name.
+            if is_loopback(re.sub(r":\d+$", "", request.headers.get("Host", "")).strip("[]")):
+                return None
+            return web.Response(status=403, text="Open this page as localhost or 127.0.0.1, or set [web] token_file.\n")
+        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and self._is_right(_digest(bearer)):
+            return None
+        # A "+" that was pasted into an address arrives as a space, and no token holds one.
+        if self._is_right(_digest(request.query.get("token", "").strip().replace(" ", "+"))):
+            if request.path != "/":
+                return None
+            response = web.Response(status=303, headers={"Location": "./"})  # takes the token off the screen
+            response.set_cookie(self._cookie, self._digest, max_age=COOKIE_LIFE_S, httponly=True, samesite="Lax")
+            return response
+        if self._is_right(request.cookies.get(self._cookie, "")):
+            return None
+        return web.Response(status=401, body=sign_in, content_type="text/html", headers={"WWW-Authenticate": "Bearer"})
+
+    def _is_right(self, digest: str) -> bool:
+        return digest.isascii() and hmac.compare_digest(digest, self._digest or "")

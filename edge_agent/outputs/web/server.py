@@ -1,0 +1,68 @@
+"""An HTTP server that shares the polling loop, and so takes only a small, fixed share of it."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from edge_agent.config.values import Endpoint
+
+MOST_CONNECTIONS = 128
+LEAST_PAUSE_S = 0.005  # between two requests, and between two new connections
+REST_PER_WORK = 9
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+class PacedServer:
+    def __init__(self, endpoint: Endpoint, handler: Handler) -> None:
+        self._endpoint, self._handler = endpoint, handler
+        self._turn = asyncio.Lock()
+        self._next_turn = 0.0
+
+    async def start(self) -> None:
+        family = socket.AF_INET6 if ":" in self._endpoint.host else socket.AF_INET
+        self._socket = socket.create_server(tuple(self._endpoint), family=family, backlog=4 * MOST_CONNECTIONS)
+        self._socket.setblocking(False)
+        silent = logging.Logger("http")  # aiohttp quotes a malformed request in its log, token and all
+        silent.disabled = True
+        self._server = web.Server(
+            self._serve, handler_cancellation=True, logger=silent, access_log=None, lingering_time=0
+        )
+        self._accepting = asyncio.create_task(self._accept())
+
+    async def _accept(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                client, _ = await loop.sock_accept(self._socket)
+                # Dropping the oldest means that clients which never finish cannot lock the others out.
+                self._drop(keep=MOST_CONNECTIONS - 1)
+                await loop.connect_accepted_socket(self._server, client)
+            except OSError:
+                pass  # the client left, or no descriptor is free just now
+            await asyncio.sleep(LEAST_PAUSE_S)
+
+    def _drop(self, keep: int) -> None:
+        transports = [connection.transport for connection in self._server.connections if connection.transport]
+        for transport in transports[: max(len(transports) - keep, 0)]:
+            transport.abort()
+
+    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+        async with self._turn:
+            await asyncio.sleep(self._next_turn - time.monotonic())
+            began = time.thread_time()
+            try:
+                return await self._handler(request)
+            finally:
+                self._next_turn = time.monotonic() + max(REST_PER_WORK * (time.thread_time() - began), LEAST_PAUSE_S)
+
+    async def stop(self) -> None:
+        self._accepting.cancel()
+        await asyncio.wait([self._accepting])
+        self._socket.close()
+        self._drop(keep=0)
+        await self._server.shutdown(1)
