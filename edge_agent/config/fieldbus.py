@@ -1,29 +1,86 @@
 """`[[bus]]`, `[[device]]` and `[[device.signal]]`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta
 
+from edge_agent.config.registers import (
+    BIT_TABLES,
+    Order,
+    Register,
+    RegisterTable,
+    Status,
+    ValueType,
+    locate,
+    words_in,
+)
 from edge_agent.config.values import Duration, Endpoint, Table, check_name
 from edge_agent.config.warnings import Watched
+from edge_agent.core.durations import format_duration
 
-Address = Annotated[int, Meta(ge=0, le=65535)]
-RegisterTable = Literal["holding", "input", "coil", "discrete"]
-ValueType = Literal["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
+FramingName = Literal["rtu", "ascii", "tcp"]
+Parity = Literal["none", "even", "odd"]
+
+_REGISTER_KEYS = ("table", "type", "order", "bit", "decimals", "status", "fault_words", "named_faults", "sampled_at")
+_CONVERSION_KEYS = ("raw_range", "range", "live_zero", "fahrenheit")
+_TOPIC_KEYS = ("field", "time_field", "max_age")
+
+
+def _check_between(key: str, seconds: float | None, least: float, most: float) -> None:
+    if seconds is not None and not least <= seconds <= most:
+        bounds = f"{format_duration(least)} to {format_duration(most)}"
+        raise ValueError(f"{key} is {format_duration(seconds)}, which is out of bounds. Choose from {bounds}")
+
+
+def _refuse_keys(table: Table, keys: tuple[str, ...], why: str) -> None:
+    """A key that would be ignored is a mistake."""
+    defaults = dict(zip(reversed(table.__struct_fields__), reversed(table.__struct_defaults__), strict=False))
+    for key in keys:
+        if getattr(table, key) not in (defaults[key], {}):
+            raise ValueError(f"{key} has no meaning {why}. Remove it")
 
 
 class Bus(Table, frozen=True, kw_only=True):
     name: str
     serial: Path | None = None
     tcp: Endpoint | None = None
+    framing: FramingName | None = None  # none: RTU on a serial port, Modbus TCP on a socket
     baud: Annotated[int, Meta(ge=300, le=4_000_000)] = 19200
+    data_bits: Annotated[int, Meta(ge=7, le=8)] = 8
+    parity: Parity = "none"
+    stop_bits: Annotated[int, Meta(ge=1, le=2)] = 1
+    rs485: bool = False  # the kernel switches the transceiver's direction with RTS
     timeout: Duration = Duration(0.2)
+    listen: Duration = Duration(1.2)  # for another master, before the first request
 
     def __post_init__(self) -> None:
         check_name(self.name)
         if (self.serial is None) == (self.tcp is None):
             raise ValueError('a bus has one link. Give either serial = "/dev/..." or tcp = "host:502"')
+        if self.serial and self.framing == "tcp":
+            raise ValueError('a serial port cannot carry Modbus TCP. Choose framing = "rtu" or "ascii"')
+        if self.data_bits == 7 and self.frames != "ascii":
+            raise ValueError('only Modbus ASCII fits in 7 data bits. Add framing = "ascii", or remove data_bits')
+        if self.tcp:
+            _refuse_keys(self, ("rs485",), "on a TCP link")
+        _check_between("timeout", self.timeout, 0.005, 60)
+        _check_between("listen", self.listen, 0, 120)
+
+    @property
+    def frames(self) -> FramingName:
+        return self.framing or ("rtu" if self.serial else "tcp")
+
+    @property
+    def character_s(self) -> float:
+        """One byte's time on the serial line, be it ours or the one behind a converter."""
+        bits = 1 + self.data_bits + (self.parity != "none") + self.stop_bits
+        return 0.0 if self.frames == "tcp" else bits / self.baud
+
+    @property
+    def format(self) -> str:
+        return f"{self.baud} {self.data_bits}{self.parity[0].upper()}{self.stop_bits}"
 
 
 class Signal(Watched, frozen=True, kw_only=True):
@@ -33,10 +90,20 @@ class Signal(Watched, frozen=True, kw_only=True):
     offset: float = 0
 
     # From a register.
-    address: Address | None = None
-    table: RegisterTable = "holding"
+    address: Annotated[int, Meta(ge=0)] | None = None
+    reference: Annotated[int, Meta(ge=0)] | None = None
+    table: RegisterTable | None = None
     type: ValueType = "int16"
-    fault_words: tuple[int, ...] = ()
+    order: Order = "ABCD"
+    bit: Annotated[int, Meta(ge=0, le=63)] | None = None
+    fault_words: tuple[int | float, ...] = ()
+    named_faults: dict[str, int | float] = msgspec.field(default_factory=dict)  # reason -> fault word
+    status: Status | None = None
+    decimals: Register | None = None
+    raw_range: tuple[float, float] | None = None
+    range: tuple[float, float] | None = None
+    live_zero: bool = False  # raw_range is 4 to 20 mA
+    fahrenheit: bool = False  # the device gives °F; the signal is in °C
 
     # From an MQTT topic, on a device that has no bus.
     topic: str | None = None
@@ -55,6 +122,61 @@ class Signal(Watched, frozen=True, kw_only=True):
         for key, limit in self.levels.items():
             if self.valid and not self.valid[0] <= limit <= self.valid[1]:
                 raise ValueError(f"{key} = {limit:g} lies outside valid, so it could never alarm. Widen valid")
+        if self.scale == 0:
+            raise ValueError("scale = 0 would make every reading the same. Give the worth of one count, such as 0.1")
+        if (self.topic is None) == (self.address is None and self.reference is None):
+            raise ValueError("a signal has one source. Give address (from 0), reference (such as 40001) or topic")
+        if self.topic is None:
+            self._check_register()
+            self._check_conversion()
+        else:
+            self._check_topic(self.topic)
+
+    @property
+    def location(self) -> tuple[RegisterTable, int]:
+        return locate(self.address, self.reference, self.table)
+
+    def _check_topic(self, topic: str) -> None:
+        _refuse_keys(self, _REGISTER_KEYS + _CONVERSION_KEYS, "for a signal from a topic")
+        if not 0 < len(topic.encode()) <= 1024 or "+" in topic or "#" in topic or not topic.isprintable():
+            raise ValueError("topic is empty, over 1024 bytes or holds a wildcard. Name the one topic in full")
+        _check_between("max_age", self.max_age, 0.1, 365 * 86400)
+
+    def _check_register(self) -> None:
+        _refuse_keys(self, _TOPIC_KEYS, "for a signal from a register")
+        table, address = self.location
+        bits = 16 * words_in(self.type)
+        if address + bits // 16 > 0x10000:
+            raise ValueError(f"a {self.type} at address {address} would end past the last register. Lower address")
+        if table in BIT_TABLES and self.type != "bool":
+            _refuse_keys(self, ("type",), f"in the {table} table, which holds bits")
+        if table in BIT_TABLES:
+            _refuse_keys(self, ("order", "bit"), f"in the {table} table, which holds bits")
+        if self.type.startswith("float"):
+            _refuse_keys(self, ("bit",), "in a float")
+        elif self.bit is not None and self.bit >= bits:
+            raise ValueError(f"a {self.type} has no bit {self.bit}. Count from 0, the lowest, to {bits - 1}")
+        else:
+            for word in (*self.fault_words, *self.named_faults.values()):
+                if word % 1 or not -(2 ** (bits - 1)) <= word < 2**bits:
+                    raise ValueError(f"a {self.type} never holds the fault word {word}. Give it raw, before scale")
+        if self.status:
+            self.status.beside(table)
+        if self.decimals and self.decimals.beside(table)[0] in BIT_TABLES:
+            raise ValueError("decimals cannot come from a bit. Name a holding or input register")
+
+    def _check_conversion(self) -> None:
+        if self.raw_range and self.range:
+            if self.raw_range[0] == self.raw_range[1] or self.range[0] == self.range[1]:
+                raise ValueError("two-point scaling needs two different points. Correct raw_range and range")
+            _refuse_keys(self, ("scale", "decimals"), "beside raw_range and range")
+        elif self.raw_range or self.range or self.live_zero:
+            raise ValueError(
+                "two-point scaling needs both raw_range and range. "
+                "Write them as raw_range = [4000, 20000] and range = [0, 150]; for plausible values, use valid"
+            )
+        if self.fahrenheit and self.units not in (None, "°C", "C", "degC", "℃"):
+            raise ValueError(f'fahrenheit converts the reading to °C, but units is "{self.units}". Write units = "°C"')
 
 
 class Device(Table, frozen=True, kw_only=True):
@@ -62,7 +184,25 @@ class Device(Table, frozen=True, kw_only=True):
     bus: str | None = None  # none: its signals come from MQTT topics
     unit: Annotated[int, Meta(ge=0, le=255)] = 1
     poll: Duration = Duration(1)
+    timeout: Duration | None = None  # none: the bus's
+    pause: Duration = Duration(0)  # extra silence before its requests and after its replies
+    max_registers: Annotated[int, Meta(ge=1, le=125)] = 125
+    max_gap: Annotated[int, Meta(ge=0, le=123)] = 0  # unwanted registers that one read may cross
+    profile: str | None = None  # a shipped profile's name, or a .toml file; its channels are already in `signal`
+    channels: tuple[int | str | dict[str, Any], ...] | None = None
     signal: tuple[Signal, ...] = ()
 
     def __post_init__(self) -> None:
         check_name(self.name)
+        _check_between("poll", self.poll, 0.001, 86400)
+        _check_between("timeout", self.timeout, 0.005, 60)
+        _check_between("pause", self.pause, 0, 10)
+        if self.profile is None:
+            _refuse_keys(self, ("channels",), "without a profile")
+        for signal in self.signal:
+            if self.bus is None and signal.topic is None:
+                raise ValueError(f'signal "{signal.name}" is a register, but the device has no bus. Add bus = "NAME"')
+            if self.bus is not None and signal.topic is not None:
+                raise ValueError(f'signal "{signal.name}" comes from a topic. Move it to a device that has no bus')
+            if words_in(signal.type) > self.max_registers:
+                raise ValueError(f'signal "{signal.name}" must be read in one request. Raise max_registers')

@@ -3,9 +3,15 @@
 BUS_DOWN = "bus down"  # the bus has its own alarm, so its signals raise none
 NO_REPLY = "no reply"
 UNCONFIRMED = "reply not trusted"
+DAMAGED = "damaged reply"
+BUSY = "device busy"
+GATEWAY_NO_REPLY = "no reply through the gateway"
 EXPIRED = "expired"
 OUT_OF_RANGE = "outside the valid range"
 NOT_A_NUMBER = "not a number"
 NO_READING = "no reading yet"
 FROZEN = "frozen"
 SPIKE = "spike"
+
+# Trouble on the line, which the next poll often cures.
+PASSING = frozenset({NO_REPLY, UNCONFIRMED, DAMAGED, BUSY, GATEWAY_NO_REPLY})

@@ -64,11 +64,11 @@ def _serving(slaves: Slaves, wires: dict[int, Wire], listener: socket.socket | N
     def serve() -> None:
         while not stop.is_set():
             wait = min([_STOP_CHECK, *(wire.due - time.monotonic() for wire in wires.values())])
-            for ready in select.select([*wires, listener] if listener else [*wires], [], [], max(wait, 0))[0]:
-                if isinstance(ready, int):
+            for ready in select.select([*wires, *([listener.fileno()] if listener else [])], [], [], max(wait, 0))[0]:
+                if ready in wires:
                     receive(ready)
-                else:
-                    accept(ready)
+                elif listener:
+                    accept(listener)
             for fd, wire in wires.items():
                 if data := wire.transmit(time.monotonic()):
                     with contextlib.suppress(OSError):  # nobody is listening

@@ -1,0 +1,98 @@
+"""A read-only Modbus TCP server."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import cast
+
+from edge_agent.config.values import Endpoint
+from edge_agent.core.errors import UserError
+from edge_agent.modbus import pdu
+from edge_agent.modbus.framing import Tcp
+
+MOST_CLIENTS = 32
+MOST_UNSENT = 64 * 1024  # bytes of replies that a client may leave unread
+REQUEST_SPACING = 0.005  # per client, on average, so that none can keep the loop from polling
+BURST = 20  # requests that may come faster than that
+_UNITS = (1, 0, 255)  # the last two are how clients say "the server itself"
+
+
+class RegisterServer:
+    """Serves `read(address, quantity)`, the registers' bytes or None, as both input and holding registers."""
+
+    def __init__(self, endpoint: Endpoint, read: Callable[[int, int], bytes | None]) -> None:
+        self._endpoint, self._read = endpoint, read
+        self._clients: set[_Client] = set()
+        self._server: asyncio.Server | None = None
+
+    async def start(self) -> None:
+        try:
+            self._server = await asyncio.get_running_loop().create_server(
+                lambda: _Client(self._clients, self._answer), *self._endpoint
+            )
+        except OSError as error:
+            cure = "Choose a free port, above 1023 unless the service may bind lower ones, on this machine's address"
+            raise UserError(
+                f"[modbus_server] listen {self._endpoint}", f"cannot listen there ({error.strerror})", cure
+            ) from None
+
+    async def stop(self) -> None:
+        if self._server:
+            self._server.close()
+            for client in list(self._clients):
+                client.transport.abort()
+            await self._server.wait_closed()
+
+    def _answer(self, unit: int, request: bytes) -> bytes:
+        if unit not in _UNITS:
+            return pdu.refusal(request[0], pdu.NO_PATH)
+        return pdu.answer(request, (3, 4), lambda _, address, quantity: self._read(address, quantity))
+
+
+class _Client(asyncio.Protocol):
+    def __init__(self, clients: set["_Client"], answer: Callable[[int, bytes], bytes]) -> None:
+        self._clients, self._answer = clients, answer
+        self._buffer = bytearray()
+        self._connected_at = time.monotonic()
+        self._paid_until = 0.0  # when its requests so far would have ended, evenly spaced
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if len(self._clients) >= MOST_CLIENTS:
+            # A controller that lost power never says goodbye, so the idlest makes room; first any that never asked.
+            idlest = min(self._clients, key=lambda client: (client._paid_until, client._connected_at))
+            self._clients.remove(idlest)
+            idlest.transport.abort()
+        self._clients.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._clients.discard(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        self._serve()
+
+    def _serve(self) -> None:
+        buffer, transport, header = self._buffer, self.transport, Tcp.HEADER
+        while len(buffer) >= header.size and not transport.is_closing():
+            number, protocol, length, unit = header.unpack_from(buffer)
+            end = 6 + length
+            if protocol or not 2 <= length <= 254 or transport.get_write_buffer_size() > MOST_UNSENT:
+                transport.abort()
+                return
+            if len(buffer) < end:
+                return
+            at = time.monotonic()
+            spacing = REQUEST_SPACING * max(1, len(self._clients) / 4)
+            if self._paid_until - at > BURST * spacing:
+                transport.pause_reading()
+                asyncio.get_running_loop().call_later(spacing, self._resume)
+                return
+            self._paid_until = max(self._paid_until, at) + spacing
+            transport.write(Tcp().wrap(unit, self._answer(unit, bytes(buffer[header.size : end])), number))
+            del buffer[:end]
+
+    def _resume(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+            self._serve()

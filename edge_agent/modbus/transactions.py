@@ -1,0 +1,148 @@
+"""Each request's outcome: a reply that can be trusted, or the reason why there is none."""
+
+import math
+from dataclasses import dataclass, field
+
+import structlog
+
+from edge_agent.config.fieldbus import Bus
+from edge_agent.core import faults
+from edge_agent.core.durations import format_duration
+from edge_agent.core.health import DeviceHealth
+from edge_agent.modbus.framing import Frame
+from edge_agent.modbus.line import Request, line_for
+from edge_agent.modbus.pdu import EXCEPTION, NO_PATH, NO_TARGET, NOT_FINAL, could_answer
+from edge_agent.modbus.trust import Ledger
+
+OFFLINE_AFTER = 3  # unanswered requests in a row
+SLOWEST_PROBE = 10.0
+
+Outcome = bytes | str  # a reply's PDU, data or exception; or a reason from `faults`
+log = structlog.get_logger()
+
+
+@dataclass(slots=True, eq=False)
+class Unit:
+    """What is known of one slave, however many devices of the config it stands for."""
+
+    ledger: Ledger
+    health: DeviceHealth = field(default_factory=DeviceHealth)
+    misses: int = 0
+    why_missed: str = faults.NO_REPLY
+    silent_since: float = 0.0
+    probe_at: float = -math.inf  # it is left alone until then
+    latency: float | None = None
+    worst_latency: float = 0.0
+    said_late: bool = False
+
+    def missed(self, why: str, asked_at: float, at: float) -> None:
+        if not self.misses:
+            self.silent_since = asked_at
+        self.misses, self.why_missed = self.misses + 1, why
+        if self.misses >= OFFLINE_AFTER:
+            self.health.online = False
+            self.probe_at = at + min(at - self.silent_since, SLOWEST_PROBE)
+
+    def heard(self) -> None:
+        self.misses, self.probe_at, self.health.online = 0, -math.inf, True
+
+
+class Transactions:
+    def __init__(self, bus: Bus, units: dict[int, Unit]) -> None:
+        self.line, self.units = line_for(bus), units
+        self.heard_at = -math.inf  # the last reply from anyone
+        self.unanswered = 0  # requests since then
+        self.busy_s = 0.0
+        self._name, self._numbered = bus.name, bus.frames == "tcp"
+        self._sent_at = 0.0
+
+    def send(self, request: Request, timeout: float, at: float) -> bytes:
+        self.units[request.read.unit].health.requests += 1
+        self._sent_at = at
+        return self.line.send(request, timeout, at)
+
+    def receive(self, data: bytes, at: float) -> Outcome | None:
+        """The awaited request's outcome, if `data` decides it."""
+        outcome = None
+        for reply in self.line.receive(data, at):
+            if not self.line.intruder:
+                self.heard_at, self.unanswered = at, 0
+                outcome = self._judge(reply, at) or outcome
+        return outcome
+
+    def expire(self, request: Request, at: float) -> str:
+        """The deadline has passed."""
+        unit = self.units[request.read.unit]
+        self.abandon(request, at)
+        if self.line.intruder:
+            return faults.UNCONFIRMED
+        if self.line.damaged:
+            unit.health.crc_errors += 1
+            return faults.DAMAGED
+        unit.health.timeouts += 1
+        unit.missed(faults.NO_REPLY, self._sent_at, at)
+        self.unanswered += 1
+        return faults.NO_REPLY
+
+    def abandon(self, request: Request, at: float) -> None:
+        """Stop waiting, but remember that the reply may yet come."""
+        self.units[request.read.unit].ledger.owe(request.read, self._sent_at)
+        self.line.finish(False)
+        self.busy_s += at - self._sent_at
+
+    def _judge(self, reply: Frame, at: float) -> Outcome | None:
+        _, address, pdu, number = reply
+        request, unit = self.line.request, self.units.get(address)
+        if unit is None:
+            return None
+        if request and (
+            address != request.read.unit or number != self.line.number or not could_answer(pdu, request.shape)
+        ):
+            request = None
+        if pdu[0] & EXCEPTION and pdu[1] in NOT_FINAL:
+            return self._put_off(request, unit, pdu[1], at) if request else None
+        if unit.misses or not unit.health.online:
+            unit.heard()
+        ledger = unit.ledger
+        if request is None:
+            self._stray(unit, reply, at)
+            return None
+        if ledger.owed:
+            if debt := ledger.settle(pdu):
+                # A marker that was answered before is not what is being refused now.
+                refused = pdu[0] & EXCEPTION and ledger.only_markers(debt)
+                self.abandon(request, at)
+                return pdu if refused else faults.UNCONFIRMED
+            ledger.owed.clear()
+        if not self._numbered and ledger.repeats(request.read, pdu):
+            self.abandon(request, at)
+            return faults.UNCONFIRMED
+        self.line.finish(True)
+        self.busy_s += at - self._sent_at
+        latency = at - self._sent_at - request.wire_s
+        unit.latency = latency if unit.latency is None else unit.latency + 0.1 * (latency - unit.latency)
+        if latency > unit.worst_latency:
+            unit.worst_latency = latency
+        return pdu
+
+    def _put_off(self, request: Request, unit: Unit, code: int, at: float) -> str:
+        self.abandon(request, at)
+        unit.health.exceptions += 1
+        if code not in (NO_PATH, NO_TARGET):
+            return faults.BUSY
+        unit.missed(faults.GATEWAY_NO_REPLY, self._sent_at, at)
+        return faults.GATEWAY_NO_REPLY
+
+    def _stray(self, unit: Unit, reply: Frame, at: float) -> None:
+        unit.health.strays += 1
+        debt = unit.ledger.settle(reply.pdu)
+        if debt is None and reply.number == self.line.number:
+            unit.ledger.suspect(1, at)
+        elif debt and debt.shape:
+            unit.worst_latency = max(unit.worst_latency, at - debt.at)
+            if not unit.said_late:
+                unit.said_late = True
+                after, cure = format_duration(at - debt.at), "if that is usual for this device, raise its timeout"
+                log.warning(
+                    "a reply came late and was not used", bus=self._name, unit=reply.unit, after=after, cure=cure
+                )
