@@ -1,12 +1,13 @@
 """What a plant's instruments showed, row by row. Simulated plants make one; so does a user's file."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from edge_agent.tables.table import Floats, Table
 
-_START = 1767592800  # the date given to simulated rows: a Monday at six in the morning, UTC
+SIMULATED_START = 1767592800  # the date given to simulated rows: a Monday at six in the morning, UTC
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,13 @@ class Instrument:
     device: str
     name: str
     units: str | None = None
-    resolution: float | None = None  # the worth of one count in an integer register; none: served as a float
+    resolution: float = 1  # the worth of one count
     noise: float = 0  # standard deviation
     high: float | None = None
     lab_delay_s: float | None = None  # of a lab value: how long after its sample it is known
+    type: Literal["int16", "float32", "float64"] = "int16"
 
     def measure(self, truth: Floats, random: np.random.Generator) -> Floats:
-        assert self.resolution
         noisy = truth + random.normal(0, self.noise, len(truth)) if self.noise else truth
         return np.round(np.round(noisy / self.resolution) * self.resolution, 6) + 0.0  # adding zero drops "-0"
 
@@ -34,17 +35,24 @@ class Recording:
     period_s: float
     values: Floats  # rows x instruments; NaN where there was no reading
     truth: dict[str, Floats] = field(default_factory=dict)  # of a simulated plant: the values before measurement
+    start: float = SIMULATED_START  # Unix seconds
+    hold_s: float = np.inf  # how long a row stands when no other follows it
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(instrument.name for instrument in self.instruments)
+
+    @property
+    def length_s(self) -> float:
+        return float(self.seconds[-1]) + self.period_s
 
     def column(self, name: str) -> Floats:
         return self.values[:, self.names.index(name)]
 
     def table(self) -> Table:
         units = {instrument.name: instrument.units for instrument in self.instruments if instrument.units}
-        return Table(self.names, self.values, _START + self.seconds, self.period_s, units=units, source="the simulator")
+        times = self.start + self.seconds
+        return Table(self.names, self.values, times, self.period_s, units=units, source="the simulator")
 
 
 def measure(

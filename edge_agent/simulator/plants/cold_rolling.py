@@ -24,7 +24,7 @@ INSTRUMENTS = (
 )
 
 
-def record(seed: int, hours: float = 72, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
     """About 15 coils an hour. Neither the steel's hardness nor the friction is measured, and both drift."""
     random = np.random.default_rng(seed)
     seconds = coil_times(hours, 240, random)

@@ -27,7 +27,7 @@ INSTRUMENTS = (
 )
 
 
-def record(seed: int, hours: float = 48, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
     """About 24 coils an hour. The mill's schedule sets the draft from the bar's thickness; it is not recorded."""
     random = np.random.default_rng(seed)
     seconds = coil_times(hours, 150, random)

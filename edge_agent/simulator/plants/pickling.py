@@ -27,11 +27,11 @@ _LITRES = 30000
 _ACID_PER_IRON = 2 * 36.46 / 55.85  # FeO + 2 HCl -> FeCl2 + H2O
 
 
-def record(seed: int, hours: float = 720, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
     """A row a minute. `hcl` and `iron` are NaN but in every 240th row; `truth` has them throughout."""
     random = np.random.default_rng(seed)
     rows = math.ceil(hours * 3600 / _STEP_S)
-    seconds = np.arange(rows) * float(_STEP_S)
+    seconds = np.arange(rows, dtype=np.float64) * _STEP_S
     running = setting(rows, 0, 1, 90, random) > 0.08
     scale = running * setting(rows, 55, 125, 180, random)  # g/s of iron that the strip brings as oxide
     flow = running * setting(rows, 1.1, 1.6, 480, random) * (1 - 0.5 * damage(faults, "dosing", seconds))  # L/s

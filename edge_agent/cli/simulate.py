@@ -1,0 +1,209 @@
+"""`edge-agent simulate`."""
+
+import argparse
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from datetime import UTC
+from pathlib import Path
+from typing import TextIO
+
+from edge_agent.cli.table_options import add_table_options, table_options
+from edge_agent.config.values import Endpoint
+from edge_agent.core.durations import format_duration, parse_duration
+from edge_agent.core.errors import UserError, suggest
+from edge_agent.simulator.agent_config import agent_config
+from edge_agent.simulator.faults import FAULT_HELP, parse_faults
+from edge_agent.simulator.plants.catalog import PLANTS
+from edge_agent.simulator.plants.disturbances import Fault, draw_fault
+from edge_agent.simulator.playback import Playback, devices_of
+from edge_agent.simulator.recorded_file import from_table, locate, write_csv
+from edge_agent.simulator.recording import Recording
+from edge_agent.simulator.slaves import Slaves
+from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
+
+SUDDEN_S = 60
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", nargs="?", default="machine", metavar="PLANT|FILE", help=f"{', '.join(PLANTS)}, or a data file")
+    add("--from", dest="start", metavar="TIME", help='where to begin: 13:45, "2024-03-01 13:45", or 90m from the start')
+    add("--speed", type=float, default=1, metavar="N", help="play N times as fast (default: 1)")
+    add("--loop", action="store_true", help="play a file again when it ends; a plant always starts over")
+    add("--write-config", type=Path, metavar="FILE", help="write the config that reads the slaves, instead of printing")
+
+    add = parser.add_argument_group("the line", "Modbus RTU on a pseudo-terminal, unless told otherwise.").add_argument
+    add("--tcp", metavar="[HOST:]PORT", help="serve Modbus TCP; port 0 is any free one")
+    add("--link", type=Path, metavar="PATH", help="a fixed name for the pseudo-terminal")
+    add("--framing", choices=("rtu", "ascii", "tcp"), help="default: rtu on a pseudo-terminal, tcp on a port")
+    add("--baud", type=int, metavar="N", help="make frames take their time on the wire (default: 19200; none on TCP)")
+    add("--fault", action="append", default=[], metavar="UNIT:FAULTS", help=FAULT_HELP)
+
+    failures = "; ".join(f"{name}: {', '.join(plant.faults)}" for name, plant in PLANTS.items())
+    add = parser.add_argument_group("a simulated plant").add_argument
+    add("--seed", type=int, metavar="N", help="another seed gives other jobs, weather and failures (default: 0)")
+    add("--duration", metavar="TIME", help="how much to simulate, such as 8h or 30d")
+    add(
+        "--fail", action="append", default=[], metavar="PART[@TIME]", help=f"fail a part, as in cooler@10m ({failures})"
+    )
+    add("--out", type=Path, metavar="CSV", help="write the recording for `train` or `replay`, and serve nothing")
+    add_table_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(1 if args.out else 0))
+    if not 0.001 <= args.speed <= 100_000:
+        raise UserError("--speed", f"{args.speed:g} is out of range", "Give a number from 0.001 to 100000")
+    simulated = args.source in PLANTS
+    recording = _simulate(args) if simulated else _read(args)
+    if args.out:
+        with _creating(args.out) as file:
+            write_csv(recording, file)
+        _say(f"Wrote {len(recording.seconds)} simulated rows to {args.out}")
+        return
+
+    from_s = locate(recording, args.start, table_options(args).zone or UTC) if args.start else 0
+    playback = Playback(recording, from_s, args.speed, loop=simulated or args.loop)
+    with _serving(playback, args) as link:
+        config = agent_config(playback, args.source if simulated else "recording", link)
+        if args.write_config:
+            _write_config(args.write_config, config)
+        else:
+            print(config, flush=True)
+        playback.start()
+        units = ", ".join(f"{device.unit} ({device.name})" for device in devices_of(recording))
+        what = f"a simulated {args.source} plant" if simulated else args.source
+        _say(f"Serving {what} on {link.get('serial') or link['tcp']}. Units: {units}.")
+        if args.speed != 1:
+            _say(f"At speed {args.speed:g}, a model with a step in seconds sees a plant unlike the one it knows.")
+        ending = "starts over" if simulated or args.loop else "ends"
+        _say(f"It {ending} in {format_duration(playback.lap_s)}. Ctrl-C stops it.")
+        _say(f"To read it: edge-agent run --config {args.write_config or 'FILE, with the config above in FILE'}")
+        threading.Event().wait(None if simulated or args.loop else min(playback.lap_s, threading.TIMEOUT_MAX))
+    _say("The recording has ended.")
+
+
+def _simulate(args: argparse.Namespace) -> Recording:
+    plant, seed = PLANTS[args.source], args.seed or 0
+    hours = _seconds("--duration", args.duration) / 3600 if args.duration else plant.hours
+    if not 1 / 60 <= hours <= plant.most_hours:
+        raise UserError("--duration", f"{args.duration} is out of range", f"Give 1m to {plant.most_hours / 24:g}d")
+    if seed < 0:
+        raise UserError("--seed", "it is negative", "Give 0 or more")
+    faults = []
+    for text in args.fail:
+        kind, timed, onset = text.partition("@")
+        if kind not in plant.faults:
+            raise UserError("--fail", f'the {args.source} plant has no "{kind}"', suggest(kind, plant.faults))
+        fault = Fault(kind, _seconds("--fail", onset), SUDDEN_S, 1) if timed else draw_fault(kind, seed, hours)
+        if fault.onset_s >= hours * 3600:
+            raise UserError("--fail", f"{onset} is after the end, at {hours:g} h", "Give a longer --duration")
+        faults.append(fault)
+        _say(f"The {kind} fault starts at {format_duration(fault.onset_s)}, and reaches {fault.severity:.0%}.")
+    return plant.record(seed, hours, faults)
+
+
+def _read(args: argparse.Namespace) -> Recording:
+    path = Path(args.source)
+    if not path.exists():
+        raise UserError(path, "there is no such plant or file", suggest(args.source, PLANTS))
+    for option in ("seed", "duration", "fail", "out"):
+        if getattr(args, option) not in (None, []):
+            raise UserError(f"--{option}", "it is for a simulated plant, not a file", "Leave it out")
+    from edge_agent.tables.read import read_table  # the one part that needs the [data] extra
+
+    table = read_table([path], table_options(args))
+    for note in table.notes:
+        _say(note)
+    if not table.timed:
+        raise UserError(path, "it has no times", "Say how far apart its rows are, as in --period 10s")
+    return from_table(table)
+
+
+@contextlib.contextmanager
+def _serving(playback: Playback, args: argparse.Namespace) -> Iterator[dict[str, object]]:
+    """Yield the keys of a `[[bus]]` that reaches the slaves."""
+    if args.tcp and args.link:
+        raise UserError("--link", "it names a pseudo-terminal, and --tcp has none", "Give one of the two")
+    if not args.tcp and args.framing == "tcp":
+        raise UserError("--framing", "tcp needs a port", "Add --tcp PORT")
+    if args.baud is not None and not 300 <= args.baud <= 4_000_000:
+        raise UserError("--baud", f"{args.baud} is out of range", "Give 300 to 4000000")
+    framing = args.framing or ("tcp" if args.tcp else "rtu")
+    slaves = Slaves(playback.units(), framing, args.baud or (None if args.tcp else 19200))
+    for unit, faults in map(parse_faults, args.fault):
+        if unit not in slaves.units:
+            raise UserError("--fault", f"there is no unit {unit}", suggest(str(unit), map(str, slaves.units)))
+        slaves.faults[unit] = faults
+    keys = {"baud": slaves.baud, "framing": args.framing}
+    if args.tcp:
+        with serve_tcp(slaves, *_address(args.tcp)) as endpoint:
+            yield {"tcp": str(endpoint), **keys}
+    else:
+        with serve_pty(slaves) as terminal, _linked(args.link, terminal) as path:
+            yield {"serial": str(path), **keys}
+
+
+def _address(text: str) -> tuple[str, int]:
+    if text == "0":
+        return "127.0.0.1", 0
+    try:
+        return Endpoint.parse(f"127.0.0.1:{text}" if text.isdecimal() else text)
+    except ValueError:
+        raise UserError("--tcp", f'"{text}" is not a port', "Write 5020, or 127.0.0.1:5020") from None
+
+
+@contextlib.contextmanager
+def _linked(link: Path | None, terminal: Path) -> Iterator[Path]:
+    if link is None:
+        yield terminal
+        return
+    try:
+        # A killed simulator's link leads to a pseudo-terminal that is gone, or that has just become ours.
+        if (
+            link.is_symlink()
+            and link.readlink().parent == terminal.parent
+            and (link.readlink() == terminal or not link.exists())
+        ):
+            link.unlink()
+        link.symlink_to(terminal)
+    except OSError as error:
+        raise UserError(link, f"the link cannot be made ({error.strerror})", "Give --link another path") from None
+    try:
+        yield link.absolute()
+    finally:
+        link.unlink(missing_ok=True)
+
+
+def _write_config(path: Path, config: str) -> None:
+    if not (path.is_file() and path.read_bytes() == config.encode()):
+        with _creating(path) as file:
+            file.write(config)
+
+
+@contextlib.contextmanager
+def _creating(path: Path) -> Iterator[TextIO]:
+    """A new file. Simulated data never replaces a file, which may be real data or an edited config."""
+    try:
+        with path.open("x", encoding="utf-8", newline="") as file, contextlib.ExitStack() as on_failure:
+            on_failure.callback(path.unlink)
+            yield file
+            file.flush()
+            on_failure.pop_all()
+    except OSError as error:
+        raise UserError(path, f"it cannot be created ({error.strerror})", "Give a new file's name") from None
+
+
+def _seconds(option: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError:
+        raise UserError(option, f'"{text}" is not a duration', "Write a number and a unit, such as 10m or 8h") from None
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
