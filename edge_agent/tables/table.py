@@ -1,6 +1,5 @@
 """A recording as clean arrays. This module needs NumPy alone, so a table is cheap to build in code."""
 
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError, suggest
+from edge_agent.tables.names import matches
 
 Floats = NDArray[np.float64]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -25,25 +25,21 @@ class Table:
     notes: tuple[str, ...] = ()  # what was assumed or dropped, as sentences for the user
     source: str = "the table"  # the place in a message
     timed: bool = True  # False if neither the file nor the user gave a time: rows are then 1 s apart
-    aliases: Mapping[str, str] = field(default_factory=dict)  # a header as written, "T [°C]" -> its name, "T"
     unread: Mapping[str, str] = field(default_factory=dict)  # a column that was left out -> why
 
     def find(self, name: str) -> int | None:
         """The index of a column, whatever the case of its name and with or without its units."""
-        spellings = [*zip(self.names, self.names, strict=True), *self.aliases.items()]
-        for same in (str, fold):
-            found = {column for spelling, column in spellings if same(spelling) == same(name)}
-            if len(found) > 1:
-                raise UserError(self.source, f'"{name}" could be {" or ".join(sorted(found))}', "Write it exactly")
-            if found:
-                return self.names.index(found.pop())
-        return None
+        found = matches(name, self.names)
+        if len(found) > 1:
+            choices = " or ".join(f'"{self.names[index]}"' for index in found)
+            raise UserError(self.source, f'"{name}" could be {choices}', "Write the name exactly")
+        return found[0] if found else None
 
     def index(self, name: str) -> int:
         if (index := self.find(name)) is not None:
             return index
         for column, reason in self.unread.items():
-            if fold(column) == fold(name):
+            if matches(name, [column]):
                 raise UserError(self.source, f'column "{column}" {reason}', "Use a column of numbers")
         raise UserError(self.source, f'there is no column "{name}"', suggest(name, self.names))
 
@@ -54,11 +50,6 @@ class Table:
     def runs(self) -> list[slice]:
         """The rows of each run."""
         return list(map(slice, self.run_starts, (*self.run_starts[1:], len(self.times))))
-
-
-def fold(name: str) -> str:
-    """A name without the differences that people do not see or mean: case, width, spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def instant(seconds: float) -> datetime:

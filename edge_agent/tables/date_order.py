@@ -1,0 +1,89 @@
+"""Day or month first: settled by the data, or else by the user."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_agent.core.errors import UserError
+from edge_agent.tables.clock import Clock
+from edge_agent.tables.findings import Findings, quoted
+from edge_agent.tables.grid import Grid
+from edge_agent.tables.stamps import DAY
+from edge_agent.tables.table import Floats, instant
+
+_SPOKEN = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+Timed = tuple[Grid, Clock]
+
+
+def settle_order(sheets: Sequence[Timed], findings: Findings) -> list[Floats]:
+    """Each sheet's times. Sheets decide together, since a day's file cannot tell alone, unless they contradict."""
+    doubtful = [sheet for sheet in sheets if "" not in sheet[1].stamps.readings]
+    possible = [_possible(*sheet) for sheet in doubtful]
+    orders = {}
+    if doubtful and (common := [order for order in possible[0] if all(order in others for others in possible)]):
+        orders = dict.fromkeys((id(clock) for _, clock in doubtful), _decide(doubtful, common, findings))
+    else:
+        for sheet, own in zip(doubtful, possible, strict=True):
+            orders[id(sheet[1])] = _decide([sheet], own, findings)
+    return [clock.stamps.readings[orders.get(id(clock), "")] for _, clock in sheets]
+
+
+def _possible(grid: Grid, clock: Clock) -> list[str]:
+    """The orders in which every date exists."""
+    readings, stated = clock.stamps.readings, grid.options.date_order
+    impossible = {order: np.isnan(seconds) & clock.stamps.readable for order, seconds in readings.items()}
+    allowed = [order for order in readings if stated in (order, None) or stated not in readings]
+    if possible := [order for order in allowed if not impossible[order].any()]:
+        return possible
+    best = min(allowed, key=lambda order: impossible[order].sum())
+    row = int(impossible[best].argmax())
+    cause = f"{quoted(grid.texts(clock.columns[0])[row])} is no date with the {_SPOKEN[best]}"
+    if stated:
+        raise UserError(grid.sheet.at(grid.cells.index[row]), cause, "Correct --date-order")
+    raise UserError(grid.sheet.at(grid.cells.index[row]), f"{cause}, as the others are", "Write all dates one way")
+
+
+def _decide(sheets: Sequence[Timed], orders: list[str], findings: Findings) -> str:
+    if len(orders) == 1:
+        findings.note(f"Dates have the {_SPOKEN[orders[0]]}.")
+        return orders[0]
+    grid, clock = sheets[0]
+    times = {order: [_known(clock.stamps.readings[order]) for _, clock in sheets] for order in orders}
+    steps = {order: np.diff(np.sort(np.concatenate(parts))) for order, parts in times.items()}
+    merit = {order: (_joins(steps[order]), -sum(map(_reversals, times[order]))) for order in orders}
+    best = [order for order in orders if merit[order] == max(merit.values())]
+    # Nobody writes 10.03.2024 with the month first, and few write 24/03/10.
+    if clock.stamps.customary in best and "ymd" not in orders:
+        best = [clock.stamps.customary]
+    if len(best) == 1:
+        findings.note(f"Dates have the {_SPOKEN[best[0]]}, which fits the data best.")
+        return best[0]
+    row = int(clock.stamps.readable.argmax())
+    days = {order: f"{(day := instant(clock.stamps.readings[order][row])).day} {day:%B %Y}" for order in best}
+    example = quoted(grid.texts(clock.columns[0])[row])
+    if not all(np.allclose(steps[best[0]], steps[order], rtol=0, atol=1e-3) for order in best):
+        cause = f"{example} could be {' or '.join(dict.fromkeys(days.values()))}, and the intervals depend on it"
+        cure = f"Give {' or '.join(f'--date-order {order}' for order in best)}"
+        raise UserError(grid.sheet.at(grid.cells.index[row]), cause, cure)
+    if len(set(days.values())) > 1:
+        assumed = f"Assumed the {_SPOKEN[best[0]]}: {example} is {days[best[0]]}."
+        findings.note(f"{assumed} No interval depends on it; --date-order changes it.")
+    return best[0]
+
+
+def _known(seconds: Floats) -> Floats:
+    return seconds[np.isfinite(seconds)]
+
+
+def _joins(steps: Floats) -> int:
+    """How many steps carry on from the row before, rather than jump. Three nights in a row count too."""
+    short = steps[(steps > 0) & (steps < DAY)]
+    if not len(short):
+        return 0
+    joined = int((short <= 10 * np.median(short)).sum())
+    return len(short) if len(short) - joined >= 3 else joined
+
+
+def _reversals(seconds: Floats) -> int:
+    steps = np.diff(seconds)
+    return int(min((steps > 0).sum(), (steps < 0).sum()))

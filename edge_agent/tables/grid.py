@@ -1,0 +1,150 @@
+"""The cells under a header, parsed by pandas."""
+
+import io
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from edge_agent.core.errors import UserError
+from edge_agent.tables import words
+from edge_agent.tables.findings import Findings, counted
+from edge_agent.tables.layout import Kind, Layout, split_line
+from edge_agent.tables.names import distinct, fold
+from edge_agent.tables.numbers import Column, parse_number, read_column
+from edge_agent.tables.options import ReadOptions
+from edge_agent.tables.source import Sheet
+
+_USUAL_MARK = {";": ","}
+_COMMON_GAPS = ["NaN", "nan", "NAN", "NULL", "null", "NA", "N/A", "#N/A"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    sheet: Sheet
+    layout: Layout
+    options: ReadOptions
+    names: list[str]  # every column has one, and no two the same
+    cells: pd.DataFrame  # by line number and column number
+
+    def place(self, column: int) -> str:
+        return f'{self.sheet.place}, column "{self.names[column]}"'
+
+    def texts(self, column: int) -> list[str]:
+        return self.cells[column].to_numpy(object, na_value="").tolist()
+
+    def numbers(self, column: int) -> Column:
+        usual = _USUAL_MARK.get(self.layout.separator, ".")
+        return read_column(self.cells[column], self.place(column), self.options.decimal, self.layout.decimal, usual)
+
+
+def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, findings: Findings) -> Grid:
+    body = _whole_lines(sheet, layout, findings)
+    width = len(layout.names)
+    # Where the decimal mark is in doubt, pandas gets one that no cell has and so leaves such cells as text.
+    sure = layout.separator == "," or sheet.from_workbook
+    stamps = [index for index, kind in enumerate(layout.kinds) if kind is Kind.STAMP]
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            cells = pd.read_csv(
+                io.BytesIO((layout.separator.join(map(str, range(width + 1))) + "\n").encode() + body),
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                usecols=range(width + 1),  # one more, to see the rows that run long
+                index_col=False,
+                decimal=options.decimal or layout.decimal or ("." if sure else "\x01"),
+                dtype=dict.fromkeys(stamps, object),
+                na_values=["", *(_COMMON_GAPS if stamps else ())],
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+    except pd.errors.ParserError:
+        raise _open_quote(sheet, layout, body) from None
+    cells.columns = range(width + 1)
+    cells.index += layout.first_line
+    if len(cells) < body.count(b"\n") and _swallows_rows(cells, layout):
+        raise _open_quote(sheet, layout, body)
+    cells = _without_misfits(sheet, layout, cells, findings)
+    names = distinct(name or f"column {index + 1}" for index, name in enumerate(layout.names))
+    # The text is let go here: it is the largest thing in memory.
+    return Grid(replace(sheet, text=""), layout, options, names, cells)
+
+
+def split_pairs(grid: Grid) -> list[Grid]:
+    """Trend exports give each pen a time column of its own: time, value, time, value."""
+    kinds = grid.layout.kinds
+    stamps = [index for index, kind in enumerate(kinds) if kind is Kind.STAMP]
+    if len(stamps) < 2 or grid.options.time_columns or (size := stamps[1]) < 2:
+        return [grid]
+    starts = range(
+        0, sum(bool(name) or kind is not Kind.BLANK for name, kind in zip(grid.layout.names, kinds, strict=True)), size
+    )
+    if not set(stamps) <= set(starts) or any(kinds[start] in (Kind.NUMBER, Kind.TEXT) for start in starts):
+        return [grid]
+    if any(kinds[start + 1 : start + 2] != [Kind.NUMBER] for start in stamps):
+        return [grid]
+    layout = replace(grid.layout, kinds=[Kind.STAMP if index in starts else kind for index, kind in enumerate(kinds)])
+    pens = (grid.cells.iloc[:, start : start + size].dropna(how="all") for start in starts)
+    return [replace(grid, layout=layout, cells=cells) for cells in pens if len(cells)]
+
+
+def _whole_lines(sheet: Sheet, layout: Layout, findings: Findings) -> bytes:
+    """The lines of data, without a last one that a copy or a power cut broke off."""
+    text, end = sheet.text, len(sheet.text)
+    start = text.rfind("\n") + 1
+    if layout.offset < start < end:
+        last, before = text[start:], text[text.rfind("\n", 0, start - 1) + 1 : start - 1]
+        if last.count('"') % 2 or 0 < len(split_line(last, layout.separator)) < len(
+            split_line(before, layout.separator)
+        ):
+            findings.note(f"Left out the last line of {sheet.place}, which is cut short.")
+            end = start
+    return text[layout.offset : end].encode(errors="replace")
+
+
+def _swallows_rows(cells: pd.DataFrame, layout: Layout) -> bool:
+    """Whether a cell of several lines holds rows of the table, not a remark."""
+    separators = max(1, len(layout.names) - 1)
+    texts = (cell for _, column in cells.items() if column.dtype.kind == "O" for cell in column.unique())
+    return any(isinstance(cell, str) and "\n" in cell and cell.count(layout.separator) >= separators for cell in texts)
+
+
+def _open_quote(sheet: Sheet, layout: Layout, body: bytes) -> UserError:
+    line = next((n for n, line in enumerate(io.BytesIO(body), layout.first_line) if line.count(b'"') % 2), 1)
+    return UserError(sheet.at(line), "a quotation mark is never closed", "Remove it")
+
+
+def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """Drop empty rows, the header where it comes again, and rows whose cells have slipped."""
+    width = len(layout.names)
+    beyond = cells.pop(width).dropna()
+    cells = cells.dropna(how="all") if cells[0].hasnans else cells
+    slipped = beyond.index[np.array([parse_number(str(cell)) is not None for cell in beyond], bool)]
+    if sheet.from_workbook or len(slipped) > max(1, len(cells) / 20):
+        slipped = slipped[:0]
+    if len(beyond) > len(slipped):
+        findings.note(f"Ignored cells to the right of the last column, from {sheet.at(beyond.index[0])}.")
+    if layout.separator == " ":  # spaces cannot show which cell is the empty one
+        slipped = slipped.union(cells.index[cells[width - 1].isna()])
+    if len(slipped):
+        rows = counted(len(slipped), "row")
+        findings.note(f"Left out {rows} with the wrong number of cells, first at {sheet.at(slipped[0])}.")
+    unwanted = slipped.union(_repeated_headers(sheet, layout, cells))
+    return cells.drop(unwanted, errors="ignore") if len(unwanted) else cells
+
+
+def _repeated_headers(sheet: Sheet, layout: Layout, cells: pd.DataFrame) -> pd.Index:
+    key = next((index for index, kind in enumerate(layout.kinds) if kind in (Kind.STAMP, Kind.NUMBER)), 0)
+    names = [fold(name) for name in layout.names]
+    if cells[key].dtype.kind != "O":
+        return cells.index[:0]
+    rows = cells[cells[key].isin([name for name in layout.names if name and not parse_number(name)])]
+    for line, *row in rows.drop_duplicates().itertuples():
+        again = [fold(cell) if isinstance(cell, str) else None for cell in row]
+        changed = any(cell not in (None, name) for cell, name in zip(again, names, strict=True) if name)
+        if changed and not any(words.SUMMARY.fullmatch(cell or "") for cell in again) and all(again[: key + 2]):
+            raise UserError(
+                sheet.at(line), "a second header names other columns", "Split the file there, and give both"
+            )
+    return rows.index

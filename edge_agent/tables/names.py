@@ -1,0 +1,59 @@
+"""Column names: their units, and when two spellings mean the same column."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_UNIT = (
+    r"[°º˚]\s?[cfk]?|deg(?:rees?)?[ _.]?[cfk]?|celsius|fahrenheit|kelvin|[cfk%‰1]|%\s?rh|[vw]t\.?\s?%|pp[mb]|ph|db"
+    r"|[kmμun]?(?:[vawnjgslmω]|pa|hz|wh|va|var|nm|ohms?|mol|bar)|[cdmk]?m[23]?|nm3|t|hpa|bar[ag]|psi[ag]?|mmhg|[va][ad]c"
+    r"|rpm|rev|r|u|rad|in|ft|lbf?|gal|gpm|lpm|cfm|volts?|amps?|percent|counts?|pcs"
+    r"|m?sec(?:ond)?s?|milliseconds?|min(?:ute)?s?|h(?:ou)?rs?|h|d|days?|毫秒|秒|分钟?|小时|度|转"
+)
+_UNITS = re.compile(rf"(?:{_UNIT})(?:\s?[/·*.]\s?(?:{_UNIT})|\^?-?[123])*")
+_BRACKETED = re.compile(r"(.+?)\s*[(\[{（【]([^(\[{（【]*)[)\]}）】]")
+_APPENDED = re.compile(r"(.+?)(?:\s*,\s*|\s+/\s*|\s+in\s+|\s*(?=[°℃]))(\S+)(?: \(.*\))?")
+
+
+def fold(name: str) -> str:
+    """A text without the differences that people do not see or mean: case, width, spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def is_unit(text: str) -> bool:
+    text = fold(text).strip("()[]")
+    return not text.isdigit() and bool(_UNITS.fullmatch(text))
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """ "Bearing [°C]" as ("Bearing", "°C"). "Bearing (rear)" has no unit."""
+    for pattern in (_BRACKETED, _APPENDED):
+        if (match := pattern.fullmatch(name)) and is_unit(match[2]):
+            return match[1], match[2].strip()
+    return name, ""
+
+
+def matches(wanted: str, names: Sequence[str]) -> list[int]:
+    """The columns that `wanted` may mean. A closer spelling hides the looser ones."""
+    for same in (str, fold, _loose):
+        if found := [index for index, name in enumerate(names) if same(name) == same(wanted)]:
+            return found
+    bare = _loose(split_unit(wanted)[0])
+    return [i for i, name in enumerate(names) if _loose(name) == bare or _loose(split_unit(name)[0]) == _loose(wanted)]
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The second "temp" becomes "temp_2"."""
+    written = list(names)
+    taken, result = set(written), dict[str, None]()
+    for name in written:
+        free, count = name, 1
+        while free in result or (count > 1 and free in taken):
+            count += 1
+            free = f"{name}_{count}"
+        result[free] = None
+    return list(result)
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[ _-]+", "_", fold(name))

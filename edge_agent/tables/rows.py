@@ -1,0 +1,161 @@
+"""A grid and its clock into runs of numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.core.errors import UserError
+from edge_agent.tables import words
+from edge_agent.tables.clock import FORMAT_CURE, Clock
+from edge_agent.tables.findings import Findings, counted, quoted
+from edge_agent.tables.grid import Grid
+from edge_agent.tables.layout import Kind
+from edge_agent.tables.names import fold, split_unit
+from edge_agent.tables.numbers import drop_marks, means_no_reading, parse_number
+from edge_agent.tables.run import Run, empty_values, one_row_a_time
+from edge_agent.tables.table import Floats
+from edge_agent.tables.tags import Rows, Tags, find_tags, is_bad, is_marker, side_by_side
+from edge_agent.tables.timeline import is_newest_first, to_utc, unwrap, usual_step
+
+
+def untimed_run(grid: Grid, findings: Findings) -> Run:
+    """With no time to go by, a footer is known by its words."""
+    texts = grid.cells.select_dtypes(["object", "str"])
+    numeric = [column for column in grid.cells if grid.layout.kinds[column] is Kind.NUMBER]
+    data = np.zeros(len(grid.cells), bool)
+    for column in numeric:
+        data |= np.isfinite(grid.numbers(column).values)
+    for row in np.flatnonzero(~data).tolist():  # a row of "NaN" is still a step in time
+        data[row] = all(means_no_reading(cell) for cell in texts.iloc[row] if isinstance(cell, str))
+    for row in range(len(data) - 1, max(0, len(data) - 20), -1):
+        if any(isinstance(cell, str) and words.SUMMARY.fullmatch(fold(cell)) for cell in texts.iloc[row]):
+            data[row] = False
+        elif data[row]:
+            break
+    grid = _keep(grid, data, "with a total or no number", findings)
+    return _clean(_numbers(grid, dict(enumerate(grid.names)), findings), grid, findings)
+
+
+def timed_runs(grid: Grid, clock: Clock, seconds: Floats, findings: Findings) -> list[Run]:
+    timed = np.isfinite(seconds) & (np.abs(seconds) < 1e10)
+    _refuse_lost_rows(grid, clock, timed)
+    zoned = np.broadcast_to(clock.stamps.zoned, seconds.shape)[timed]
+    grid, seconds = _keep(grid, timed, "with no time", findings), seconds[timed]
+    columns = [column for column in grid.cells if column not in clock.columns]
+
+    def in_time(run: Run, rows: Rows) -> tuple[Run, Floats]:
+        if is_newest_first(seconds[rows]):
+            findings.note("The newest row came first, so the order was reversed.")
+            run, rows = replace(run, values=run.values[::-1]), rows[::-1]
+
+        def place(row: int) -> str:
+            return grid.sheet.at(grid.cells.index[rows[row]])
+
+        if clock.stamps.dated:
+            return replace(run, dated=True), to_utc(seconds[rows], zoned[rows], grid.options.zone, place, findings)
+        return run, unwrap(seconds[rows], clock.stamps.wrap_s, place)
+
+    if tags := find_tags(grid, columns, seconds):
+        findings.note(f"Each row is one tag, named in {quoted(grid.names[tags.column])}.")
+        series = [one_row_a_time(*in_time(run, rows), findings) for run, rows in _by_tag(grid, columns, tags, findings)]
+        return [side_by_side(series, grid.options.period_s, findings)] if series else []
+    run = _clean(_numbers(grid, {column: grid.names[column] for column in columns}, findings), grid, findings)
+    run, times = in_time(run, np.arange(len(seconds)))
+    starts = [] if run.dated else _restarts(times)
+    parts = zip(np.split(run.values, starts), np.split(times, starts), strict=True)
+    return [one_row_a_time(replace(run, values=values), times, findings) for values, times in parts]
+
+
+def _restarts(times: Floats) -> list[int]:
+    """Where an elapsed time starts again, for the next test in the same file."""
+    steps = np.diff(times)
+    return (np.flatnonzero(steps < -2.5 * usual_step(times)) + 1).tolist() if (steps < 0).any() else []
+
+
+def _refuse_lost_rows(grid: Grid, clock: Clock, timed: NDArray[np.bool_]) -> None:
+    """A footer or a stray line may go. Many rows of data whose times cannot be read may not."""
+    lost = grid.cells[~timed].dropna(subset=[clock.columns[-1]])
+    lost = lost[lost.notna().sum(axis=1) > len(clock.columns)]
+    lost = lost[lost[clock.columns[-1]].astype(str).str.contains(r"\d.*\d.*\d")]
+    if len(lost) > max(2, len(timed) / 50) or not timed.any():
+        line = lost.index[0] if len(lost) else grid.layout.first_line
+        example = " ".join(map(str, grid.cells.loc[line, list(clock.columns)]))
+        cause = f"{quoted(example)} in column {quoted(grid.names[clock.columns[-1]])} is not a time like the others"
+        raise UserError(grid.sheet.at(line), cause, FORMAT_CURE)
+
+
+def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, findings: Findings) -> Grid:
+    if wanted.all():
+        return grid
+    lost = grid.cells[~wanted]
+    lost = lost[(lost.astype(str).apply(lambda cells: cells.str.strip().str.len()) > 0).any(axis=1)]
+    if len(lost):
+        where = f"{grid.sheet.at(lost.index[0])} ({quoted(lost.iloc[0].dropna().iloc[0])})"
+        findings.note(f"Left out {counted(len(lost), 'row')} {reason}, first at {where}.")
+    return replace(grid, cells=grid.cells[wanted])
+
+
+def _numbers(grid: Grid, columns: dict[int, str], findings: Findings) -> Run:
+    values = empty_values(len(grid.cells), len(columns), grid.sheet.place)
+    names: list[str] = []
+    units = {}
+    for index, name in columns.items():
+        column = grid.numbers(index)
+        if column.is_text:
+            findings.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.STAMP else "holds text"
+        elif grid.layout.names[index] or not np.isnan(column.values).all():
+            findings.missing[name].update(column.stray)
+            values[:, len(names)] = column.values
+            if (quality := _quality_column(grid, index)) is not None:
+                bad = is_bad(grid, quality)
+                values[bad, len(names)] = np.nan
+                findings.missing[name][f"marked bad in {quoted(grid.names[quality])}"] += int(bad.sum())
+            names.append(name)
+            if unit := grid.layout.units[index] or column.unit:
+                units[name] = unit
+    return Run(grid.sheet.place, names, units, values[:, : len(names)], None, dated=False)
+
+
+def _quality_column(grid: Grid, index: int) -> int | None:
+    """The column that vouches for a value: "Quality" for "Value", or "T1 Quality" next to "T1"."""
+    name = fold(split_unit(grid.names[index])[0])
+    is_value = bool(words.VALUE.fullmatch(name))
+    for column in grid.cells if is_value else grid.cells.columns.intersection([index + 1]):
+        header = fold(grid.names[column])
+        if column != index and (words.QUALITY.search(header) or header.endswith("status")):
+            if is_value or header.startswith(name.removesuffix("value")) or header.startswith("quality"):
+                return int(column)
+    return None
+
+
+def _clean(run: Run, grid: Grid, findings: Findings) -> Run:
+    """Blank the marks for no reading. Each tag has its own range, so this comes after tags are told apart."""
+    stated = []
+    for text in grid.options.missing:
+        if (number := parse_number(text)) is None:
+            raise UserError("--missing", f'"{text}" is no number', "Leave it out: words are always read as missing")
+        stated.append(number.comma if np.isnan(number.point) else number.point)
+    for name, column in zip(run.names, run.values.T, strict=True):
+        findings.missing[name].update(drop_marks(column, stated))
+    return run
+
+
+def _by_tag(grid: Grid, columns: list[int], tags: Tags, findings: Findings) -> list[tuple[Run, Rows]]:
+    others = [column for column in columns if column != tags.column]
+    unit = next((column for column in others if words.UNIT.fullmatch(fold(grid.names[column]))), None)
+    wanted = others if tags.value is None else [tags.value]
+    for column in others:
+        if column not in wanted and column != unit and not words.QUALITY.search(fold(grid.names[column])):
+            findings.unread[grid.names[column]] = "is neither the tag, its time nor its value"
+    series = []
+    for tag, rows in tags.rows.items():
+        if is_marker(tag, findings):
+            continue
+        own = replace(grid, cells=grid.cells.iloc[rows])
+        run = _numbers(own, {c: f"{tag}.{grid.names[c]}" if tags.value is None else tag for c in wanted}, findings)
+        if unit is not None and tags.value is not None and isinstance(text := own.cells[unit].iloc[0], str):
+            run.units[tag] = text
+        if run.names:
+            series.append((_clean(run, grid, findings), rows))
+    return series

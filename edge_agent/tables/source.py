@@ -1,0 +1,97 @@
+"""A file as sheets of delimited text, so that workbooks and text files take one path from here on."""
+
+import csv
+import io
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineWorkbook
+
+from edge_agent.core.errors import UserError, suggest
+from edge_agent.tables.names import fold
+from edge_agent.tables.options import ReadOptions
+
+MAX_TEXT_BYTES = 500_000_000
+MAX_WORKBOOK_BYTES = 100_000_000
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Unicode and the Windows code pages. A table has too few letters to tell these from the rare encodings.
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "cp950", "cp932", "cp949"),
+]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    place: str
+    text: str  # lines end in \n
+    from_workbook: bool = False
+
+    def at(self, line: int) -> str:
+        return f"{self.place}, {'row' if self.from_workbook else 'line'} {line}"
+
+
+def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
+    try:
+        _check_size(path, path.stat().st_size, MAX_TEXT_BYTES)
+        with path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)  # a pipe has no size to ask for
+    except OSError as error:
+        raise UserError(path, f"cannot be read: {error.strerror}", "Give the path of a CSV or xlsx file") from None
+    _check_size(path, len(data), MAX_TEXT_BYTES)
+    if data.startswith(_WORKBOOK_MAGIC):
+        _check_size(path, len(data), MAX_WORKBOOK_BYTES)
+        return _workbook(path, data, options.sheets)
+    text = _decode(path, data, options.encoding).lstrip("\ufeff").rstrip("\x1a")
+    return [Sheet(str(path), text.replace("\0", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))]
+
+
+def _check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise UserError(path, f"is over the limit of {limit // 10**6} MB", "Export fewer columns or a shorter time")
+
+
+def _decode(path: Path, data: bytes, encoding: str | None) -> str:
+    if encoding is None:
+        if (match := charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()) is None:
+            cure = "Unpack it if it is compressed, or name its encoding with --encoding"
+            raise UserError(path, "is neither a workbook nor text in a common encoding", cure)
+        return str(match)
+    try:
+        return data.decode(encoding)
+    except LookupError:
+        raise UserError("--encoding", f'"{encoding}" is no encoding', "Use a name such as utf-8 or cp1252") from None
+    except UnicodeError:
+        raise UserError(path, f"is not {encoding} text", "Name another --encoding, or none") from None
+
+
+def _workbook(path: Path, data: bytes, wanted: tuple[str, ...]) -> list[Sheet]:
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        names = {fold(name): name for name in book.sheet_names}
+        for name in wanted:
+            if fold(name) not in names:
+                raise UserError(path, f'there is no sheet "{name}"', suggest(name, names.values()))
+        sheets = []
+        for name in [names[fold(name)] for name in wanted] or book.sheet_names:
+            text = io.StringIO()
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell, row) for row in rows)
+            sheets.append(Sheet(f'{path}, sheet "{name}"', text.getvalue(), from_workbook=True))
+    except CalamineError as error:
+        cure = "Unpack it if it is a zip archive; otherwise save it again as xlsx or CSV, with no password"
+        raise UserError(path, f"cannot be opened as a workbook ({error})", cure) from None
+    return sheets
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, str):
+        return " ".join(value.split())
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    return value

@@ -1,0 +1,209 @@
+"""Dates and times written as text, in any spelling.
+
+A column has few shapes ("00/00/0000 0:00 pm"), so each shape is understood once and its digits are read as arrays.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from edge_agent.tables import words
+from edge_agent.tables.table import Floats
+
+DAY = 86400
+ORDERS = ("dmy", "mdy", "ymd")
+Span = tuple[int, int]
+_ZEROED = str.maketrans("123456789", "0" * 9)
+_OFFSET = re.compile(r"(?:(?<=[0 m])|(?<=utc)|(?<=gmt))([-+])(00?):?(00)?(?: ?[a-z]{3,4}| ?[(\[][^0]*[)\]])?\)?$")
+_CLOCK = re.compile(r"(?<!0)(0+):(00?)(?::(00?))?(?:[.,:](0+))?(?![0:])")
+_MERIDIEM = re.compile(r"\b([ap])\. ?m\b\.?|(?<=0)([ap])\.m\.")
+_WEEKDAY = re.compile(r"(?:星期|周)[一二三四五六日天]|\([月火水木金土日]\)")
+_WORD = re.compile(r"[年月日时時分秒년월일]|[^\W\d_年月日时時分秒년월일]+")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Where the fields of one spelling stand."""
+
+    date: tuple[Span, ...]  # none, three, or day and year beside a month's name
+    month: int
+    clock: tuple[Span, ...]  # hours, minutes, seconds, fraction; as many as there are
+    afternoon: bool | None
+    offset: tuple[Span, ...]  # hours, minutes
+    offset_sign: int
+    zone_hours: int | None
+    dotted: bool
+
+    @property
+    def orders(self) -> tuple[str, ...]:
+        """The date orders that the spelling leaves open; none if it fixes the order."""
+        if len(self.date) < 3 or _width(self.date[0]) == 4:
+            return ()
+        return ORDERS[:2] if _width(self.date[2]) == 4 else ORDERS
+
+
+@dataclass
+class Stamps:
+    """A column of times, before the date order and the zone are settled."""
+
+    readings: dict[str, Floats]  # date order ("" if there is no doubt) -> seconds; NaN where unreadable
+    dated: bool
+    zoned: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(1, bool))  # rows that are UTC already
+    wrap_s: int = 0  # a time of day starts again after this long
+    customary: str = ""  # the order that this spelling always has
+
+    @property
+    def readable(self) -> NDArray[np.bool_]:
+        return np.any([np.isfinite(seconds) for seconds in self.readings.values()], axis=0)
+
+
+def shape_of(cell: str) -> Shape | None:
+    return _understand(unicodedata.normalize("NFKC", cell).translate(_ZEROED))
+
+
+def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
+    """`minutes_first` reads 05:30 as minutes and seconds."""
+    text = unicodedata.normalize("NFKC", "\0".join(cells))
+    codes, spellings = pd.factorize(np.array(text.translate(_ZEROED).split("\0"), object))
+    digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
+    lengths = np.array([len(spelling) + 1 for spelling in spellings])[codes]
+    starts = np.cumsum(lengths) - lengths
+    counts = np.bincount(codes)
+    groups = zip(spellings, np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1]), strict=True)
+    shaped = [(shape, rows) for spelling, rows in groups if (shape := _understand(spelling))]
+    dated = any(shape.date for shape, _ in shaped[:1]) or sum(len(r) for s, r in shaped if s.date) > len(cells) / 2
+    shaped = sorted(((s, rows) for s, rows in shaped if bool(s.date) == dated), key=lambda group: -len(group[1]))
+    orders = next((shape.orders for shape, _ in shaped if shape.orders), ("",))
+    if shaped and shaped[0][0].afternoon is not None and not shaped[0][0].dotted:
+        orders = tuple(sorted(orders, key=lambda order: order != "mdy"))  # the likelier first
+    stamps = Stamps({order: np.full(len(cells), np.nan) for order in orders}, dated, np.zeros(len(cells), bool))
+    for shape, rows in shaped:
+        spans = (shape.date, shape.clock, shape.offset)
+        date, clock, offset = ([_integers(digits, starts[rows], span) for span in part] for part in spans)
+        whole, fraction, wrap_s = _time_of_day(shape, clock, minutes_first)
+        if offset or shape.zone_hours is not None:
+            stamps.zoned[rows] = True
+            east = sum(part * size for part, size in zip(offset, (3600, 60), strict=False)) * shape.offset_sign
+            whole = whole - (east if offset else 3600 * (shape.zone_hours or 0))
+        for order, seconds in stamps.readings.items():
+            seconds[rows] = (_days(shape, date, order) * DAY + whole if dated else whole) + fraction
+        stamps.wrap_s = 0 if dated else stamps.wrap_s or wrap_s
+        if shape.dotted and shape.orders:
+            stamps.customary = "dmy"
+    return stamps
+
+
+def civil_days(year: Floats, month: Floats, day: Floats) -> Floats:
+    """Days since 1970; NaN for a date that does not exist."""
+    known = (year >= 1899) & (year <= 2200) & (month >= 1) & (month <= 12) & (day >= 1)
+    firsts = np.arange("1899-01", "2201-02", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
+    months = np.where(known, (year - 1899) * 12 + month - 1, 0).astype(int)
+    days = firsts[months] + day - 1
+    return np.where(known & (days < firsts[months + 1]), days, np.nan)
+
+
+def _width(span: Span) -> int:
+    return span[1] - span[0]
+
+
+def _integers(digits: NDArray[np.uint8], starts: NDArray[np.int64], span: Span) -> Floats:
+    total = np.zeros(len(starts))
+    for position in range(*span):
+        total = total * 10 + (digits[starts + position] - ord("0"))
+    return total
+
+
+def _days(shape: Shape, date: list[Floats], order: str) -> Floats:
+    if shape.month:
+        day, year = reversed(date) if _width(shape.date[0]) == 4 else date
+        month = np.full(len(day), float(shape.month))
+    else:
+        year, month, day = (date[(order if shape.orders else "ymd").index(part)] for part in "ymd")
+    return civil_days(np.where(year < 100, year + np.where(year < 70, 2000, 1900), year), month, day)
+
+
+def _time_of_day(shape: Shape, clock: list[Floats], minutes_first: bool) -> tuple[Floats, Floats, int]:
+    """Whole seconds, their fraction, and the time after which such a clock wraps."""
+    zero = np.zeros(1)
+    hours, minutes, seconds, fraction = (*clock, zero, zero, zero, zero)[:4]
+    if len(clock) == 4:
+        fraction = np.round(fraction / 10.0 ** _width(shape.clock[3]), 6)
+    no_seconds = len(clock) == 4 and not _width(shape.clock[2])  # 05:30.2, as Excel shortens a time with a fraction
+    if not shape.date and (no_seconds or (minutes_first and len(clock) == 2)):
+        return np.where(minutes < 60, hours * 60 + minutes, np.nan), fraction, 3600
+    valid = (minutes < 60) & (seconds <= 60) & ((hours <= 24) | (not shape.date))
+    if shape.afternoon is not None:
+        hours = np.where(hours > 12, hours, hours % 12 + 12 * shape.afternoon)
+    return np.where(valid, hours * 3600 + minutes * 60 + seconds, np.nan), fraction, DAY
+
+
+@lru_cache(maxsize=4096)
+def _understand(spelling: str) -> Shape | None:
+    text = _WEEKDAY.sub(lambda match: " " * len(match[0]), spelling.lower().rstrip(" \t\"'"))
+    if "0" not in text or len(spelling.lower()) != len(spelling) or len(text) > 80:
+        return None
+    text = _MERIDIEM.sub(lambda match: f"{match[1] or match[2]}m".ljust(len(match[0])), text)
+    offset = _OFFSET.search(text)
+    if offset and not re.search(r"0:0|t0000", text[: offset.start()]):
+        offset = None  # the tail of 2024-03-10
+    text = text[: offset.start()] if offset else text
+    month, afternoon, zone_hours = 0, None, None
+    for word in _WORD.findall(text):
+        if word in words.MONTHS:
+            month = words.MONTHS[word]
+        elif word in words.MORNING or word in words.AFTERNOON:
+            afternoon = word in words.AFTERNOON
+        elif word in words.ZONE_HOURS:
+            zone_hours = words.ZONE_HOURS[word]
+        elif word not in words.FILLERS:
+            return None
+    if (fields := _fields(text, 2 if month else 3)) is None:
+        return None
+    date, clock = fields
+    sign = -1 if offset and offset[1] == "-" else 1
+    dotted = bool(date) and text[date[0][1] : date[0][1] + 1] == "."
+    return Shape(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted)
+
+
+def _spans(match: re.Match[str] | None, first: int) -> tuple[Span, ...]:
+    return tuple(map(match.span, range(first, (match.lastindex or 0) + 1))) if match else ()
+
+
+def _fields(text: str, date_fields: int) -> tuple[tuple[Span, ...], tuple[Span, ...]] | None:
+    """The spans of the date and of the clock."""
+    colons = _CLOCK.search(text)
+    clock = _spans(colons, 1)
+    if colons:
+        text = text[: colons.start()] + " " * len(colons[0]) + text[colons.end() :]
+    runs = [match.span() for match in re.finditer("0+", text)]
+    if not runs:
+        return ((), clock) if date_fields == 3 else None
+    if _width(runs[0]) in (8, 12, 14) and (colons or re.fullmatch(r" *0{8}[t_ -]0{4}(00([.,]0+)?)?z?", text)):
+        start = runs[0][0]  # 20240310T100500
+        runs = [
+            (start, start + 4),
+            *(pair for run in [(start + 4, runs[0][1]), *runs[1:2]] for pair in _pairs(run)),
+            *runs[2:],
+        ]
+    elif not colons and date_fields == 3 and not re.search(r"0(?:([-/.])|\. )0+(?(1)\1|\. )0|0 ?[年년]", text):
+        return None
+    date, rest = tuple(runs[:date_fields]), tuple(runs[date_fields:])
+    widths = [_width(span) for span in date]
+    year_fits = widths[0] == 4 or widths[-1] in (2, 4)
+    if len(date) < date_fields or not year_fits or sorted(widths)[-2] > 2 or max(widths) not in (2, 4):
+        return None
+    if rest and (colons or len(rest) > 4 or any(_width(span) > 2 for span in rest[:3])):
+        return None
+    if len(rest) == 1 and not re.search("[t时時시]|[ap]m", text):
+        return None  # an address such as 10.10.10.10
+    return date, clock or rest
+
+
+def _pairs(span: Span) -> list[Span]:
+    return [(start, start + 2) for start in range(span[0], span[1], 2)]

@@ -1,0 +1,74 @@
+"""What loggers, historians and spreadsheets call things. Every word is in `fold`ed form."""
+
+import re
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word.replace("~", " ") for word in text.split())
+
+
+# Cells. Spreadsheet errors (#N/A, #WERT!) and runs of dashes or stars are matched by form, in `numbers`.
+NO_READING = _words(
+    "nan -nan +nan na n/a n.a. n.a null none nil inf -inf +inf infinity -infinity +infinity bad error err fault invalid"
+    r" missing no~data nodata i/o~timeout comm~fail bad~input shutdown pt~created calc~failed not~connect scan~off \n"
+    " over +over -over under overflow overload ovld ol burnout over~range under~range 无 无效 无数据"
+)
+STATES = {
+    **dict.fromkeys(_words("true on yes running run wahr ein ja vrai oui verdadero vero истина 开 是 运行"), 1.0),
+    **dict.fromkeys(_words("false off no stopped stop falsch aus nein faux non falso ложь 关 否 停止"), 0.0),
+}
+SUMMARY = re.compile(
+    r"(grand |sub)?(totals?|totale|sum|summe|gesamt|somme|average|avg|mean|median|mittelwert|moyenne|min(imum)?"
+    r"|max(imum)?|count|std\.? ?dev|итого|合计|总计|合計|平均值?|最[大小][值値]?|합계)[.:]?"
+)
+
+# Headers
+DATE = re.compile(r"(?<![a-z])(date|datum|fecha)|дата|日期|日付|日時|날짜|일시|일자")
+TIME = re.compile(
+    rf"{DATE.pattern}|time|zeit|elapsed|epoch|unix|temps\b|tiempo|tijd|czas|время|时间|时刻|時間|時刻|시간"
+    r"|(?<![a-z])(ts|utc|hora|heure|ora|tempo|tid|čas|aika|sec(ond)?s?|minutes|hours|millis)(?![a-z])"
+)
+TAG = re.compile(
+    r"_?(tag|var|variable|signal|sensor|channel|point|item|param(eter)?|metric|field|entity|name|kanal|messstelle)"
+    r"[ _]?(name|id|path|index)?|(变量|测点|标签|点)(名称?)?|位号|名称"
+)
+VALUE = re.compile(
+    r"_?(tag|var|real|float|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
+)
+QUALITY = re.compile(r"quality|validity|qualität|质量戳|品质")
+UNIT = re.compile(r"(eng(ineering)?[ _]?)?units?|uom|einheit|unité|单位")
+
+# Times
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "jänner februari mrz april maj juni juli augusti september oktober november desember",
+    "januari februari mrt april mei juni juli augustus september oktober november december",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "stycznia lutego marca kwietnia maja czerwca lipca sierpnia września października listopada grudnia",
+    "ocak şubat mart nisan mayıs haziran temmuz ağustos eylül ekim kasım aralık",
+    "января февраля марта апреля мая июня июля августа сентября октября ноября декабря",
+)
+MONTHS = {
+    name[:length]: month
+    for names in _MONTH_NAMES
+    for month, name in enumerate(names.split(), 1)
+    for length in range(3, len(name) + 1)
+    if name[:length] != "jui"
+}
+MORNING = _words("am dop vorm 上午 午前 오전 πμ öö")
+AFTERNOON = _words("pm odp nachm 下午 午後 오후 μμ ös")
+FILLERS = _words(
+    "t h at de of st nd rd th um uhr dt г 年 月 日 时 時 分 秒 년 월 일 시 분 초 mo di mi do fr sa so"
+    " mon tue wed thu fri sat sun monday tuesday wednesday thursday friday saturday sunday"
+    " montag dienstag mittwoch donnerstag freitag samstag sonntag"
+    " cst ist bst"  # each names several zones, so these times count as local
+)
+ZONE_HOURS = {
+    **{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3},
+    **{"msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11},
+    **{"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+}
