@@ -1,0 +1,311 @@
+"""A connection to the broker that keeps coming back, in whichever version of MQTT the broker speaks."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import structlog
+from paho.mqtt.client import topic_matches_sub
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from edge_agent.config.settings import Config
+from edge_agent.core.errors import UserError
+from edge_agent.core.threads import Worker
+from edge_agent.mqtt.dialling import CONNECT_S, dial, explain
+from edge_agent.mqtt.session import LOST, Message, Session
+
+RETRY_S = 1.0
+V5_SILENCE_S = 2.0  # some 3.1.1 brokers neither answer a version 5 client nor hang up
+GOODBYE_S = 2.0
+REPEAT_LOG_S = 600
+MOST_WAITING = 1000
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, eq=False)
+class _Listener:
+    filters: tuple[str, ...]
+    on_message: Callable[[str, bytes, bool], None]
+    on_connect: Callable[[], None] | None
+    keep_retain: bool
+
+
+class _NotVersion5(ConnectionError):
+    """The broker said so, or else gave no answer, which an outage explains just as well."""
+
+
+class Connection:
+    """Every session is clean. `will` is called for each CONNECT and gives a topic and payload, sent at QoS 1.
+
+    `on_undelivered` gets the receipt of each message that `publish` took and the broker did not acknowledge.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        will: Callable[[], tuple[str, bytes]],
+        *,
+        retain_will: bool = False,
+        suffix: str = "",
+        on_disconnect: Callable[[], None] = lambda: None,
+        on_undelivered: Callable[[Any], None] = lambda _: None,
+    ) -> None:
+        self.config = config  # a new one takes effect at the next connect
+        self.refused = 0
+        self._will, self._retain_will, self._suffix = will, retain_will, suffix
+        self._on_disconnect, self._on_undelivered = on_disconnect, on_undelivered
+        self._listeners: list[_Listener] = []
+        self._session: Session | None = None
+        self._early: list[Message] | None = []  # what is published during the very first attempt waits for it
+        self._task: asyncio.Task[None] | None = None
+        self._leave = asyncio.Event()
+        self._expect_311 = True
+        self._logged_at: dict[object, float] = {}
+
+    @property
+    def connected(self) -> bool:
+        return self._session is not None and self._session.open
+
+    @property
+    def keepalive(self) -> int:
+        return round(self.config.mqtt.keepalive)
+
+    @property
+    def unwritten(self) -> int:
+        """Packets that the socket has not taken yet."""
+        return self._session.client.unwritten + len(self._session.waiting) if self._session else 0
+
+    @property
+    def largest_packet(self) -> int:
+        return self._session.largest if self._session else 0
+
+    def receipts(self) -> list[Any]:
+        messages = self._session.unsettled() if self._session else self._early or ()
+        return [receipt for *_, receipt in messages if receipt and not asyncio.isfuture(receipt)]
+
+    def start(self) -> None:
+        self._task = asyncio.create_task(self._run())
+
+    def restart(self) -> None:
+        """Send what is queued, disconnect, and connect again."""
+        self._leave.set()
+
+    async def stop(self) -> None:
+        """Send what is queued, then disconnect."""
+        if self._task:
+            task, self._task = self._task, None
+            self._leave.set()
+            if not self.connected:
+                task.cancel()
+            await asyncio.wait([task])
+        self._fail_early()
+
+    def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False, receipt: Any = None) -> bool:
+        """False, with nothing kept, if the broker is away or too far behind."""
+        session = self._session
+        if session is None or not session.open:
+            if self._early is None or not qos or len(self._early) >= MOST_WAITING:
+                return False
+            self._early.append((topic.encode(), payload, retain, receipt))
+        elif qos:
+            if len(session.waiting) >= MOST_WAITING:
+                return False
+            session.send((topic.encode(), payload, retain, receipt))
+        elif session.client.unwritten >= 10 * MOST_WAITING or len(topic) + len(payload) + 10 > session.largest:
+            return False
+        else:
+            session.client.send(topic.encode(), payload, 0, retain)
+            session.watch_writes()
+        return True
+
+    def deliver(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[str | None]:
+        """Publish ahead of what is waiting. The result is None once acknowledged, or else the reason why not."""
+        receipt: asyncio.Future[str | None] = asyncio.Future()
+        if self._session and self._session.open:
+            self._session.send((topic.encode(), payload, retain, receipt), urgent=True)
+        else:
+            receipt.set_result(LOST)
+        return receipt
+
+    def listen(
+        self,
+        filters: Iterable[str],
+        on_message: Callable[[str, bytes, bool], None],
+        on_connect: Callable[[], None] | None = None,
+        keep_retain: bool = False,
+    ) -> Callable[[], None]:
+        """Subscribe, then call `on_connect`: now if connected, and after each connect. Returns the way to undo it.
+
+        `on_message` gets topic, payload and whether it was retained. With `keep_retain`, version 5 also says so
+        of a message that was published after the subscription.
+        """
+        listener = _Listener(tuple(filters), on_message, on_connect, keep_retain)
+        self._listeners.append(listener)
+        self._subscribe(listener)
+        if on_connect and self.connected:
+            on_connect()
+
+        def undo() -> None:
+            if listener in self._listeners:
+                self._listeners.remove(listener)
+                unused = set(listener.filters).difference(*(other.filters for other in self._listeners))
+                if unused and self._session:
+                    self._session.client.unsubscribe(list(unused))
+                    self._session.watch_writes()
+
+        return undo
+
+    async def _run(self) -> None:
+        dialler = Worker("mqtt-dial")
+        try:
+            while self._task:
+                self._leave.clear()
+                try:
+                    await self._serve(await self._negotiate(dialler))
+                except Exception as error:
+                    expected = isinstance(error, OSError | UserError | UnicodeError)
+                    self._warn("cannot connect to the broker", reason=explain(error), exc_info=not expected)
+                    self._fail_early()
+                if self._task and not self._leave.is_set():
+                    await asyncio.sleep(RETRY_S * random.uniform(0.5, 1.5))  # a fleet does not return in step
+        finally:
+            dialler.close()
+
+    async def _negotiate(self, dialler: Worker) -> Session:
+        version = self.config.mqtt.version
+        if version != "auto":
+            return await self._connect(dialler, version == "5", 2 * CONNECT_S)
+        while True:
+            expected, self._expect_311 = self._expect_311, False
+            with contextlib.suppress(_NotVersion5):
+                return await self._connect(dialler, True, V5_SILENCE_S)
+            session = await self._connect(dialler, False, 2 * CONNECT_S)
+            self._expect_311 = True
+            if expected:
+                return session
+            # The broker may simply have come back between the two attempts, so version 5 gets another chance.
+            session.client.disconnect()
+            session.client.abort(ConnectionError())
+
+    async def _connect(self, dialler: Worker, v5: bool, patience_s: float) -> Session:
+        config, settings = self.config, self.config.mqtt
+        link, password = await dialler.run(lambda: dial(settings))
+        client_id = (settings.client_id or f"edge-agent-{config.gateway.name}") + self._suffix
+        session = Session(link, client_id, v5, self._dispatch, self._on_failure)
+        client = session.client
+        try:
+            client.will_set(*self._will(), qos=1, retain=self._retain_will)
+            if settings.username is not None:
+                client.username_pw_set(settings.username, password)
+            client.on_subscribe = self._on_suback
+            client.connect(*settings.address, self.keepalive)
+            session.watch_writes()
+            await asyncio.wait([session.answer], timeout=patience_s)
+            if config is not self.config and (config.mqtt, config.gateway) != (self.config.mqtt, self.config.gateway):
+                raise ConnectionError("the config changed meanwhile")
+            answer = session.answer.result() if session.answer.done() else None
+            if answer is None or answer == "Unsupported protocol version":
+                cause = str(answer) if answer else explain(client.error or TimeoutError("no answer to CONNECT"))
+                raise (_NotVersion5 if v5 else ConnectionError)(f"{cause}. Check port, tls and version")
+            if answer.is_failure:
+                raise ConnectionError(f"the broker refused the login: {answer}. Check username, password and client_id")
+        except BaseException:
+            client.abort(ConnectionError())
+            raise
+        return session
+
+    async def _serve(self, session: Session) -> None:
+        self._session, began = session, monotonic()
+        early, self._early = self._early or (), None
+        ends = [asyncio.create_task(event.wait()) for event in (session.closed, self._leave)]
+        try:
+            for listener in self._listeners:
+                self._subscribe(listener)
+            for listener in list(self._listeners):
+                self._guarded(listener.on_connect)
+            for message in early:
+                session.send(message)
+            log.info("connected to the broker", broker=self._broker, version="5" if session.client.v5 else "3.1.1")
+            self._logged_at.clear()
+            while session.open and not self._leave.is_set():
+                await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED)
+                session.check(self.keepalive / 2)
+            if session.open:
+                await self._say_goodbye(session)
+            else:
+                hint = ". If this repeats, look for a second gateway of the same name" * (monotonic() - began < 3)
+                self._warn("lost the broker", reason=explain(session.client.error or ConnectionError(LOST)) + hint)
+        finally:
+            for end in ends:
+                end.cancel()
+            session.client.abort(ConnectionError())
+            self._session = None
+            for message in session.unsettled():
+                self._on_failure(message, LOST)
+            self._guarded(self._on_disconnect)
+
+    async def _say_goodbye(self, session: Session) -> None:
+        deadline = monotonic() + GOODBYE_S
+        while session.open and monotonic() < deadline:
+            if not session.unsettled() and not session.client.unwritten:
+                session.client.disconnect()
+                return
+            await asyncio.sleep(0.01)
+            session.check(GOODBYE_S)
+
+    def _subscribe(self, listener: _Listener) -> None:
+        if self._session and listener.filters:
+            options = SubscribeOptions(1, retainAsPublished=listener.keep_retain) if self._session.client.v5 else 1
+            wanted: list[Any] = [(topic, options) for topic in listener.filters]
+            self._session.client.subscribe(wanted)
+            self._session.watch_writes()
+
+    def _on_suback(self, _client: object, _data: object, _mid: int, reasons: list[Any], _: object) -> None:
+        for reason in reasons:
+            if reason.is_failure:
+                self._warn("the broker refused a subscription", reason=str(reason))
+
+    def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
+        for listener in list(self._listeners):
+            if topic in listener.filters or any(
+                topic_matches_sub(pattern, topic) for pattern in listener.filters if "+" in pattern or "#" in pattern
+            ):
+                self._guarded(listener.on_message, topic, payload, retained)
+
+    def _on_failure(self, message: Message, reason: str) -> None:
+        topic, _, _, receipt = message
+        if reason != LOST:
+            self.refused += 1
+            self._warn("the broker refused a message", topic=topic.decode(), reason=reason)
+        if asyncio.isfuture(receipt):
+            if not receipt.done():
+                receipt.set_result(reason)
+        elif receipt:
+            self._on_undelivered(receipt)
+
+    def _fail_early(self) -> None:
+        early, self._early = self._early or (), None
+        for message in early:
+            self._on_failure(message, LOST)
+
+    def _guarded(self, callback: Callable[..., None] | None, *arguments: object) -> None:
+        try:
+            if callback:
+                callback(*arguments)
+        except Exception as error:
+            self._warn("an MQTT handler failed", reason=type(error).__name__, exc_info=True)
+
+    def _warn(self, what: str, **details: object) -> None:
+        key, at = (what, *details.values()), monotonic()
+        if at - self._logged_at.get(key, -REPEAT_LOG_S) >= REPEAT_LOG_S:
+            self._logged_at[key] = at
+            log.warning(what, broker=self._broker, **details)
+
+    @property
+    def _broker(self) -> str:
+        return "{}:{}".format(*self.config.mqtt.address)

@@ -1,0 +1,165 @@
+"""Everything that passes between the gateway and its broker. What is published is stored too."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from time import monotonic
+
+import msgspec
+import structlog
+
+from edge_agent.config.settings import Config
+from edge_agent.core.commands import Command
+from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
+from edge_agent.core.health import OutboxHealth
+from edge_agent.mqtt.alarms import AlarmSender
+from edge_agent.mqtt.backlog import BacklogSender
+from edge_agent.mqtt.commands import answer
+from edge_agent.mqtt.connection import Connection
+from edge_agent.mqtt.signals import OnValues, TopicSignals
+from edge_agent.mqtt.topics import Topics
+from edge_agent.store.outbox import Receipt
+from edge_agent.store.store import Store
+
+ONLINE, OFFLINE = b"online", b"offline"
+STOP_S = 1
+
+log = structlog.get_logger()
+_encode = msgspec.json.Encoder().encode
+
+
+class Uplink:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        on_command: Callable[[Command], str],
+        on_values: OnValues,
+        on_alarm: Callable[[Alarm], None],
+    ) -> None:
+        self._config, self._store, self._on_command = config, store, on_command
+        self._topics, self._qos = Topics(config.gateway.name), config.mqtt.qos
+        self.connection = Connection(
+            config, lambda: (self._topics.status, OFFLINE), retain_will=True, on_undelivered=self._miss
+        )
+        store.in_flight = self.connection.receipts
+        self._alarms = AlarmSender(store, self.connection, self._topics, on_alarm)
+        self._backlog = BacklogSender(store, self.connection, self._topics)
+        self._signals = TopicSignals(on_values)
+        self._signal_timer: asyncio.TimerHandle | None = None
+        self._subscriptions: list[Callable[[], None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def start(self) -> None:
+        self.connection.listen((), lambda *_: None, self._on_connect)
+        self._subscribe()
+        self.connection.start()
+        self._tasks = [asyncio.create_task(_supervised(sender.run)) for sender in (self._alarms, self._backlog)]
+
+    def publish(self, event: Event) -> None:
+        if isinstance(event, Reading):
+            payload = _encode(event)
+            receipt = event.device, event.seq, self._store.add_reading(payload)
+            if not self.connection.publish(self._topics.readings + event.device, payload, self._qos, False, receipt):
+                self._miss(receipt)
+        elif isinstance(event, Forecast):
+            self._store.add_forecast(event, payload := _encode(event))
+            self.connection.publish(self._topics.forecast + event.signal, payload, self._qos)
+        elif isinstance(event, Estimate):
+            self._store.add_estimate(payload := _encode(event))
+            self.connection.publish(self._topics.estimate + event.signal, payload, self._qos)
+        elif isinstance(event, Alarm):
+            self._alarms.add(event)
+        else:
+            self.connection.publish(self._topics.health, _encode(event), 1, retain=True)
+
+    def health(self) -> OutboxHealth:
+        store = self._store
+        return OutboxHealth(
+            connected=self.connection.connected,
+            pending=store.outbox.count + store.events_owed,
+            dropped=store.dropped,
+            refused=self.connection.refused,
+            store_bytes=store.size,
+            store_problem=store.problem,
+        )
+
+    def reconfigure(self, config: Config) -> None:
+        old, self._config, self._qos = self._config, config, config.mqtt.qos
+        self.connection.config = config
+        renamed = config.gateway.name != old.gateway.name
+        if renamed:  # nothing may stay retained under the old name
+            self._alarms.clear_retained()
+            for topic in (self._topics.health, self._topics.status):
+                self.connection.deliver(topic, b"", retain=True)
+            self._topics.rename(config.gateway.name)
+        if renamed or msgspec.structs.replace(config.mqtt, commands=old.mqtt.commands) != old.mqtt:
+            if not renamed:
+                self.connection.deliver(self._topics.status, OFFLINE, retain=True)
+            self.connection.restart()
+        self._subscribe()
+
+    async def stop(self) -> None:
+        self._unsubscribe()
+        if self._signal_timer:
+            self._signal_timer.cancel()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._alarms.idle.wait(), STOP_S)
+        for task in self._tasks:
+            task.cancel()
+        self.connection.deliver(self._topics.status, OFFLINE, retain=True)
+        await self.connection.stop()
+
+    def _subscribe(self) -> None:
+        """The new subscriptions are made before the old are undone, so that no message falls between."""
+        self._signals.configure(self._config.device, monotonic())
+        subscriptions = [
+            self.connection.listen([self._topics.command + "+"], self._on_command_message, keep_retain=True),
+            self.connection.listen(self._signals.topics, self._on_signal_message),
+        ]
+        self._unsubscribe()
+        self._subscriptions = subscriptions
+        self._tick_signals()
+
+    def _unsubscribe(self) -> None:
+        for undo in self._subscriptions:
+            undo()
+
+    def _on_connect(self) -> None:
+        self.connection.deliver(self._topics.status, ONLINE, retain=True)
+        self._alarms.on_connect()
+        self._backlog.wake.set()
+
+    def _miss(self, receipt: Receipt) -> None:
+        self._store.outbox.miss(receipt)
+        if self.connection.connected:
+            self._backlog.wake.set()
+
+    def _on_command_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        if retained:
+            log.warning("ignored a retained command", topic=topic)
+            return
+        reply = answer(topic.rpartition("/")[2], payload, self._config.mqtt.commands, self._on_command)
+        self.connection.publish(self._topics.reply, _encode(reply), 1)
+
+    def _on_signal_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        self._signals.receive(topic, payload, retained, monotonic(), datetime.now(UTC))
+        self._tick_signals()
+
+    def _tick_signals(self) -> None:
+        if self._signal_timer:
+            self._signal_timer.cancel()
+        self._signals.tick(at := monotonic())
+        if (due := self._signals.due) < math.inf:
+            self._signal_timer = asyncio.get_running_loop().call_later(due - at + 0.001, self._tick_signals)
+
+
+async def _supervised(run: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await run()
+        except Exception:
+            log.exception("sending failed, and starts again")
+            await asyncio.sleep(STOP_S)

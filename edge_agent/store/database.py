@@ -1,0 +1,125 @@
+"""The SQLite file: three tables of batches with one layout, and a few named values."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+from edge_agent.core.errors import UserError
+
+FORMAT = 1
+FILE = "history.db"
+PAGE = 1024  # each commit rewrites a few whole pages, so small ones spare the SD card
+SIDE_FILES = ("-wal", "-shm")
+EARLIEST, LATEST = -(2**62), 2**62
+
+Kind = Literal["readings", "predictions", "events"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+_SCHEMA = (
+    "CREATE TABLE kept (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
+    "CREATE TABLE models (id INTEGER PRIMARY KEY, state BLOB);"
+    "CREATE TABLE alarms (signal TEXT, kind TEXT, payload BLOB, PRIMARY KEY (signal, kind)) WITHOUT ROWID;"
+) + "".join(
+    f"CREATE TABLE {kind} (serial INTEGER PRIMARY KEY, size INT, uptime REAL, start INT, end INT, data BLOB);"
+    f"CREATE INDEX {kind}_by_time ON {kind} (end, start);"
+    for kind in KINDS
+)
+
+
+class Batch(NamedTuple):
+    serial: int  # of its first record. Serial numbers give the order, whatever the clock did
+    size: int  # records
+    uptime: float  # seconds that the gateway had run in its life, by which batches age
+    start: int  # the earliest and latest time in it, in microseconds since 1970
+    end: int
+    data: bytes
+
+
+class Database:
+    def __init__(self, folder: Path, writable: bool = False) -> None:
+        self.path, self.writable = folder / FILE, writable
+        mode = "rwc" if writable else "ro"
+        if not writable and not os.access(folder, os.W_OK) and not Path(f"{self.path}-wal").exists():
+            mode += "&immutable=1"  # closed cleanly, and SQLite could not create its side files here
+        self.sql = sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", uri=True, timeout=2, check_same_thread=False)
+        try:
+            self._prepare()
+            self._inode = self.path.stat().st_ino
+        except BaseException:
+            self.sql.close()
+            raise
+
+    def _prepare(self) -> None:
+        self.sql.execute("PRAGMA cache_size = -256")
+        version = self._pragma("user_version")
+        if version > FORMAT:
+            cause = f"it has format {version}, and this edge-agent reads format {FORMAT}"
+            raise UserError(self.path, cause, "Upgrade edge-agent, or move the file away")
+        if self.writable:
+            if version == 0:
+                self.sql.executescript(f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL")
+            self.sql.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF")
+            if version == 0:
+                self.sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT")
+
+    def _pragma(self, name: str) -> int:
+        return self.sql.execute(f"PRAGMA {name}").fetchone()[0]
+
+    @property
+    def in_place(self) -> bool:
+        """SQLite would go on writing to a file that has been deleted."""
+        return self.path.exists() and self.path.stat().st_ino == self._inode
+
+    @property
+    def used_bytes(self) -> int:
+        return (self._pragma("page_count") - self._pragma("freelist_count")) * PAGE
+
+    def fit(self, max_size: int) -> None:
+        """Keep the log within its share of `max_size`, and give back what a lowered limit has freed."""
+        log_bytes = (max_size - room(max_size)) // 2
+        self.sql.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE}")
+        self.sql.execute(f"PRAGMA journal_size_limit = {log_bytes}")
+        if self._pragma("page_count") * PAGE > room(max_size) + log_bytes // 2:
+            self.sql.executescript("PRAGMA incremental_vacuum(8192); PRAGMA wal_checkpoint(PASSIVE)")
+
+    def put(self, kind: Kind, batch: Batch) -> None:
+        """A batch replaces the smaller ones that it covers."""
+        self.delete(kind, batch.serial, batch.serial + batch.size)
+        self.sql.execute(f"INSERT INTO {kind} VALUES (?, ?, ?, ?, ?, ?)", batch)
+
+    def delete(self, kind: Kind, first: int, end: int) -> None:
+        self.sql.execute(f"DELETE FROM {kind} WHERE serial >= ? AND serial < ?", (first, end))
+
+    def from_serial(self, kind: Kind, serial: int, limit: int) -> list[Batch]:
+        """In order, starting with the batch that holds `serial`, or else the next."""
+        floor = f"SELECT coalesce(max(serial), 0) FROM {kind} WHERE serial <= ?1"
+        query = f"SELECT * FROM {kind} WHERE serial >= ({floor}) AND serial + size > ?1 ORDER BY serial LIMIT ?2"
+        return [Batch(*row) for row in self.sql.execute(query, (serial, limit))]
+
+    def between(self, kind: Kind, start: int, end: int) -> Iterator[Batch]:
+        """In the order recorded. No transaction stays open, so a slow reader does not make the daemon's log grow."""
+        query = f"SELECT min(serial), max(serial) FROM {kind} INDEXED BY {kind}_by_time WHERE end >= ? AND start <= ?"
+        serial, last = self.sql.execute(query, (start, end)).fetchone()
+        while last is not None and serial <= last and (batches := self.from_serial(kind, serial, 16)):
+            yield from (batch for batch in batches if batch.end >= start and batch.start <= end)
+            serial = batches[-1].serial + batches[-1].size
+
+    def keep(self, values: Iterable[tuple[str, object]]) -> None:
+        self.sql.executemany("REPLACE INTO kept VALUES (?, ?)", values)
+
+
+def room(max_size: int) -> int:
+    """What is left for data beside SQLite's log."""
+    return max_size - min(max_size // 4, 4_000_000)
+
+
+def size_on_disk(folder: Path) -> int:
+    return sum(path.stat().st_size for end in ("", *SIDE_FILES) if (path := folder / f"{FILE}{end}").exists())
+
+
+def is_corrupt(error: Exception) -> bool:
+    """SQLITE_ERROR is among them because the statements are fixed: it means that a table is not what it should be."""
+    codes = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
+    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF in codes

@@ -1,0 +1,256 @@
+"""Keeps the database open, whole and within its limits. What it cannot write waits in memory, packed."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from edge_agent.config.delivery import History
+from edge_agent.core.errors import UserError
+from edge_agent.core.events import Alarm
+from edge_agent.store import folder as state_folder
+from edge_agent.store.codec import Damaged, unpack
+from edge_agent.store.database import KINDS, LATEST, Batch, Database, Kind, is_corrupt, room, size_on_disk
+from edge_agent.store.outbox import Debt
+
+MOST_UNWRITTEN_BYTES = 8_000_000
+BATCH_OVERHEAD = 200
+MOST_TRIMMED = 500  # batches in one write, so that a lowered limit does not hold up an alarm
+LOCK_S = 2
+FAILURES = (OSError, sqlite3.Error, UserError, msgspec.DecodeError, UnicodeError)
+
+
+class Ledger(Struct):
+    """What must be known after a restart, saved with every write."""
+
+    ceiling: int = 0  # above every seq and serial number given out
+    uptime: float = 0
+    debts: dict[str, Debt] = {}
+    events_owed_from: int = 0
+
+
+@dataclass
+class Saved:
+    ledger: Ledger = field(default_factory=Ledger)
+    alarms: list[Alarm] = field(default_factory=list)
+    state: bytes | None = None
+    events_owed: int = 0
+
+
+@dataclass
+class Report:
+    """What happened on the disk since the last report."""
+
+    problem: str | None = None
+    notice: str | None = None  # something that is over, but must be told
+    size: int = 0
+    unsaved: int = 0  # records thrown away before they reached the disk
+    gone: list[tuple[str, int, int]] = field(default_factory=list)  # device and seq range that can no longer be sent
+    events_gone: int = 0
+    found: Saved | None = None
+
+
+class Disk:
+    """Blocking, and for one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._lock: int | None = None
+        self._database: Database | None = None
+        self._report = Report()
+        self._unwritten: dict[Kind, list[Batch]] = {kind: [] for kind in KINDS}
+        self._alarms: dict[tuple[str, str], Alarm] = {}
+        self._changed_alarms: set[tuple[str, str]] = set()
+        self._state: bytes | None = None
+        self._state_changed = self._loaded = False
+
+    def open(self) -> Saved:
+        """Raises only `UserError`: the folder is in use, or its format is newer."""
+        try:
+            try:
+                self._open(LOCK_S)
+            except FAILURES as error:
+                if isinstance(error, UserError) or not self._discard_if_corrupt(error):
+                    raise
+                self._open(LOCK_S)
+        except UserError:
+            self.close()
+            raise
+        except FAILURES:
+            with contextlib.suppress(*FAILURES):  # a read-only disk still knows its alarms, and what is owed
+                self._adopt(Database(self._folder))
+        found, self._report.found = self._report.found, None
+        return found or Saved()
+
+    def close(self) -> None:
+        if self._database:
+            self._database.sql.close()
+        if self._lock is not None:
+            os.close(self._lock)
+        self._database = self._lock = None
+
+    def add(self, kind: Kind, batch: Batch) -> None:
+        waiting = self._unwritten[kind]
+        while waiting and waiting[-1].serial >= batch.serial:
+            waiting.pop()
+        waiting.append(batch)
+
+    def set_alarm(self, alarm: Alarm) -> None:
+        self._alarms[alarm.signal, alarm.kind] = alarm
+        self._changed_alarms.add((alarm.signal, alarm.kind))
+
+    def set_state(self, state: bytes) -> None:
+        self._state, self._state_changed = state, True
+
+    def write(self, ledger: Ledger, limits: History, attempt: bool = True) -> Report:
+        """One synced transaction for everything that waits. Without `attempt`, the last problem is taken to last."""
+        if attempt:
+            self._report.problem = None
+            try:
+                try:
+                    self._write(ledger, limits)
+                except FAILURES as error:
+                    if not self._discard_if_corrupt(error):
+                        raise
+                    self._write(ledger, limits)
+            except FAILURES as error:
+                self._report.problem = f"{self._folder} cannot be written: {getattr(error, 'strerror', None) or error}"
+                if self._database:
+                    self._database.writable = False  # it is opened afresh next time, and can be read until then
+        self._shed()
+        with contextlib.suppress(OSError):
+            self._report.size = size_on_disk(self._folder)
+        report, self._report = self._report, Report(self._report.problem)
+        return report
+
+    def batches(self, kind: Kind, serial: int) -> Iterator[Batch]:
+        """From the one that holds `serial` to the newest, written or not."""
+        waiting = self._unwritten[kind]
+        written_end = waiting[0].serial if waiting else LATEST
+        try:
+            while self._database and serial < written_end and (found := self._database.from_serial(kind, serial, 8)):
+                yield from (batch for batch in found if batch.serial < written_end)
+                serial = min(found[-1].serial + found[-1].size, written_end)
+        except FAILURES as error:
+            if not self._discard_if_corrupt(error):
+                raise
+        yield from (batch for batch in waiting if batch.serial + batch.size > serial)
+
+    def _open(self, patience_s: float) -> Database:
+        if self._lock is not None and not os.fstat(self._lock).st_nlink:  # the folder was deleted
+            self.close()
+        if self._lock is None:
+            self._lock = state_folder.lock(self._folder, patience_s)
+        if self._database and self._database.path.exists() and not os.access(self._database.path, os.W_OK):
+            raise PermissionError("it is read-only")
+        if self._database:  # two connections in one process would share the old one's read-only side file
+            self._database.sql.close()
+            self._database = None
+        try:
+            database = Database(self._folder, writable=True)
+        except FAILURES:
+            with contextlib.suppress(*FAILURES):
+                self._database = Database(self._folder)
+            raise
+        self._adopt(database)
+        self._changed_alarms, self._state_changed = set(self._alarms), self._state is not None
+        return database
+
+    def _adopt(self, database: Database) -> None:
+        if self._database:
+            self._database.sql.close()
+        self._database = database
+        if not self._loaded:
+            self._report.found = saved = _load(database)
+            self._alarms = {(alarm.signal, alarm.kind): alarm for alarm in saved.alarms} | self._alarms
+            self._loaded = True
+
+    def _discard_if_corrupt(self, error: Exception) -> bool:
+        if not (is_corrupt(error) or isinstance(error, msgspec.DecodeError | UnicodeError)):
+            return False
+        if self._database:
+            self._database.sql.close()
+            self._database = None
+        aside = state_folder.set_aside(self._folder)
+        self._report.notice = f"The history was corrupt ({error}). It was set aside as {aside}, and a new one begun"
+        return True
+
+    def _write(self, ledger: Ledger, limits: History) -> None:
+        database = self._database
+        if not (database and database.writable and database.in_place):
+            database = self._open(0)
+        if found := self._report.found:  # the disk has appeared only now: what it was owed must not be forgotten
+            ledger.ceiling = max(ledger.ceiling, found.ledger.ceiling)
+            ledger.debts = found.ledger.debts | ledger.debts
+        with database.sql:
+            for kind, batches in self._unwritten.items():
+                for batch in batches:
+                    database.put(kind, batch)
+            for key in self._changed_alarms:
+                payload = msgspec.json.encode(self._alarms[key])
+                database.sql.execute("REPLACE INTO alarms VALUES (?, ?, ?)", (*key, payload))
+            if self._state_changed:
+                database.sql.execute("REPLACE INTO models VALUES (1, ?)", (self._state,))
+            database.keep([("ledger", msgspec.msgpack.encode(ledger))])
+            gone, events_gone = _trim(database, ledger, limits)
+        self._report.gone += gone
+        self._report.events_gone += events_gone
+        self._unwritten = {kind: [] for kind in KINDS}
+        self._changed_alarms, self._state_changed = set(), False
+        database.fit(limits.max_size)
+
+    def _shed(self) -> None:
+        """Forecasts go first, then the oldest readings, and events last."""
+        excess = sum(len(batch.data) + BATCH_OVERHEAD for kind in KINDS for batch in self._unwritten[kind])
+        excess -= MOST_UNWRITTEN_BYTES
+        for kind in ("predictions", "readings", "events"):
+            while excess > 0 and self._unwritten[kind]:
+                batch = self._unwritten[kind].pop(0)
+                excess -= len(batch.data) + BATCH_OVERHEAD
+                self._report.unsaved += batch.size
+                if kind == "readings":
+                    self._report.gone += _contents(batch)
+
+
+def _load(database: Database) -> Saved:
+    sql = database.sql
+    kept = dict(sql.execute("SELECT * FROM kept"))
+    ledger = msgspec.msgpack.decode(kept["ledger"], type=Ledger) if "ledger" in kept else Ledger()
+    alarms = [msgspec.json.decode(payload, type=Alarm) for (payload,) in sql.execute("SELECT payload FROM alarms")]
+    (state,) = sql.execute("SELECT state FROM models").fetchone() or (None,)
+    (owed,) = sql.execute("SELECT count(*) FROM events WHERE serial >= ?", (ledger.events_owed_from,)).fetchone()
+    return Saved(ledger, alarms, state, owed)
+
+
+def _trim(database: Database, ledger: Ledger, limits: History) -> tuple[list[tuple[str, int, int]], int]:
+    """Delete what is too old, unless it is owed, and then the oldest until the rest fits. Returns owed losses."""
+    readings_owed_from = min((debt.start for debt in ledger.debts.values()), default=LATEST)
+    owed_from = {"readings": readings_owed_from, "predictions": LATEST, "events": ledger.events_owed_from}
+    gone, events_gone = [], 0
+    for _ in range(MOST_TRIMMED):
+        oldest = {kind: batch for kind in KINDS for batch in database.from_serial(kind, 0, 1)}
+        owed = {kind for kind, batch in oldest.items() if batch.serial + batch.size > owed_from[kind]}
+        due = [kind for kind in oldest.keys() - owed if ledger.uptime - oldest[kind].uptime > limits.retention]
+        if not due and oldest and database.used_bytes > room(limits.max_size):
+            # Owed events outlast owed readings, which outlast all that has been delivered.
+            due = [min(oldest, key=lambda kind: (kind in owed, kind in owed and kind == "events", oldest[kind].uptime))]
+        if not due:
+            break
+        for kind in due:
+            database.delete(kind, oldest[kind].serial, oldest[kind].serial + 1)
+            if kind in owed:
+                gone += _contents(oldest[kind]) if kind == "readings" else []
+                events_gone += kind == "events"
+    return gone, events_gone
+
+
+def _contents(batch: Batch) -> list[tuple[str, int, int]]:
+    try:
+        return [(block.device, block.seq, block.seq + block.count) for block in unpack(batch.data)]
+    except Damaged:
+        return []

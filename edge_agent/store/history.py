@@ -1,0 +1,57 @@
+"""Reads what is stored, in the order recorded, from any thread or process and while the daemon runs.
+
+The daemon holds up to two minutes in memory: call `Store.flush` first, or `folder.request_flush` from outside.
+"""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import structlog
+
+from edge_agent.core.errors import UserError
+from edge_agent.core.events import Reading
+from edge_agent.store.batching import payloads_of
+from edge_agent.store.codec import Block, Damaged, microseconds, unpack
+from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind
+
+
+class History:
+    """Each method gives a lazy iterator, and raises `UserError` if the file cannot be read."""
+
+    def __init__(self, state_dir: Path, since: datetime | None = None, until: datetime | None = None) -> None:
+        self.folder = state_dir
+        self.start = microseconds(since) if since else EARLIEST
+        self.end = microseconds(until) if until else LATEST
+
+    def readings(self, device: str | None = None) -> Iterator[Reading]:
+        """Each device's are in order. Both ends of the time range are included."""
+        for blocks in self.blocks():
+            for block in blocks:
+                if device in (None, block.device):
+                    yield from (one for one in block.readings() if self.start <= microseconds(one.time) <= self.end)
+
+    def blocks(self) -> Iterator[list[Block]]:
+        """The fast way: a batch at a time, as arrays. The first and last may reach beyond the time range."""
+        for batch in self._batches("readings"):
+            try:
+                yield unpack(batch.data)
+            except Damaged:
+                structlog.get_logger().warning("skipped a damaged batch of history", readings=batch.size)
+
+    def payloads(self, kind: Kind) -> Iterator[bytes]:
+        """Events or predictions, as JSON. The first and last few may lie beyond the time range."""
+        for batch in self._batches(kind):
+            yield from payloads_of(batch)
+
+    def _batches(self, kind: Kind) -> Iterator[Batch]:
+        try:
+            if (self.folder / FILE).exists():
+                database = Database(self.folder)
+                with contextlib.closing(database.sql):
+                    yield from database.between(kind, self.start, self.end)
+        except (sqlite3.Error, OSError) as error:
+            cure = "Run this as the daemon's user or as root; if the file is corrupt, restore a backup"
+            raise UserError(self.folder / FILE, f"cannot be read: {error}", cure) from None
