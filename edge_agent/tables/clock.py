@@ -10,7 +10,7 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.tables import words
 from edge_agent.tables.findings import Findings, quoted
 from edge_agent.tables.grid import Grid
-from edge_agent.tables.layout import Kind
+from edge_agent.tables.lines import Kind
 from edge_agent.tables.names import fold, matches, split_unit
 from edge_agent.tables.numeric_times import numeric_stamps, packed_clock, unit_seconds, unix_unit
 from edge_agent.tables.stamps import DAY, Stamps, civil_days, parse_stamps
@@ -27,7 +27,6 @@ _PARTS = (
 )
 _HEADER_ZONE = re.compile(r"(?<![a-z])(?:utc|gmt)(?![a-z]) ?(?:([-+])(\d\d?):?(\d\d)?)?")
 _MILLISECONDS = re.compile(r"ms|msec|millitm|millis|milliseconds?")
-_PLAIN_TIME = re.compile(r"(date|time|stamp|datum|zeit|时间|日期|[ _/-])+")
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def _choose(grid: Grid) -> tuple[int, ...]:
         column for column in numeric if words.DATE.search(fold(grid.names[column])) and _is_date_number(numeric[column])
     ]
     clocks = [column for column in written if not stamps[column].dated or _is_dateless(stamps[column])]
-    plain = [column for column in named if _PLAIN_TIME.fullmatch(fold(split_unit(grid.names[column])[0]))]
+    plain = [column for column in named if words.PLAIN_TIME.fullmatch(fold(split_unit(grid.names[column])[0]))]
     unknown = [column for column in plain if grid.layout.kinds[column] is Kind.TEXT]
     hours = [c for c in grid.cells if c in plain or re.fullmatch(_PARTS[3], fold(grid.names[c]))]
     choices: list[tuple[int, ...]] = [(column,) for column in written if column not in dates + clocks]
@@ -95,7 +94,9 @@ def _choose(grid: Grid) -> tuple[int, ...]:
         return parts
     if clocks:
         return (*unknown[:1], clocks[0])
-    rising = [column for column, values in numeric.items() if _advances(values)]
+    rising = [
+        column for column, values in numeric.items() if _advances(values) and (column in plain or _is_steady(values))
+    ]
     if grid.options.period_s:  # "time" may be a row count, which the period then explains
         rising = [c for c in rising if unit_seconds(_header(grid, c)) or np.nanmedian(numeric[c]) > 25569]
     first = grid.cells.columns[0]
@@ -118,6 +119,13 @@ def _advances(values: Floats) -> bool:
     forward, back = (steps > 0).sum(), (steps < 0).sum()
     filled = np.isfinite(values).mean() > 0.5
     return bool(filled and min(forward, back) <= max(forward, back) / 8 and forward + back >= len(steps) / 100)
+
+
+def _is_steady(values: Floats) -> bool:
+    """A temperature may rise all day, but not by the same amount in each row."""
+    steps = np.abs(np.diff(values[np.isfinite(values)]))
+    steps = steps[steps > 0]
+    return not len(steps) or bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.7 or unix_unit(values))
 
 
 def _is_date_only(stamps: Stamps) -> bool:
@@ -177,7 +185,11 @@ def _one_column(grid: Grid, column: int) -> tuple[Stamps, str]:
     if grid.layout.kinds[column] is not Kind.STAMP and np.isfinite(values := grid.numbers(column).values).any():
         return numeric_stamps(values, header, grid.place(column), grid.options.time_format)
     minutes_first = bool(re.search(r"(?<!h:)\bm+(in)?:s+", fold(header)))
-    stamps = parse_stamps(list(map(str, grid.texts(column))), minutes_first)
+    texts = list(map(str, grid.texts(column)))
+    beside = grid.cells[column + 1].head(1) if column + 1 in grid.cells else ()
+    if any(fold(str(cell)) in words.MORNING | words.AFTERNOON for cell in beside):
+        texts = [f"{time} {half}" for time, half in zip(texts, grid.texts(column + 1), strict=True)]
+    stamps = parse_stamps(texts, minutes_first)
     if stamps.dated and _is_dateless(stamps):
         stamps = Stamps({"": next(iter(stamps.readings.values())) % DAY}, dated=False, wrap_s=DAY)
     return stamps, "" if stamps.dated else "times with no date"

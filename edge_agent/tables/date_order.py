@@ -50,7 +50,10 @@ def _decide(sheets: Sequence[Timed], orders: list[str], findings: Findings) -> s
     grid, clock = sheets[0]
     times = {order: [_known(clock.stamps.readings[order]) for _, clock in sheets] for order in orders}
     steps = {order: np.diff(np.sort(np.concatenate(parts))) for order, parts in times.items()}
-    merit = {order: (_joins(steps[order]), -sum(map(_reversals, times[order]))) for order in orders}
+    merit = {
+        order: (_joins(steps[order]), -sum(map(_reversals, times[order])), not (steps[order] > 360 * DAY).any())
+        for order in orders
+    }
     best = [order for order in orders if merit[order] == max(merit.values())]
     # Nobody writes 10.03.2024 with the month first, and few write 24/03/10.
     if clock.stamps.customary in best and "ymd" not in orders:

@@ -10,7 +10,8 @@ import pandas as pd
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
 from edge_agent.tables.findings import Findings, counted
-from edge_agent.tables.layout import Kind, Layout, split_line
+from edge_agent.tables.layout import Layout
+from edge_agent.tables.lines import Kind, split_line
 from edge_agent.tables.names import distinct, fold
 from edge_agent.tables.numbers import Column, parse_number, read_column
 from edge_agent.tables.options import ReadOptions
@@ -82,7 +83,7 @@ def split_pairs(grid: Grid) -> list[Grid]:
     )
     if not set(stamps) <= set(starts) or any(kinds[start] in (Kind.NUMBER, Kind.TEXT) for start in starts):
         return [grid]
-    if any(kinds[start + 1 : start + 2] != [Kind.NUMBER] for start in stamps):
+    if any(kinds[at + 1 : at + 2] != [Kind.NUMBER] or words.START_OR_END.search(fold(grid.names[at])) for at in stamps):
         return [grid]
     layout = replace(grid.layout, kinds=[Kind.STAMP if index in starts else kind for index, kind in enumerate(kinds)])
     pens = (grid.cells.iloc[:, start : start + size].dropna(how="all") for start in starts)

@@ -10,7 +10,7 @@ from edge_agent.tables.findings import Findings, counted
 from edge_agent.tables.names import fold, matches, split_unit
 from edge_agent.tables.run import Run, collapse, empty_values
 from edge_agent.tables.table import Floats, Table
-from edge_agent.tables.timeline import HOUR, usual_step
+from edge_agent.tables.timeline import HOUR, is_irregular, usual_step
 
 Stretch = tuple[Floats, Floats]  # times, values
 
@@ -33,8 +33,7 @@ def join_runs(runs: Sequence[Run], period_s: float | None, source: str, findings
         findings.note(f"The times are {step:g} s apart, so --period is not used; --time-column none ignores them.")
     stretches = _in_order(runs, period_s or step, findings)
     times, values = _end_to_end(stretches, step, findings)
-    steps = np.diff(times)
-    if len(steps) > 20 and np.mean((steps > step / 2) & (steps < step * 2)) < 0.35 and usual_step(times) == step:
+    if is_irregular(times) and usual_step(times) == step:
         findings.note("The rows come at irregular times, as in a log of events rather than a trend.")
     starts = np.cumsum([0, *(len(times) for times, _ in stretches[:-1])]).tolist()
     unread = {name: reason for name, reason in findings.unread.items() if name not in names}

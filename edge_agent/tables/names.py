@@ -10,7 +10,7 @@ _UNIT = (
     r"|rpm|rev|r|u|rad|in|ft|lbf?|gal|gpm|lpm|cfm|volts?|amps?|percent|counts?|pcs"
     r"|m?sec(?:ond)?s?|milliseconds?|min(?:ute)?s?|h(?:ou)?rs?|h|d|days?|毫秒|秒|分钟?|小时|度|转"
 )
-_UNITS = re.compile(rf"(?:{_UNIT})(?:\s?[/·*.]\s?(?:{_UNIT})|\^?-?[123])*")
+_UNITS = re.compile(rf"(?:{_UNIT})(?:\s?[/·*.]\s?(?:{_UNIT})|\^[-−]?[123]|[-−][12]|(?<=/s)2)*")
 _BRACKETED = re.compile(r"(.+?)\s*[(\[{（【]([^(\[{（【]*)[)\]}）】]")
 _APPENDED = re.compile(r"(.+?)(?:\s*,\s*|\s+/\s*|\s+in\s+|\s*(?=[°℃]))(\S+)(?: \(.*\))?")
 
@@ -56,4 +56,5 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[ _-]+", "_", fold(name))
+    """Without the gaps between words, but with those between numbers: T1_1 is not T11."""
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[ _-]+", "_", fold(name)))

@@ -22,7 +22,7 @@ _DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:[,'’ ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d*))?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’ ]\d{3})+)(?:,(\d*))?"),
 }
-_NO_READING = re.compile(r"[-–—*?_/. ]*|#[^ ]*[!?]|#+|#n[/.]?[a-z]|-?1\.#.*")
+_NO_READING = re.compile(r"[-–—*?_/. ]*|#[^ ]*[!?]|#+|#n[/.]?[a-z]|-?1\.#.*|[<>]=? ?[\d.,]+")
 _OVERLOAD = 1e30  # instruments write 9.9E+37; PLCs the largest float32
 _PLACEHOLDERS = (999.9, 999.25, 999, 3276.7, 3276.8, 6999, 7999, 9999, 9999.9, 32767, 32768, 99999, 999999)
 
@@ -38,6 +38,11 @@ class Number(NamedTuple):
     def mark(self) -> str | None:
         """The decimal mark that this cell proves."""
         return "." if self.comma != self.comma else "," if self.point != self.point else None
+
+    @property
+    def written(self) -> str:
+        """The mark in a cell like 1.234."""
+        return "." if abs(self.point) < abs(self.comma) else ","
 
 
 @dataclass
@@ -85,14 +90,16 @@ def read_column(cells: pd.Series, place: str, stated: str | None, likely: str | 
         return Column(cells.to_numpy(float))
     codes, unique = pd.factorize(cells.to_numpy(object))
     texts = {index: cell for index, cell in enumerate(unique) if isinstance(cell, str)}
-    if _is_prose(list(texts.values()), len(unique)):
+    sample = [parse_number(cell) for cell in list(texts.values())[:: len(texts) // 500 + 1]]
+    if len(texts) > max(5000, len(unique) / 2) and not any(sample):  # identifiers, or a second time
         return Column(np.full(len(cells), nan), is_text=True)
-    values = np.array([*(_plain(cell, stated or likely) for cell in unique), nan], float)
+    mark = stated or decimal_mark(sample) or likely
+    values = np.array([*(_plain(cell, mark) for cell in unique), nan], float)
     texts = {index: texts[index] for index in np.flatnonzero(np.isnan(values[:-1])).tolist()}
     numbers = {index: number for index, cell in texts.items() if (number := parse_number(cell))}
-    mark = stated or decimal_mark(numbers.values()) or likely or _unproven_mark(numbers, texts, place, usual)
+    mark = mark or decimal_mark(numbers.values()) or _unproven_mark(numbers, texts, place, usual)
     for index, number in numbers.items():
-        values[index] = number.point if (stated or number.mark or mark) == "." else number.comma
+        values[index] = number.point if (number.mark or mark) == "." else number.comma
     others = {index: fold(cell) for index, cell in texts.items() if np.isnan(values[index]) and cell.strip()}
     unknown = [index for index, word in others.items() if not means_no_reading(word)]
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
@@ -123,18 +130,13 @@ def _plain(cell: str | float, mark: str | None) -> float:
         return nan
 
 
-def _is_prose(texts: list[str], kinds: int) -> bool:
-    """Spares a million identifiers or second timestamps from being tried one by one."""
-    return len(texts) > max(5000, kinds / 2) and not any(map(parse_number, texts[:: len(texts) // 500]))
-
-
 def _unproven_mark(numbers: dict[int, Number], texts: dict[int, str], place: str, usual: str | None) -> str:
     doubtful = [index for index, number in numbers.items() if number.point != number.comma]
     if not doubtful:
         return "."
     # 987 beside 1.012 looks like thousands, whatever the separator.
     hundreds = any(number.point == number.comma and 100 <= abs(number.point) < 1000 for number in numbers.values())
-    if usual and not hundreds and all(usual in texts[index] for index in doubtful):
+    if usual and not hundreds and all(numbers[index].written == usual for index in doubtful):
         return usual
     number = numbers[doubtful[0]]
     cause = f'"{texts[doubtful[0]].strip()}" could be {number.point:g} or {number.comma:g}'

@@ -48,6 +48,8 @@ def numeric_stamps(values: Floats, header: str, place: str, stated: str | None) 
         ), "spreadsheet times"
     if stated is None and unit is None and (packed := _unpack(values, middle)) is not None:
         return Stamps({"": packed}, dated=True), "year, month, day and time in one number"
+    if stated is None and unit is None and _is_packed_clock(values):
+        return Stamps({"": packed_clock(values)}, dated=False, wrap_s=DAY), "hours, minutes and seconds in one number"
     size = unix_unit(values)
     if size and unit in (None, size) and (size == 1 or unit is None or middle * size > 1e9):
         return Stamps({"": np.round(values / round(1 / size), 6)}, dated=True, zoned=np.ones(1, bool)), "Unix time"
@@ -91,6 +93,14 @@ def _unpack(values: Floats, middle: float) -> Floats | None:
             if np.isfinite(seconds).sum() == np.isfinite(values).sum():
                 return seconds
     return None
+
+
+def _is_packed_clock(values: Floats) -> bool:
+    """100550, 100600, 100610 is steadier as a time of day than as a count."""
+    known = values[np.isfinite(values)]
+    seconds = packed_clock(known)
+    possible = len(known) > 12 and np.isfinite(seconds).all() and _whole(known, 1, 0)
+    return bool(possible and len(np.unique(np.diff(seconds))) < len(np.unique(np.diff(known))))
 
 
 def packed_clock(values: Floats) -> Floats:

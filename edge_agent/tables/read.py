@@ -50,7 +50,7 @@ def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
 
 def _grids(path: Path, options: ReadOptions, findings: Findings) -> list[Grid]:
     grids, refusals = [], []
-    for sheet in read_sheets(path, options):
+    for sheet in read_sheets(path, options, findings):
         try:
             layout = find_layout(sheet, options)
         except NoTable as error:

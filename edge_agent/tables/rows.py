@@ -10,7 +10,7 @@ from edge_agent.tables import words
 from edge_agent.tables.clock import FORMAT_CURE, Clock
 from edge_agent.tables.findings import Findings, counted, quoted
 from edge_agent.tables.grid import Grid
-from edge_agent.tables.layout import Kind
+from edge_agent.tables.lines import Kind
 from edge_agent.tables.names import fold, split_unit
 from edge_agent.tables.numbers import drop_marks, means_no_reading, parse_number
 from edge_agent.tables.run import Run, empty_values, one_row_a_time
@@ -123,9 +123,9 @@ def _quality_column(grid: Grid, index: int) -> int | None:
     is_value = bool(words.VALUE.fullmatch(name))
     for column in grid.cells if is_value else grid.cells.columns.intersection([index + 1]):
         header = fold(grid.names[column])
-        if column != index and (words.QUALITY.search(header) or header.endswith("status")):
-            if is_value or header.startswith(name.removesuffix("value")) or header.startswith("quality"):
-                return int(column)
+        is_quality = column != index and (words.QUALITY.search(header) or header.endswith("status"))
+        if is_quality and (is_value or header.startswith((name.removesuffix("value"), "quality"))):
+            return int(column)
     return None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from edge_agent.core.errors import UserError
 from edge_agent.tables.findings import Findings, counted
 from edge_agent.tables.table import Floats
+from edge_agent.tables.timeline import is_irregular
 
 MAX_CELLS = 200_000_000
 
@@ -52,7 +53,7 @@ def one_row_a_time(run: Run, times: Floats, findings: Findings) -> Run:
     if not back and len(distinct) < 0.8 * len(times) and overruled and (spread := _spread(times)) is not None:
         findings.note("The times are coarser than the rows, so rows that share a time were spaced evenly after it.")
         return replace(run, times=spread)
-    if overruled > max(3, len(times) / 3):
+    if overruled > max(3, len(times) / 3) and not is_irregular(distinct):
         cause = f"{overruled:,} of {len(times):,} rows repeat a time with other values"
         cure = "Export one machine or run to a file, or ignore the times with --time-column none and give --period"
         raise UserError(run.place, cause, cure)

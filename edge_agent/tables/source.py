@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -10,12 +11,16 @@ import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
 from edge_agent.core.errors import UserError, suggest
+from edge_agent.tables.findings import Findings
 from edge_agent.tables.names import fold
 from edge_agent.tables.options import ReadOptions
 
 MAX_TEXT_BYTES = 500_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
+_WHOLE_LINE_CELL = re.compile(r"[^\t,;]*[,;][^\t]*")
+_WHOLE_LINE_QUOTED = re.compile(r'"(?=.*[,;])(?:[^"]|"")*"')
 # Unicode and the Windows code pages. A table has too few letters to tell these from the rare encodings.
 _ENCODINGS = [
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
@@ -33,7 +38,7 @@ class Sheet:
         return f"{self.place}, {'row' if self.from_workbook else 'line'} {line}"
 
 
-def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
+def read_sheets(path: Path, options: ReadOptions, findings: Findings) -> list[Sheet]:
     try:
         _check_size(path, path.stat().st_size, MAX_TEXT_BYTES)
         with path.open("rb") as file:
@@ -43,9 +48,21 @@ def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
     _check_size(path, len(data), MAX_TEXT_BYTES)
     if data.startswith(_WORKBOOK_MAGIC):
         _check_size(path, len(data), MAX_WORKBOOK_BYTES)
-        return _workbook(path, data, options.sheets)
-    text = _decode(path, data, options.encoding).lstrip("\ufeff").rstrip("\x1a")
-    return [Sheet(str(path), text.replace("\0", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))]
+        return list(map(_unwrapped, _workbook(path, data, options.sheets)))
+    text = _decode(path, data, options.encoding, findings).lstrip("\ufeff").rstrip("\x1a")
+    if _MARKUP.match(text):
+        raise UserError(path, "is JSON, XML or HTML, not a table", "Export it as CSV, or save it as xlsx from Excel")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text.replace("\0", ""), final=True)
+    return [_unwrapped(Sheet(str(path), text))]
+
+
+def _unwrapped(sheet: Sheet) -> Sheet:
+    """Excel puts whole lines into its first column when it expects another separator, and saves them so."""
+    lines = [line for line in sheet.text[:4000].split("\n")[:20] if line]
+    whole = _WHOLE_LINE_CELL if sheet.from_workbook else _WHOLE_LINE_QUOTED
+    if len(lines) < 3 or not all(map(whole.fullmatch, lines[:-1])):
+        return sheet
+    return Sheet(sheet.place, re.sub(r'(?m)^"(.*)"$', lambda match: match[1].replace('""', '"'), sheet.text))
 
 
 def _check_size(path: Path, size: int, limit: int) -> None:
@@ -53,11 +70,13 @@ def _check_size(path: Path, size: int, limit: int) -> None:
         raise UserError(path, f"is over the limit of {limit // 10**6} MB", "Export fewer columns or a shorter time")
 
 
-def _decode(path: Path, data: bytes, encoding: str | None) -> str:
+def _decode(path: Path, data: bytes, encoding: str | None, findings: Findings) -> str:
     if encoding is None:
-        if (match := charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()) is None:
+        if (match := charset_normalizer.from_bytes(data, threshold=0.5, cp_isolation=_ENCODINGS).best()) is None:
             cure = "Unpack it if it is compressed, or name its encoding with --encoding"
             raise UserError(path, "is neither a workbook nor text in a common encoding", cure)
+        if not match.encoding.startswith(("ascii", "utf")):
+            findings.note(f"Read {path} as {match.encoding}. If a name looks wrong, give --encoding, such as cp1252.")
         return str(match)
     try:
         return data.decode(encoding)
@@ -88,7 +107,8 @@ def _workbook(path: Path, data: bytes, wanted: tuple[str, ...]) -> list[Sheet]:
 
 def _cell(value: object) -> object:
     if isinstance(value, float):
-        return int(value) if value.is_integer() else value
+        # 21.576 could be read as thousands where other cells are typed with a decimal comma; 21.5760 cannot.
+        return int(value) if value.is_integer() else f"{value}0" if repr(value)[-4:-3] == "." else value
     if isinstance(value, str):
         return " ".join(value.split())
     if isinstance(value, timedelta):

@@ -133,7 +133,7 @@ def _time_of_day(shape: Shape, clock: list[Floats], minutes_first: bool) -> tupl
     zero = np.zeros(1)
     hours, minutes, seconds, fraction = (*clock, zero, zero, zero, zero)[:4]
     if len(clock) == 4:
-        fraction = np.round(fraction / 10.0 ** _width(shape.clock[3]), 6)
+        fraction = (fraction / 10.0 ** _width(shape.clock[3])).round(6)
     no_seconds = len(clock) == 4 and not _width(shape.clock[2])  # 05:30.2, as Excel shortens a time with a fraction
     if not shape.date and (no_seconds or (minutes_first and len(clock) == 2)):
         return np.where(minutes < 60, hours * 60 + minutes, np.nan), fraction, 3600

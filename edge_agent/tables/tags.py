@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edge_agent.tables import words
 from edge_agent.tables.findings import Findings, counted, quoted
 from edge_agent.tables.grid import Grid
-from edge_agent.tables.layout import Kind
+from edge_agent.tables.lines import Kind
 from edge_agent.tables.names import distinct, fold, split_unit
 from edge_agent.tables.run import Run, empty_values
 from edge_agent.tables.table import Floats
@@ -41,26 +41,36 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
     found = []
     for column in dict.fromkeys(named + texts + labels):
         others = [other for other in numeric if other != column and other not in labels]
-        value = next(iter(valued or (others if len(others) == 1 else ())), None)
+        values = [other for other in valued if other in numeric] or valued or others
+        value = values[0] if len(values) == 1 else None
         if column == value:
             continue
-        codes, uniques = pd.factorize(grid.cells[column].to_numpy(object))
-        by_name = column in named and column not in labels and bool(valued)
+        codes, uniques = _labels(grid, column)
+        by_name = column in named and column not in labels and bool(valued) and (len(uniques) > 1 or len(others) < 2)
         if not by_name and not 1 < len(uniques) <= min(len(codes) / 2, 5000):
             continue
         order = np.argsort(codes, kind="stable")
         groups = np.split(order, np.searchsorted(codes[order], np.arange(len(uniques))))[1:]
         kept = sum(len(np.unique(times[rows])) for rows in groups)
         separates = kept > 1.4 * len(np.unique(times)) and kept > 0.6 * len(times)
+        if value is None:  # machines that each have every column, not the alarms of an event log
+            separates &= kept > len(uniques) * len(np.unique(times)) / 3
         concurrent = value is not None and sum(np.ptp(times[rows]) for rows in groups) > 1.2 * np.ptp(times)
         if by_name or separates or (concurrent and (column in named or valued or _mixes_series(grid, value, groups))):
-            names = distinct(f"{tag:.0f}" if isinstance(tag, float) else " ".join(str(tag).split()) for tag in uniques)
-            found.append((kept, Tags(column, dict(zip(names, groups, strict=True)), value)))
+            found.append((kept, Tags(column, dict(zip(uniques, groups, strict=True)), value)))
     return max(found, key=lambda choice: choice[0])[1] if found else None
 
 
+def _labels(grid: Grid, column: int) -> tuple[Rows, list[str]]:
+    """Each row's index into the column's different labels; -1 if it has none."""
+    codes, cells = pd.factorize(grid.cells[column].to_numpy(object))
+    texts = [f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split()) or None for cell in cells]
+    same, labels = pd.factorize(np.array([*texts, None], object))
+    return same[codes], labels.tolist()
+
+
 def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
-    """Whether the labels come in blocks, or most rows jump far more than one label's do. Under a state, neither is so."""
+    """Unlike states, tags come in blocks, or make the values jump from row to row."""
     if value is None or all((np.diff(rows) == 1).all() for rows in groups):
         return value is not None
     values = grid.numbers(value).values
@@ -71,8 +81,8 @@ def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
 
 def is_bad(grid: Grid, column: int) -> NDArray[np.bool_]:
     """The rows that a quality column disowns: OPC's words or codes, or WinCC's validity."""
-    codes, uniques = pd.factorize(grid.cells[column].to_numpy(object))
-    marks = [fold(str(mark)).removesuffix(".0") for mark in uniques]
+    codes, uniques = _labels(grid, column)
+    marks = [fold(mark) for mark in uniques]
     if "192" in marks:
         bad = [mark.isdigit() and int(mark) & 0xC0 != 0xC0 for mark in marks]
     elif "validity" in fold(grid.names[column]) and all(map(str.isdigit, marks)):

@@ -29,6 +29,11 @@ def usual_step(times: Floats) -> float:
     return next((step for step in rounded if step and abs(step - median) <= jitter + 5e-7), median)
 
 
+def is_irregular(times: Floats) -> bool:
+    steps, step = np.diff(times), usual_step(times)
+    return bool(len(steps) > 20 and np.mean((steps > step / 2) & (steps < step * 2)) < 0.35)
+
+
 def is_newest_first(seconds: Floats) -> bool:
     steps = np.diff(seconds)
     return bool((steps < 0).sum() > (steps > 0).sum())

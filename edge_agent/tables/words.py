@@ -25,9 +25,10 @@ SUMMARY = re.compile(
 # Headers
 DATE = re.compile(r"(?<![a-z])(date|datum|fecha)|дата|日期|日付|日時|날짜|일시|일자")
 TIME = re.compile(
-    rf"{DATE.pattern}|time|zeit|elapsed|epoch|unix|temps\b|tiempo|tijd|czas|время|时间|时刻|時間|時刻|시간"
+    rf"{DATE.pattern}|time|stamp\b|x_value|zeit|elapsed|epoch|unix|temps\b|tiempo|tijd|czas|время|时间|时刻|時間|時刻|시간"
     r"|(?<![a-z])(ts|utc|hora|heure|ora|tempo|tid|čas|aika|sec(ond)?s?|minutes|hours|millis)(?![a-z])"
 )
+PLAIN_TIME = re.compile(r"(?=.*\w)(date|time|stamp|elapsed|datum|zeit|时间|日期|[ _/-])+")
 TAG = re.compile(
     r"_?(tag|var|variable|signal|sensor|channel|point|item|param(eter)?|metric|field|entity|name|kanal|messstelle)"
     r"[ _]?(name|id|path|index)?|(变量|测点|标签|点)(名称?)?|位号|名称"
@@ -36,6 +37,8 @@ VALUE = re.compile(
     r"_?(tag|var|real|float|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
 )
 QUALITY = re.compile(r"quality|validity|qualität|质量戳|品质")
+BOUNDED = re.compile(r"temp|°|%|温度")  # quantities that never reach five thousand
+START_OR_END = re.compile(r"(?<![a-z])(start|begin|end|stop|finish)|开始|结束")
 UNIT = re.compile(r"(eng(ineering)?[ _]?)?units?|uom|einheit|unité|单位")
 
 # Times
@@ -68,7 +71,10 @@ FILLERS = _words(
     " cst ist bst"  # each names several zones, so these times count as local
 )
 ZONE_HOURS = {
-    **{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2, "eest": 3},
-    **{"msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11},
-    **{"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
-}
+    name: hours
+    for hours, names in {
+        -8: "pst", -7: "pdt mst", -6: "mdt", -5: "est cdt", -4: "edt", 0: "z utc gmt wet", 1: "west cet mez",
+        2: "cest mesz eet", 3: "eest msk", 9: "jst kst", 10: "aest", 11: "aedt",
+    }.items()
+    for name in names.split()
+}  # fmt: skip

@@ -1,0 +1,50 @@
+"""Single lines: their cells, and the kind of each."""
+
+import csv
+from collections import Counter
+from enum import Enum, auto
+from functools import lru_cache
+
+from edge_agent.tables import words
+from edge_agent.tables.names import fold
+from edge_agent.tables.numbers import means_no_reading, parse_number
+from edge_agent.tables.stamps import shape_of
+
+Row = list[str]
+
+
+class Kind(Enum):
+    BLANK = auto()
+    NUMBER = auto()
+    STAMP = auto()
+    TEXT = auto()
+
+
+def split_line(line: str, separator: str) -> Row:
+    try:
+        text = line.strip().replace("\t", " ") if separator == " " else line
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:  # a cell too long to be one
+        return []
+
+
+@lru_cache(maxsize=8192)
+def kind_of(cell: str) -> Kind:
+    if means_no_reading(cell):
+        return Kind.BLANK
+    if parse_number(cell) or fold(cell) in words.STATES:
+        return Kind.NUMBER
+    return Kind.STAMP if shape_of(cell) else Kind.TEXT
+
+
+def has_data(row: Row, kinds: list[Kind]) -> bool:
+    wanted = Kind.STAMP if Kind.STAMP in kinds else Kind.NUMBER
+    return any(kind is wanted and kind_of(cell) is wanted for cell, kind in zip(row, kinds, strict=False))
+
+
+def fits(row: Row, kinds: list[Kind]) -> bool:
+    cells = Counter(kind_of(cell) for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
+    labelled = bool(row) and kinds[0] is not Kind.TEXT and kind_of(row[0]) is Kind.TEXT  # "Interval,10" or "time,101"
+    wide = len(row) > len(kinds) / 2 or Kind.STAMP in kinds
+    timed = kinds[0] is Kind.STAMP
+    return has_data(row, kinds) and wide and not labelled and (timed or cells[Kind.TEXT] <= cells[Kind.NUMBER])
