@@ -53,6 +53,11 @@ class Line:
         self._busy_since = self._sent_until = self._cutoff = -math.inf
         self._noise_before = 0
 
+    @property
+    def disturbed(self) -> bool:
+        """Whether more than a stray byte or two of noise has come since the last request."""
+        return self.noise_bytes + len(self._buffer) - self._noise_before > 2
+
     def prepare(self, read: Read) -> Request:
         frame = self._framing.wrap(read.unit, read.pdu)
         reply = self._framing.wrap(read.unit, read.shape + bytes(read.shape[1]))
@@ -67,7 +72,7 @@ class Line:
     def send(self, request: Request, timeout: float, at: float) -> bytes:
         """The timeout is the slave's own: both frames' time on the wire is added to it."""
         self.noise_bytes += len(self._buffer)
-        self.request, self.damaged, self._buffer = request, False, b""
+        self.request, self.damaged, self._buffer, self._noise_before = request, False, b"", self.noise_bytes
         self.deadline = at + request.wire_s + timeout
         self._cutoff = self.deadline + request.reply_bytes * STRAGGLE
         self._busy_since = self._sent_until = at + request.sending_s
@@ -160,7 +165,7 @@ class NumberedLine(Line):
         self.number = self.number % 0xFFFF + 1
         number = self.number.to_bytes(2)
         self.request, self.damaged, self._head = request, False, number + request.head
-        self.deadline = at + timeout
+        self.deadline, self._noise_before = at + timeout, self.noise_bytes
         return number + request.frame
 
     def finish(self, answered: bool) -> None:

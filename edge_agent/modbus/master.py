@@ -13,11 +13,12 @@ from edge_agent.core.health import BusHealth, DeviceHealth
 from edge_agent.modbus.line import Request
 from edge_agent.modbus.plan import markers
 from edge_agent.modbus.polls import Poll, Result
-from edge_agent.modbus.transactions import OFFLINE_AFTER, Outcome, Transactions, Unit
+from edge_agent.modbus.transactions import OFFLINE_AFTER, UNSEEN_REQUESTS, Outcome, Transactions, Unit
 from edge_agent.modbus.trust import Ledger
 
 QUIET = 3.0  # the least time for which a late reply is waited out, where no marker can flush it
-UNSEEN_REQUESTS = 2  # that an earlier process, or another master, may have left with a slave
+RETRIES = 2  # of a read that noise has spoilt
+RETRY_SHARE = 0.05  # of the bus's time, that one unit's retries may take from the others
 MOST_DOUBTS = 24  # untrusted replies in one poll
 REOPEN_AFTER = 10.0
 RECONNECT_GRACE = 0.25
@@ -106,7 +107,7 @@ class Master:
                 if at < free_at:
                     self.wake = free_at
                     return None
-                frame = self._transactions.send(request, poll.timeout, at)
+                frame = self._transactions.send(request, poll.timeout, poll.first_try, at)
                 self.wake = line.deadline
                 return frame
         self.wake = queue[0][0]
@@ -143,13 +144,13 @@ class Master:
         if at < unit.probe_at:
             self._give_up(poll, unit.why_missed, at)
             return None
-        debt = ledger.blocking(request.shape, at) if ledger.owed else None
+        debt = ledger.blocking(request.read, poll.first_try, at) if ledger.owed else None
         self._marking = debt is not None
         if debt is None:
             return request
         if marker := ledger.next_marker():
             return self._line.prepare(marker)
-        if debt.shape is None and not unit.health.strays:
+        if debt.read is None and not unit.health.strays:
             self._requeue(ledger.expiry(debt))  # a precaution at start, which is no fault of the device
         else:
             self._give_up(poll, unit.why_missed if unit.misses else faults.UNCONFIRMED, at)
@@ -177,19 +178,21 @@ class Master:
         elif self._marking and ledger.marker is None:
             self._requeue(at)  # the device may simply ignore this marker
         else:
-            poll.failures += 1
-            # One retry; after a timeout, only if another would not eat into the next poll.
-            retry_at = at if outcome == faults.DAMAGED else at + poll.timeout
-            if (
-                poll.failures == 1
-                and unit.misses <= 1
-                and (retry_at == at or retry_at + poll.timeout < poll.due + poll.period)
-            ):
-                self._requeue(retry_at)
-                return
             if not self._marking:
-                poll.demote()
-            self._give_up(poll, outcome, at)
+                poll.first_try = min(poll.first_try, self._transactions.sent_at)
+            if not self._earns_retry(poll, outcome, at):
+                if not self._marking:
+                    poll.demote()
+                self._give_up(poll, outcome, at)
+
+    def _earns_retry(self, poll: Poll, outcome: str, at: float) -> bool:
+        """A retry follows at once. After plain silence it may cost a whole timeout, so those are rationed."""
+        unit = poll.unit
+        poll.failures += 1
+        if outcome == faults.DAMAGED or self._line.disturbed:
+            return poll.failures <= RETRIES
+        rationed, unit.retry_at = at < unit.retry_at, at + poll.timeout / RETRY_SHARE
+        return not rationed and unit.misses <= 1
 
     def _give_up(self, poll: Poll, reason: str, at: float) -> None:
         poll.give_up(faults.BUS_DOWN if self.problem else reason)

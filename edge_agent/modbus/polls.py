@@ -29,7 +29,8 @@ class Poll:
         self.timeout = float(device.timeout or bus.timeout)
         self.due = 0.0
         self.missed = 0
-        self.failures = self.doubts = 0  # in this poll
+        self.doubts = 0  # untrusted replies in this poll
+        self.failures, self.first_try = 0, math.inf  # of the next step
         self._line = line
         self._blank: dict[str, Any] = dict.fromkeys(field.key for field in fields_of(device))
         self._conversions = [conversion for conversion in map(Conversion, device.signal) if conversion.needed]
@@ -42,6 +43,7 @@ class Poll:
     def accept(self, reply: bytes, at: float) -> None:
         """A trusted reply to the next step."""
         step = self.todo.pop()
+        self.failures, self.first_try = 0, math.inf
         if reply[0] & pdu.EXCEPTION:
             self._refuse(step, reply[1], at)
         else:
@@ -53,7 +55,7 @@ class Poll:
     def give_up(self, reason: str) -> None:
         for step in self.todo:
             self._fail(step, reason)
-        self.todo = []
+        self.todo, self.failures, self.first_try = [], 0, math.inf
 
     def demote(self) -> None:
         """Ask for the next step last in future, so that a read which is never answered starves no other."""
@@ -65,7 +67,7 @@ class Poll:
         for conversion in self._conversions:
             conversion.apply(values, reasons)
         self._values, self._reasons, self.todo = self._blank.copy(), {}, self.steps[::-1]
-        self.failures = self.doubts = 0
+        self.doubts = 0
         self.due += self.period
         if at - self.due >= self.period:
             skipped = int((at - self.due) / self.period)

@@ -16,6 +16,8 @@ from edge_agent.modbus.trust import Ledger
 
 OFFLINE_AFTER = 3  # unanswered requests in a row
 SLOWEST_PROBE = 10.0
+UNSEEN_REQUESTS = 2  # that an earlier process, or another master, may have left with a slave
+MOST_UNSEEN = 16
 
 Outcome = bytes | str  # a reply's PDU, data or exception; or a reason from `faults`
 log = structlog.get_logger()
@@ -31,6 +33,7 @@ class Unit:
     why_missed: str = faults.NO_REPLY
     silent_since: float = 0.0
     probe_at: float = -math.inf  # it is left alone until then
+    retry_at: float = -math.inf  # its silence earns no retry until then
     latency: float | None = None
     worst_latency: float = 0.0
     said_late: bool = False
@@ -54,11 +57,12 @@ class Transactions:
         self.unanswered = 0  # requests since then
         self.busy_s = 0.0
         self._name, self._numbered = bus.name, bus.frames == "tcp"
-        self._sent_at = 0.0
+        self.sent_at, self._first_try = 0.0, math.inf
 
-    def send(self, request: Request, timeout: float, at: float) -> bytes:
+    def send(self, request: Request, timeout: float, first_try: float, at: float) -> bytes:
+        """`first_try` is when this poll first sent the same request; infinite if it has not."""
         self.units[request.read.unit].health.requests += 1
-        self._sent_at = at
+        self.sent_at, self._first_try = at, first_try
         return self.line.send(request, timeout, at)
 
     def receive(self, data: bytes, at: float) -> Outcome | None:
@@ -80,15 +84,15 @@ class Transactions:
             unit.health.crc_errors += 1
             return faults.DAMAGED
         unit.health.timeouts += 1
-        unit.missed(faults.NO_REPLY, self._sent_at, at)
+        unit.missed(faults.NO_REPLY, self.sent_at, at)
         self.unanswered += 1
         return faults.NO_REPLY
 
     def abandon(self, request: Request, at: float) -> None:
         """Stop waiting, but remember that the reply may yet come."""
-        self.units[request.read.unit].ledger.owe(request.read, self._sent_at)
+        self.units[request.read.unit].ledger.owe(request.read, self.sent_at)
         self.line.finish(False)
-        self.busy_s += at - self._sent_at
+        self.busy_s += at - self.sent_at
 
     def _judge(self, reply: Frame, at: float) -> Outcome | None:
         _, address, pdu, number = reply
@@ -109,17 +113,20 @@ class Transactions:
             return None
         if ledger.owed:
             if debt := ledger.settle(pdu):
-                # A marker that was answered before is not what is being refused now.
+                # A marker is known to be a good read, so it is not what is being refused.
                 refused = pdu[0] & EXCEPTION and ledger.only_markers(debt)
+                retried = debt.repeats(request.read, self._first_try) and not ledger.lapsed
                 self.abandon(request, at)
-                return pdu if refused else faults.UNCONFIRMED
+                return pdu if refused or retried else faults.UNCONFIRMED
             ledger.owed.clear()
-        if not self._numbered and ledger.repeats(request.read, pdu):
+        if ledger.lapsed or (not self._numbered and ledger.is_twin(request.read, pdu)):
             self.abandon(request, at)
+            if ledger.lapsed:
+                ledger.vet(at)
             return faults.UNCONFIRMED
         self.line.finish(True)
-        self.busy_s += at - self._sent_at
-        latency = at - self._sent_at - request.wire_s
+        self.busy_s += at - self.sent_at
+        latency = at - self.sent_at - request.wire_s
         unit.latency = latency if unit.latency is None else unit.latency + 0.1 * (latency - unit.latency)
         if latency > unit.worst_latency:
             unit.worst_latency = latency
@@ -130,15 +137,16 @@ class Transactions:
         unit.health.exceptions += 1
         if code not in (NO_PATH, NO_TARGET):
             return faults.BUSY
-        unit.missed(faults.GATEWAY_NO_REPLY, self._sent_at, at)
+        unit.missed(faults.GATEWAY_NO_REPLY, self.sent_at, at)
         return faults.GATEWAY_NO_REPLY
 
     def _stray(self, unit: Unit, reply: Frame, at: float) -> None:
         unit.health.strays += 1
         debt = unit.ledger.settle(reply.pdu)
-        if debt is None and reply.number == self.line.number:
-            unit.ledger.suspect(1, at)
-        elif debt and debt.shape:
+        if debt is None or debt.read is None:
+            if reply.number == self.line.number:  # we have lost count, and where there was one there may be more
+                unit.ledger.suspect(min(unit.ledger.unseen + UNSEEN_REQUESTS, MOST_UNSEEN), at)
+        else:
             unit.worst_latency = max(unit.worst_latency, at - debt.at)
             if not unit.said_late:
                 unit.said_late = True

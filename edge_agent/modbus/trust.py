@@ -15,15 +15,21 @@ MEMORY = 60.0  # how long a reply is waited out when markers can shorten the wai
 
 
 class Debt(NamedTuple):
-    shape: bytes | None  # None: a request that we did not see, which any reply fits
+    read: Read | None  # None: a request that we did not see, which any reply fits
     at: float
+
+    def repeats(self, read: Read, since: float) -> bool:
+        """An earlier try of the same read in the same poll, whose reply is as good as the retry's."""
+        return self.read == read and self.at >= since
 
 
 class Ledger:
     def __init__(self, quiet: float) -> None:
         self.owed: list[Debt] = []
         self.marker: Read | None = None  # one that the unit is known to answer
-        self._quiet = quiet  # how long a reply is waited out otherwise
+        self.lapsed = False  # debts were waited out, though the unit may only have been too busy for the markers
+        self._vetted = False  # it has been sent the markers just after it spoke
+        self._quiet = quiet  # how long a reply is waited out when there is no marker
         self._shapes: set[bytes] = set()
         self._candidates: Sequence[Read] = ()
         self._untried: list[Read] = []
@@ -33,8 +39,8 @@ class Ledger:
     def expect(self, reads: Sequence[Read], markers: Sequence[Read]) -> None:
         """Take up a new read plan."""
         self._shapes, self._candidates = {read.shape for read in reads}, markers
-        if self.marker not in markers:
-            self.marker = None
+        if self.marker and self.marker.shape in self._shapes:
+            self.marker, self._vetted = None, False
         self._previous = {}
         self.retry_markers()
 
@@ -45,19 +51,32 @@ class Ledger:
         return self.marker or next(iter(self._untried), None)
 
     def owe(self, read: Read, at: float) -> None:
-        self.owed.append(Debt(read.shape, at))
+        self.owed.append(Debt(read, at))
         self._latest = b""
         if read in self._untried:
             self._untried.remove(read)
 
+    @property
+    def unseen(self) -> int:
+        return sum(debt.read is None for debt in self.owed)
+
     def suspect(self, count: int, at: float) -> None:
         """The unit may be working on `count` requests that we know nothing of."""
-        self.owed = [debt for debt in self.owed if debt.shape] + [Debt(None, at)] * count
+        self.owed = [debt for debt in self.owed if debt.read] + [Debt(None, at)] * count
 
-    def blocking(self, shape: bytes, at: float) -> Debt | None:
-        """The latest debt that would be mistaken for a reply of this shape."""
-        self.owed = [debt for debt in self.owed if at < self.expiry(debt)]
-        return next((debt for debt in reversed(self.owed) if debt.shape in (None, shape)), None)
+    def vet(self, at: float) -> None:
+        """The unit has spoken after a lapse, perhaps at last to an old request. Start again, now that it listens."""
+        self.lapsed, self._vetted = False, True
+        self.suspect(1, at)
+        self.retry_markers()
+
+    def blocking(self, read: Read, since: float, at: float) -> Debt | None:
+        """The latest debt whose reply would be mistaken for that to `read`."""
+        owed = [debt for debt in self.owed if at < self.expiry(debt)]
+        self.lapsed |= len(owed) < len(self.owed) and not (self.marker or self._vetted)
+        self.owed = owed
+        alike = (debt for debt in reversed(owed) if debt.read is None or debt.read.shape == read.shape)
+        return next((debt for debt in alike if not debt.repeats(read, since)), None)
 
     def expiry(self, debt: Debt) -> float:
         return debt.at + (max(MEMORY, self._quiet) if self.marker else self._quiet)
@@ -67,16 +86,16 @@ class Ledger:
         if not self.marker and not any(could_answer(reply, shape) for shape in self._shapes):
             self.marker = next((read for read in self._candidates if could_answer(reply, read.shape)), None)
         for index, debt in enumerate(self.owed):
-            if debt.shape is None or could_answer(reply, debt.shape):
+            if debt.read is None or could_answer(reply, debt.read.shape):
                 del self.owed[: index + 1]
                 return debt
         return None
 
     def only_markers(self, debt: Debt) -> bool:
         """Whether neither `debt` nor any other is for a read of the plan."""
-        return all(each.shape and each.shape not in self._shapes for each in (debt, *self.owed))
+        return all(each.read and each.read.shape not in self._shapes for each in (debt, *self.owed))
 
-    def repeats(self, read: Read, reply: bytes) -> bool:
+    def is_twin(self, read: Read, reply: bytes) -> bool:
         """Whether `reply` is new for `read` yet equals the unit's last, as it would if that were sent twice."""
         twin = reply == self._latest and reply != self._previous.get(read) and not reply[0] & EXCEPTION
         self._latest = self._previous[read] = reply

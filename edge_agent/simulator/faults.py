@@ -21,7 +21,7 @@ class Faults(Struct, frozen=True, kw_only=True):
     bad_crc: bool = False  # one data bit is flipped; not on TCP, which has no check to fail
     truncate: bool = False  # the last three bytes are never sent
     garbage: bool = False  # a zero byte comes before the reply
-    echo: bool = False  # the master hears its own request
+    echo: bool = False  # the master hears its own request; not on TCP
     split: bool = False  # bytes arrive in pieces, as through a USB adapter's latency timer
     duplicate: bool = False  # the reply is sent twice
     exception: Annotated[int, Meta(ge=0, le=255)] = 0  # every read is refused with this code

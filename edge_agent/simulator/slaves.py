@@ -110,15 +110,14 @@ class Wire:
         self._bursts = [burst for burst in self._bursts if burst.end + self._gap > at]
         slaves.short_gaps += any(burst.end <= at for burst in self._bursts)
         asked, faults = self._occupy(at, len(raw)), slaves.suffering(unit)
-        if faults.echo:
-            self._deliver(raw, asked, faults)
+        heard = self._deliver(raw, asked, faults) if faults.echo and self._serial else asked.end
         busy_until = self._busy_until.get(unit, 0.0) if self._serial else 0.0
         deaf = at < busy_until and not slaves.faults.get(unit, _HEALTHY).queued
         if unit not in slaves.units or faults.dead or asked.damaged or deaf:
             return
         frame = self._framing.wrap(unit, slaves.answer(unit, request.pdu, faults), request.number)
         frame = b"\0" * faults.garbage + (frame[:-3] if faults.truncate else frame)
-        end = max(asked.end, busy_until) + faults.late
+        end = max(heard, busy_until) + faults.late
         for _ in range(1 + faults.duplicate):
             reply = self._occupy(end + self._gap + (TURNAROUND if slaves.baud else 0), len(frame))
             reply.damaged |= faults.bad_crc and self._serial
@@ -134,7 +133,7 @@ class Wire:
 
     def _deliver(self, frame: bytes, burst: _Burst, faults: Faults) -> float:
         """Queue a frame for when its last byte leaves the wire; return when its last piece arrives."""
-        size = PIECE_BYTES - 3 * faults.echo if faults.split else len(frame)
+        size = min(PIECE_BYTES, len(frame) // 2 + 1) if faults.split else len(frame)
         for index, start in enumerate(range(0, len(frame), size)):
             when, last = burst.end + index * PIECE_DELAY, start + size >= len(frame)
             heapq.heappush(

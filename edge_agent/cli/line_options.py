@@ -1,0 +1,43 @@
+"""The options by which `scan` and `read` name a link. They mirror the keys of `[[bus]]`."""
+
+import argparse
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from edge_agent.config.fieldbus import Bus, FramingName, Parity
+from edge_agent.core.errors import UserError
+
+_KEYS = ("serial", "tcp", "framing", "baud", "parity", "data_bits", "stop_bits", "rs485", "timeout", "listen")
+
+
+def add_line_options(parser: argparse.ArgumentParser, timeout: str) -> None:
+    link = parser.add_mutually_exclusive_group(required=True)
+    link.add_argument("--serial", metavar="PATH", help="a serial port, best by its name in /dev/serial/by-id")
+    link.add_argument("--tcp", metavar="HOST:PORT", help="a Modbus TCP device or a serial converter")
+    parser.add_argument("--framing", choices=get_args(FramingName), help="rtu with --tcp is RTU over TCP")
+    parser.add_argument("--baud", type=int)
+    parser.add_argument("--parity", choices=get_args(Parity))
+    parser.add_argument("--data-bits", type=int, choices=(7, 8))
+    parser.add_argument("--stop-bits", type=int, choices=(1, 2))
+    parser.add_argument("--rs485", action="store_const", const=True, help="let the kernel switch direction with RTS")
+    parser.add_argument("--timeout", default=timeout, metavar="TIME", help="for each reply (default: %(default)s)")
+    parser.add_argument("--listen", metavar="TIME", help="for another master, before sending (default: 1.2s)")
+
+
+def given_keys(args: argparse.Namespace) -> dict[str, Any]:
+    return {key: value for key in _KEYS if (value := getattr(args, key)) is not None}
+
+
+def make_bus(keys: dict[str, Any]) -> Bus:
+    def decode(kind: Any, value: str) -> object:
+        return Path(value).absolute() if kind is Path else kind.parse(value)
+
+    try:
+        return msgspec.convert({"name": "line", **keys}, Bus, dec_hook=decode)
+    except msgspec.ValidationError as error:
+        text, _, key = str(error).partition(" - at `$.")
+        cause, _, cure = text.rpartition(". ")
+        place = "--" + key.strip("`").replace("_", "-") if key else "the link's options"
+        raise UserError(place, cause or text.replace("`int`", "a number"), cure if cause else "Correct it") from None

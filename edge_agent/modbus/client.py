@@ -1,0 +1,88 @@
+"""A blocking master for `scan` and `read`, on the same line logic as the daemon's."""
+
+import os
+import select
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Self
+
+from edge_agent.config.fieldbus import Bus
+from edge_agent.core.errors import UserError
+from edge_agent.modbus.framing import Frame
+from edge_agent.modbus.line import line_for
+from edge_agent.modbus.pdu import Read, could_answer
+from edge_agent.modbus.port import open_port
+
+
+@dataclass
+class Exchange:
+    sent: bytes = b""
+    received: bytes = b""
+    reply: bytes | None = None  # the PDU
+    seconds: float = 0.0
+    strays: list[Frame] = field(default_factory=list)
+
+
+class Client:
+    """Holds the port for a `with` block. Raises UserError rather than talk over another master."""
+
+    def __init__(self, bus: Bus) -> None:
+        self.line, self._bus = line_for(bus), bus
+        self._place = bus.serial or bus.tcp
+
+    def __enter__(self) -> Self:
+        self._port = open_port(self._bus)
+        self.line.open(monotonic())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._port.close()
+
+    def ask(self, read: Read) -> Exchange:
+        """Raises ConnectionError if the link is lost."""
+        line, exchange = self.line, Exchange()
+        while monotonic() < (free_at := max(line.free_at, line.listening_until)):
+            self._receive(free_at, exchange)
+        started = monotonic()
+        exchange.sent, exchange.received = line.send(line.prepare(read), self._bus.timeout, started), b""
+        os.write(self._port.fileno(), exchange.sent)
+        while exchange.reply is None and self._receive(line.deadline, exchange):
+            pass
+        exchange.seconds = monotonic() - started
+        line.finish(exchange.reply is not None)
+        return exchange
+
+    def linger(self, seconds: float) -> Iterator[Frame]:
+        """The replies that still come in that time, as they come."""
+        exchange, until = Exchange(), monotonic() + seconds
+        while self._receive(until, exchange):
+            yield from exchange.strays
+            exchange.strays.clear()
+
+    def _receive(self, until: float, exchange: Exchange) -> bool:
+        """Whether there is reason to go on waiting."""
+        line = self.line
+        if not select.select([self._port], [], [], max(until - monotonic(), 0))[0]:
+            return False
+        try:
+            data = os.read(self._port.fileno(), 4096)
+        except OSError:
+            data = b""
+        if not data:
+            raise ConnectionError
+        exchange.received += data
+        for frame in line.receive(data, monotonic()):
+            asked = line.request.read if line.request else None
+            if (
+                asked
+                and (frame.unit, frame.number) == (asked.unit, line.number)
+                and could_answer(frame.pdu, asked.shape)
+            ):
+                exchange.reply = frame.pdu
+            else:
+                exchange.strays.append(frame)
+        if line.intruder:
+            cure = "A line has one master: stop the other, or use its data. If it is only noise, add --listen 0s"
+            raise UserError(self._place, f"{line.intruder}, so nothing more is sent", cure)
+        return monotonic() < until or (line.request is not None and monotonic() < line.deadline)
