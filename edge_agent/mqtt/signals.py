@@ -50,16 +50,17 @@ class TopicSignals:
 
     def __init__(self, on_values: OnValues) -> None:
         self._on_values = on_values
-        self._sources: dict[Device, _Source] = {}
+        self._sources: dict[str, _Source] = {}
         self.topics: dict[str, list[tuple[_Source, _Input]]] = {}
 
     def configure(self, devices: Iterable[Device], at: float) -> None:
         """A device that has not changed keeps its values."""
-        self._sources = {
-            device: self._sources.get(device) or _Source(device, [_Input(s, at + s.max_age) for s in device.signal])
-            for device in devices
-            if device.bus is None and device.signal
-        }
+        old, self._sources = self._sources, {}
+        for device in devices:
+            if device.name in old and old[device.name].device == device:
+                self._sources[device.name] = old[device.name]
+            elif device.bus is None and device.signal:
+                self._sources[device.name] = _Source(device, [_Input(one, at + one.max_age) for one in device.signal])
         self.topics = {}
         for source in self._sources.values():
             for one in source.inputs:

@@ -22,7 +22,5 @@ def describe_capacity(config: Config) -> str:
     if not (rate := bytes_a_second(config)):
         return "Outbox: there are no signals to store."
     hours = room(config.history.max_size) / rate / 3600
-    return (
-        f"Outbox: about {hours:.{0 if hours >= 10 else 1}f} hours of readings fit in {config.history.max_size / 1e6:g} MB"
-        f" (history grows by up to {rate * 86400 / 1e6:.1f} MB a day)."
-    )
+    size, daily = config.history.max_size / 1e6, rate * 86400 / 1e6
+    return f"Outbox: about {hours:.{0 if hours >= 10 else 1}f} hours fit in {size:g} MB, at {daily:.1f} MB a day."

@@ -1,8 +1,9 @@
-"""The SQLite file: three tables of batches with one layout, and a few named values."""
+"""The SQLite file: three tables of batches with one layout, and what must survive a restart."""
 
+import itertools
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -18,8 +19,8 @@ Kind = Literal["readings", "predictions", "events"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _SCHEMA = (
-    "CREATE TABLE kept (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
-    "CREATE TABLE models (id INTEGER PRIMARY KEY, state BLOB);"
+    "CREATE TABLE ledger (id INTEGER PRIMARY KEY, data BLOB);"
+    "CREATE TABLE model_state (id INTEGER PRIMARY KEY, data BLOB);"
     "CREATE TABLE alarms (signal TEXT, kind TEXT, payload BLOB, PRIMARY KEY (signal, kind)) WITHOUT ROWID;"
 ) + "".join(
     f"CREATE TABLE {kind} (serial INTEGER PRIMARY KEY, size INT, uptime REAL, start INT, end INT, data BLOB);"
@@ -92,22 +93,23 @@ class Database:
     def delete(self, kind: Kind, first: int, end: int) -> None:
         self.sql.execute(f"DELETE FROM {kind} WHERE serial >= ? AND serial < ?", (first, end))
 
-    def from_serial(self, kind: Kind, serial: int, limit: int) -> list[Batch]:
-        """In order, starting with the batch that holds `serial`, or else the next."""
+    def onward(self, kind: Kind, serial: int) -> Iterator[Batch]:
+        """In the order recorded, from the batch that holds `serial` or else the next.
+
+        No transaction stays open between batches, so a slow reader does not make the daemon's log grow.
+        """
         floor = f"SELECT coalesce(max(serial), 0) FROM {kind} WHERE serial <= ?1"
-        query = f"SELECT * FROM {kind} WHERE serial >= ({floor}) AND serial + size > ?1 ORDER BY serial LIMIT ?2"
-        return [Batch(*row) for row in self.sql.execute(query, (serial, limit))]
+        query = f"SELECT * FROM {kind} WHERE serial >= ({floor}) AND serial + size > ?1 ORDER BY serial LIMIT 1"
+        while rows := self.sql.execute(query, (serial,)).fetchall():
+            yield (batch := Batch(*rows[0]))
+            serial = batch.serial + batch.size
 
     def between(self, kind: Kind, start: int, end: int) -> Iterator[Batch]:
-        """In the order recorded. No transaction stays open, so a slow reader does not make the daemon's log grow."""
         query = f"SELECT min(serial), max(serial) FROM {kind} INDEXED BY {kind}_by_time WHERE end >= ? AND start <= ?"
-        serial, last = self.sql.execute(query, (start, end)).fetchone()
-        while last is not None and serial <= last and (batches := self.from_serial(kind, serial, 16)):
+        [(first, last)] = self.sql.execute(query, (start, end)).fetchall()
+        if first is not None:
+            batches = itertools.takewhile(lambda batch: batch.serial <= last, self.onward(kind, first))
             yield from (batch for batch in batches if batch.end >= start and batch.start <= end)
-            serial = batches[-1].serial + batches[-1].size
-
-    def keep(self, values: Iterable[tuple[str, object]]) -> None:
-        self.sql.executemany("REPLACE INTO kept VALUES (?, ?)", values)
 
 
 def room(max_size: int) -> int:

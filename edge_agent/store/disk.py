@@ -1,6 +1,7 @@
 """Keeps the database open, whole and within its limits. What it cannot write waits in memory, packed."""
 
 import contextlib
+import itertools
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -133,9 +134,9 @@ class Disk:
         waiting = self._unwritten[kind]
         written_end = waiting[0].serial if waiting else LATEST
         try:
-            while self._database and serial < written_end and (found := self._database.from_serial(kind, serial, 8)):
-                yield from (batch for batch in found if batch.serial < written_end)
-                serial = min(found[-1].serial + found[-1].size, written_end)
+            if self._database and serial < written_end:
+                written = self._database.onward(kind, serial)
+                yield from itertools.takewhile(lambda batch: batch.serial < written_end, written)
         except FAILURES as error:
             if not self._discard_if_corrupt(error):
                 raise
@@ -195,8 +196,8 @@ class Disk:
                 payload = msgspec.json.encode(self._alarms[key])
                 database.sql.execute("REPLACE INTO alarms VALUES (?, ?, ?)", (*key, payload))
             if self._state_changed:
-                database.sql.execute("REPLACE INTO models VALUES (1, ?)", (self._state,))
-            database.keep([("ledger", msgspec.msgpack.encode(ledger))])
+                database.sql.execute("REPLACE INTO model_state VALUES (1, ?)", (self._state,))
+            database.sql.execute("REPLACE INTO ledger VALUES (1, ?)", (msgspec.msgpack.encode(ledger),))
             gone, events_gone = _trim(database, ledger, limits)
         self._report.gone += gone
         self._report.events_gone += events_gone
@@ -219,10 +220,10 @@ class Disk:
 
 def _load(database: Database) -> Saved:
     sql = database.sql
-    kept = dict(sql.execute("SELECT * FROM kept"))
-    ledger = msgspec.msgpack.decode(kept["ledger"], type=Ledger) if "ledger" in kept else Ledger()
+    row = sql.execute("SELECT data FROM ledger").fetchone()
+    ledger = msgspec.msgpack.decode(row[0], type=Ledger) if row else Ledger()
     alarms = [msgspec.json.decode(payload, type=Alarm) for (payload,) in sql.execute("SELECT payload FROM alarms")]
-    (state,) = sql.execute("SELECT state FROM models").fetchone() or (None,)
+    (state,) = sql.execute("SELECT data FROM model_state").fetchone() or (None,)
     (owed,) = sql.execute("SELECT count(*) FROM events WHERE serial >= ?", (ledger.events_owed_from,)).fetchone()
     return Saved(ledger, alarms, state, owed)
 
@@ -233,7 +234,7 @@ def _trim(database: Database, ledger: Ledger, limits: History) -> tuple[list[tup
     owed_from = {"readings": readings_owed_from, "predictions": LATEST, "events": ledger.events_owed_from}
     gone, events_gone = [], 0
     for _ in range(MOST_TRIMMED):
-        oldest = {kind: batch for kind in KINDS for batch in database.from_serial(kind, 0, 1)}
+        oldest = {kind: batch for kind in KINDS if (batch := next(database.onward(kind, 0), None))}
         owed = {kind for kind, batch in oldest.items() if batch.serial + batch.size > owed_from[kind]}
         due = [kind for kind in oldest.keys() - owed if ledger.uptime - oldest[kind].uptime > limits.retention]
         if not due and oldest and database.used_bytes > room(limits.max_size):

@@ -3,6 +3,7 @@
 The daemon holds up to two minutes in memory: call `Store.flush` first, or `folder.request_flush` from outside.
 """
 
+import bisect
 import contextlib
 import sqlite3
 from collections.abc import Iterator
@@ -33,6 +34,16 @@ class History:
                 if device in (None, block.device):
                     yield from (one for one in block.readings() if self.start <= microseconds(one.time) <= self.end)
 
+    def by_seq(self, device: str, first: int, last: int) -> Iterator[Reading]:
+        """One device's readings from `first` to `last`, whatever the clock did and whatever the time range."""
+        with self.database() as database:
+            for batch in database.onward("readings", _search(database, device, first)) if database else ():
+                for block in _own(batch, device):
+                    if block.seq + block.count > first:
+                        yield from (one for one in block.readings() if first <= one.seq <= last)
+                    if block.seq + block.count > last:
+                        return
+
     def blocks(self) -> Iterator[list[Block]]:
         """The fast way: a batch at a time, as arrays. The first and last may reach beyond the time range."""
         for batch in self._batches("readings"):
@@ -47,11 +58,36 @@ class History:
             yield from payloads_of(batch)
 
     def _batches(self, kind: Kind) -> Iterator[Batch]:
+        with self.database() as database:
+            if database:
+                yield from database.between(kind, self.start, self.end)
+
+    @contextlib.contextmanager
+    def database(self) -> Iterator[Database | None]:
         try:
             if (self.folder / FILE).exists():
                 database = Database(self.folder)
                 with contextlib.closing(database.sql):
-                    yield from database.between(kind, self.start, self.end)
-        except (sqlite3.Error, OSError) as error:
+                    yield database
+            else:
+                yield None
+        except (sqlite3.Error, PermissionError) as error:
             cure = "Run this as the daemon's user or as root; if the file is corrupt, restore a backup"
             raise UserError(self.folder / FILE, f"cannot be read: {error}", cure) from None
+
+
+def _own(batch: Batch, device: str) -> list[Block]:
+    try:
+        return [block for block in unpack(batch.data) if block.device == device]
+    except Damaged:
+        return []
+
+
+def _search(database: Database, device: str, seq: int) -> int:
+    """The serial number from which on all of the device's blocks reach `seq`."""
+
+    def reached(serial: int) -> bool:
+        blocks = next(filter(None, (_own(batch, device) for batch in database.onward("readings", serial))), None)
+        return blocks is None or blocks[-1].seq + blocks[-1].count > seq
+
+    return bisect.bisect_left(range(LATEST), True, key=reached)

@@ -1,0 +1,56 @@
+"""`edge-agent history`."""
+
+import argparse
+import contextlib
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from edge_agent.core.durations import parse_duration
+from edge_agent.core.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    when = "2h, 30d (that long ago) or 2026-03-02T08:00 (local time, unless it ends in Z or an offset)"
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--since", type=_moment, metavar="WHEN", help=when)
+    parser.add_argument("--until", type=_moment, metavar="WHEN", help="likewise")
+    parser.add_argument("--signals", default="", metavar="A,B", help="signals or whole devices (default: all)")
+    parser.add_argument("--kind", choices=("readings", "events", "forecasts", "estimates"), default="readings")
+    parser.add_argument("--out", type=Path, required=True, metavar="CSV", help='"-" for standard output')
+
+
+def run(args: argparse.Namespace) -> None:
+    from edge_agent.config.load import load_config
+    from edge_agent.core.files import replacing
+    from edge_agent.store.backup import refuse_to_overwrite
+    from edge_agent.store.database import FILE
+    from edge_agent.store.export import export
+    from edge_agent.store.folder import request_flush
+    from edge_agent.store.history import History
+
+    config = load_config(args.config)
+    folder = config.gateway.state_dir
+    if args.since and args.until and args.since > args.until:
+        raise UserError("--since", "it is later than --until", "Swap them")
+    refuse_to_overwrite(config, args.out)
+    request_flush(folder)
+    history = History(folder, args.since, args.until)
+    with history.database() as database:
+        if database is None:
+            raise UserError(folder / FILE, "there is no history yet", "Run the daemon first, or check state_dir")
+    names = [name.strip() for name in args.signals.split(",") if name.strip()]
+    with replacing(args.out) as out:
+        count = export(history, config, args.kind, names, out)
+        if not count and args.kind == "readings":
+            raise UserError(folder / FILE, "it holds no readings in that time", "Widen --since and --until")
+    print(f"Wrote {count} rows of {args.kind} to {args.out}", file=sys.stderr)
+
+
+def _moment(text: str) -> datetime:
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f'"{text}" is neither a duration (2h) nor a time (2026-03-02T08:00)') from None

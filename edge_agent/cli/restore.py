@@ -1,0 +1,20 @@
+"""`edge-agent restore`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("backup", type=Path, metavar="ZIP")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="where the config goes (default: where it was)")
+    parser.add_argument("--force", action="store_true", help="replace files that differ; the old ones are kept")
+
+
+def run(args: argparse.Namespace) -> None:
+    from edge_agent.store.restore import restore
+
+    restored = restore(args.backup, args.config, args.force)
+    lines = [f"Wrote {path}" for path in restored.written]
+    lines += [f"Kept the former file as {path}" for path in restored.kept]
+    lines += [f"Still needed: {path}, a secret that the backup does not hold" for path in restored.missing]
+    print(*lines, f"Restored. Next: edge-agent check --config {restored.config}", sep="\n")

@@ -1,0 +1,99 @@
+"""One zip file with a gateway's config and everything that the config names."""
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from edge_agent.config.settings import Config
+from edge_agent.config.toml_file import read_toml
+from edge_agent.core.errors import UserError
+from edge_agent.core.files import replacing
+from edge_agent.store.database import FILE
+from edge_agent.store.folder import request_flush
+from edge_agent.store.history import History
+
+FORMAT = 1
+MANIFEST, CONFIG, STATE = "backup.json", "config.toml", "state"
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    config: str = ""  # where the config file was
+
+
+class Part(NamedTuple):
+    path: Path
+    secret: bool = False
+
+
+def parts_of(document: dict[str, Any], file: Path) -> dict[str, Part]:
+    """Each file or folder that a config names, by its name in a backup. Relative paths move with `file`."""
+    mqtt, named = document.get("mqtt", {}), {STATE: (document["gateway"].get("state_dir", "state"), False)}
+    for number, model in enumerate(document.get("model", ()), 1):
+        named[f"model-{number}"] = model["path"], False
+    for number, device in enumerate(document.get("device", ()), 1):
+        if device.get("profile", "").endswith(".toml"):
+            named[f"profile-{number}"] = device["profile"], False
+    named["ca_file"] = mqtt.get("ca_file"), False
+    named["cert_file"] = mqtt.get("cert_file"), "key_file" not in mqtt  # it then holds the key too
+    named |= {key: (mqtt.get(key), True) for key in ("key_file", "password_file")}
+    named["token_file"] = document.get("web", {}).get("token_file"), True
+    parts: dict[Path, tuple[str, Part]] = {}
+    for name, (text, secret) in {CONFIG: (file.name, False), **named}.items():
+        if text is not None:
+            path = Path(os.path.abspath(file.parent / text))  # noqa: PTH100
+            parts.setdefault(path, (name, Part(path, secret)))
+    return dict(parts.values())
+
+
+def refuse_to_overwrite(config: Config, out: Path) -> None:
+    needed = [part.path for part in parts_of(read_toml(config.file), config.file).values()]
+    if out.resolve() in {path.resolve() for path in (*needed, config.gateway.state_dir / FILE)}:
+        raise UserError(out, "the gateway needs this file", "Give --out another name")
+
+
+def back_up(config: Config, out: Path, with_secrets: bool) -> tuple[int, list[Path]]:
+    """Safe while the daemon runs. Returns the number of files saved, and the secrets that were left out."""
+    refuse_to_overwrite(config, out)
+    parts = parts_of(read_toml(config.file), config.file)
+    left_out = [] if with_secrets else [part.path for part in parts.values() if part.secret]
+    skipped = {path.resolve() for path in (*left_out, out)}
+    files = [(member, path) for name, part in parts.items() for member, path in _files(name, part.path)]
+    request_flush(config.gateway.state_dir)
+    with (
+        replacing(out, 0o600) as stream,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+    ):
+        archive.writestr(MANIFEST, msgspec.json.encode(Manifest(FORMAT, str(parts[CONFIG].path))))
+        for member, path in files:
+            if path.resolve() not in skipped:
+                archive.write(path, member)
+        with History(config.gateway.state_dir).database() as database:
+            if database:
+                # Beside the backup, as /tmp is often in memory.
+                with tempfile.TemporaryDirectory(prefix=".", dir=out.absolute().parent) as scratch:
+                    with contextlib.closing(sqlite3.connect(Path(scratch, FILE))) as copy:
+                        database.sql.backup(copy)
+                    archive.write(Path(scratch, FILE), f"{STATE}/{FILE}", compresslevel=1)
+        return len(archive.namelist()) - 1, left_out
+
+
+def _files(name: str, root: Path) -> Iterator[tuple[str, Path]]:
+    try:
+        if name == STATE:  # the outputs keep JSON files there; the database is copied apart
+            paths = [path for path in root.iterdir() if path.suffix == ".json"] if root.exists() else []
+        else:
+            paths = [path for path in root.rglob("*") if path.is_file()] if root.is_dir() else [root]
+        for path in sorted(paths):
+            path.open("rb").close()
+            yield str(name / path.relative_to(root)), path
+    except OSError as error:
+        cure = "Correct its path in the config, or run this as root"
+        raise UserError(error.filename, f"cannot read it ({error.strerror})", cure) from None

@@ -1,0 +1,99 @@
+"""What is stored, as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from edge_agent.config.settings import Config
+from edge_agent.core.errors import UserError, suggest
+from edge_agent.core.events import Alarm
+from edge_agent.core.files import spreadsheet_text
+from edge_agent.store.codec import microseconds
+from edge_agent.store.history import History
+from edge_agent.store.rows import Column, RowMaker, survey
+
+_RECORDS = {
+    "events": Alarm.__struct_fields__,
+    "forecasts": (
+        *("time", "signal", "model", "outlook", "time_to_limit_s", "limit", "reason"),
+        *("horizon_s", "value", "low", "high"),
+    ),
+    "estimates": ("time", "signal", "value", "low", "high", "reason"),
+}
+
+
+def export(history: History, config: Config, kind: str, names: Sequence[str], out: BinaryIO) -> int:
+    """`names` are the signals or devices wanted; none means all. Returns the number of rows."""
+    if kind == "readings":
+        return _export_readings(history, config, names, out)
+    count = 0
+    out.write(_lines([_RECORDS[kind]]))
+    for record in _records(history, kind):
+        if not names or any(_matches(record["signal"], name) for name in names):
+            rows = list(_spread(record, _RECORDS[kind]))
+            out.write(_lines(rows))
+            count += len(rows)
+    return count
+
+
+def _export_readings(history: History, config: Config, names: Sequence[str], out: BinaryIO) -> int:
+    columns = survey(history.blocks(), config)
+    if not columns:
+        return 0
+    columns = _choose(columns, names) if names else columns
+    devices = {column.name.partition(".")[0] for column in columns}
+    period_s = min((device.poll for device in config.device if device.name in devices), default=1.0)
+    out.write(_lines([["time", *(column.name for column in columns)]]))
+    count = 0
+    for times, values in RowMaker(columns, period_s).rows(history.blocks()):
+        wanted = (times >= history.start) & (times <= history.end)
+        if wanted.any():
+            stamps = np.datetime_as_string(times[wanted].astype("datetime64[us]"), "ms", "UTC").astype(bytes).tolist()
+            # JSON's numbers are CSV's, and its encoder is ten times as fast as formatting them one by one.
+            cells = msgspec.json.encode(values[wanted].tolist())[2:-2].replace(b"null", b"").split(b"],[")
+            out.write(b"".join(b"%b,%b\n" % pair for pair in zip(stamps, cells, strict=True)))
+            count += len(cells)
+    return count
+
+
+def _choose(columns: list[Column], names: Sequence[str]) -> list[Column]:
+    chosen = {}
+    for name in names:
+        if not (found := {column.name: column for column in columns if _matches(column.name, name)}):
+            cure = suggest(name, (column.name for column in columns))
+            raise UserError("--signals", f'nothing is stored for "{name}" in that time', cure)
+        chosen |= found
+    return list(chosen.values())
+
+
+def _matches(signal: str, name: str) -> bool:
+    return name in (signal, signal.partition(".")[0])
+
+
+def _records(history: History, kind: str) -> Iterator[dict[str, Any]]:
+    for payload in history.payloads("events" if kind == "events" else "predictions"):
+        record = msgspec.json.decode(payload)
+        if ("target" in record) == (kind == "estimates"):
+            if kind == "estimates":
+                record["signal"] = f"{record['model']}.{record['target']}"
+            if history.start <= microseconds(datetime.fromisoformat(record["time"])) <= history.end:
+                yield record
+
+
+def _spread(record: dict[str, Any], fields: Sequence[str]) -> Iterator[list[object]]:
+    """A forecast takes a row for each step of its path, and one if it has none."""
+    cells = [record[name] if record[name] != [] else None for name in fields]
+    for step in range(len(record.get("horizon_s") or [None])):
+        yield [cell[step] if isinstance(cell, list) else cell for cell in cells]
+
+
+def _lines(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    safe = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(safe)
+    return text.getvalue().encode()

@@ -1,0 +1,124 @@
+"""Puts a backup's files where its config expects them. Nothing is touched until all of it has been unpacked."""
+
+import contextlib
+import filecmp
+import itertools
+import os
+import shutil
+import tomllib
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from edge_agent.config.toml_file import LARGEST_FILE
+from edge_agent.core.errors import UserError
+from edge_agent.store.backup import CONFIG, FORMAT, MANIFEST, STATE, Manifest, Part, parts_of
+from edge_agent.store.database import FILE, SIDE_FILES
+from edge_agent.store.folder import lock
+
+KEPT = "before-restore"
+_NOT_A_BACKUP = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+)
+
+
+@dataclass
+class Restored:
+    config: Path
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)  # the former files, under their new names
+    missing: list[Path] = field(default_factory=list)  # secrets that are neither in the backup nor here
+
+
+def restore(backup: Path, config: Path | None, force: bool) -> Restored:
+    try:
+        with zipfile.ZipFile(backup) as archive, contextlib.ExitStack() as cleanup:
+            manifest = msgspec.json.decode(_small(archive, MANIFEST), type=Manifest)
+            if manifest.format > FORMAT:
+                cause = f"it has format {manifest.format}, and this edge-agent reads format {FORMAT}"
+                raise UserError(backup, cause, "Upgrade edge-agent")
+            config = config or Path(manifest.config)
+            if config.is_dir():
+                config /= Path(manifest.config).name
+            parts = parts_of(tomllib.loads(_small(archive, CONFIG).decode("utf-8-sig")), config)
+            members = {_target(member, parts): member for member in archive.infolist() if member.filename != MANIFEST}
+            if STATE in parts and parts[STATE].path.is_dir():
+                cleanup.callback(os.close, lock(parts[STATE].path, 0))
+            staged = {path: _unpack(archive, member, path, cleanup) for path, member in members.items()}
+            restored = _put_in_place(staged, Restored(config), force)
+    except (*_NOT_A_BACKUP, msgspec.DecodeError) as error:
+        cure = "Give a complete file made by `edge-agent backup`"
+        raise UserError(backup, f"it is damaged, or is not a backup ({error})", cure) from None
+    except OSError as error:
+        cure = "Check the path, its permissions and the free space"
+        raise UserError(error.filename or backup, error.strerror or str(error), cure) from None
+    restored.missing = [part.path for part in parts.values() if part.secret and not part.path.exists()]
+    return restored
+
+
+def _small(archive: zipfile.ZipFile, name: str) -> bytes:
+    with archive.open(name) as stream:
+        return stream.read(LARGEST_FILE)
+
+
+def _target(member: zipfile.ZipInfo, parts: dict[str, Part]) -> Path:
+    part, *rest = PurePosixPath(member.filename).parts
+    if part not in parts or ".." in rest or member.is_dir():
+        raise ValueError(f"{member.filename!r} does not belong in one")
+    return parts[part].path.joinpath(*rest)
+
+
+def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path, cleanup: contextlib.ExitStack) -> Path:
+    """Beside its target, and owned like its folder, so that the service's user can read what root restores."""
+    missing = list(itertools.takewhile(lambda folder: not folder.exists(), path.parents))
+    home = path.parents[len(missing)]
+    if shutil.disk_usage(home).free < member.file_size:
+        raise UserError(home, f"there is no room for {member.file_size / 1e6:.0f} MB", "Free some space")
+    for folder in reversed(missing):
+        folder.mkdir()
+        cleanup.callback(_remove_if_empty, folder)
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    cleanup.callback(partial.unlink, missing_ok=True)
+    partial.touch(0o600, exist_ok=False)
+    with archive.open(member) as source, partial.open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        os.fsync(copy.fileno())
+    partial.chmod(member.external_attr >> 16 & 0o664 | 0o600)
+    if os.geteuid() == 0:
+        for made in (*missing, partial):
+            owner = (path if made == partial and path.exists() else home).stat()
+            os.chown(made, owner.st_uid, owner.st_gid)
+    return partial
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _put_in_place(staged: dict[Path, Path], restored: Restored, force: bool) -> Restored:
+    changed = [path for path, new in staged.items() if not path.exists() or not filecmp.cmp(path, new, shallow=False)]
+    # An old log beside a restored database would corrupt it.
+    sides = [Path(f"{path}{end}") for path in staged if path.name == FILE for end in SIDE_FILES]
+    in_the_way = [path for path in changed + sides if path.exists()]
+    if in_the_way and not force:
+        cure = (
+            f"Add --force to replace it and keep the old one under another name, or choose another place with --config"
+        )
+        raise UserError(in_the_way[0], "it exists and differs from the backup", cure)
+    prefixes = (f"{KEPT}-{number}." for number in itertools.count(1))
+    prefix = next(one for one in prefixes if not any(path.with_name(one + path.name).exists() for path in in_the_way))
+    restored.kept = [path.rename(path.with_name(prefix + path.name)) for path in in_the_way]
+    restored.written = [staged[path].rename(path) for path in changed]
+    return restored
