@@ -40,4 +40,6 @@ def make_bus(keys: dict[str, Any]) -> Bus:
         text, _, key = str(error).partition(" - at `$.")
         cause, _, cure = text.rpartition(". ")
         place = "--" + key.strip("`").replace("_", "-") if key else "the link's options"
-        raise UserError(place, cause or text.replace("`int`", "a number"), cure if cause else "Correct it") from None
+        if not cause:
+            cause, cure = "it is out of bounds", text.replace("Expected `int`", "Give a number")
+        raise UserError(place, cause, cure) from None

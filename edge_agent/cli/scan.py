@@ -65,7 +65,7 @@ def _settings(given: dict[str, Any]) -> list[Bus]:
         )
         guesses = [{"baud": baud, "parity": parity} for baud, parity in pairs]
         if given.get("framing", "ascii") == "ascii":
-            formats = ({"data_bits": 7, "parity": "even"}, {})
+            formats = [{"data_bits": 7, "parity": "even"}] * ("even" in parities) + [{}]
             guesses += [{"framing": "ascii", "baud": baud, **form} for baud in BAUDS[:2] for form in formats]
     return list(dict.fromkeys(make_bus(guess | given) for guess in guesses))
 

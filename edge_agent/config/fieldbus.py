@@ -192,6 +192,9 @@ class Device(Table, frozen=True, kw_only=True):
     channels: tuple[int | str | dict[str, Any], ...] | None = None
     signal: tuple[Signal, ...] = ()
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # the fields include dicts
+
     def __post_init__(self) -> None:
         check_name(self.name)
         _check_between("poll", self.poll, 0.001, 86400)

@@ -32,7 +32,7 @@ class Rtu:
     """Frames are found by length and CRC, since USB adapters and TCP do not preserve the silences between them."""
 
     def __init__(self) -> None:
-        from pymodbus.framer import FramerRTU  # slow to import, and Modbus TCP has no use for it
+        from pymodbus.framer.base import FramerRTU  # slow to import, and Modbus TCP has no use for it
 
         self._crc = FramerRTU.compute_CRC
 
@@ -57,7 +57,7 @@ class Ascii:
     _BEGUN = re.compile(rb":[0-9A-Fa-f]{0,510}\r?\Z")
 
     def __init__(self) -> None:
-        from pymodbus.framer import FramerAscii
+        from pymodbus.framer.base import FramerAscii
 
         self._lrc = FramerAscii.compute_LRC
 
