@@ -36,7 +36,7 @@ def feed(
         blocks = []
         for device, signals in devices.items():
             block = np.column_stack([columns[f"{device}.{signal}"][rows] for signal in signals])
-            blocks.append((device, signals, block.tolist(), np.isfinite(block).all(axis=1).tolist()))
+            blocks.append((device, signals, block.tolist(), np.isfinite(block.sum(axis=1)).tolist()))
         for offset, (at, stamp) in enumerate(zip(clock[rows].tolist(), table.times[rows].tolist(), strict=True)):
             time = datetime.fromtimestamp(stamp, UTC)
             events: list[Event] = []

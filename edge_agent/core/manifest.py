@@ -26,6 +26,7 @@ class Column(Struct, frozen=True, kw_only=True):
     units: str | None = None
     low: float
     high: float
+    valid: tuple[float, float] | None = None  # what lay outside was a dropout; `predict` treats it so too
 
 
 class Kernel(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,143 @@
+"""`edge-agent train`."""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from edge_agent.cli.table_options import add_table_options, table_options
+from edge_agent.core.durations import format_duration, parse_duration
+from edge_agent.training.methods import METHODS
+from edge_agent.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from edge_agent.training.train import Training
+
+Number = TypeVar("Number", int, float)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="recordings; each file or sheet is a run of its own")
+    add("--target", required=True, type=_names, metavar="A[,B]", help="the columns to forecast or estimate")
+    add("--inputs", type=_names, metavar="X,Y", help='the columns that help (default: all others; "" for none)')
+    add("--out", required=True, type=Path, metavar="DIR", help="the model folder to write")
+    ahead = parser.add_mutually_exclusive_group().add_argument
+    ahead("--steps", type=_positive(int), metavar="N", help="forecast the next N steps; without it, estimate")
+    ahead("--horizon", type=_positive(parse_duration), metavar="DURATION", help="forecast this far, such as 10m")
+    add("--step", type=_positive(parse_duration), metavar="DURATION", help="average rows into steps of this length")
+    add("--per-row", action="store_true", help="a row is one step whatever its duration: a shot, a coil")
+    add("--label-every", type=_positive(int), metavar="N", help="in service, one row in N will have a lab value")
+    add("--method", choices=METHODS, default="auto", help="default: auto")
+    add("--seed", type=_seed, default=0, metavar="N", help="the same seed and data give the same model")
+    add("--valid", action="append", type=_valid, metavar="NAME=LOW:HIGH", help="other values are dropouts; repeatable")
+    add("--units", action="append", type=_pair, metavar="NAME=UNITS", help="where the file gives none; repeatable")
+    add("--high", type=float, metavar="LIMIT", help="also report the precision and recall of overheat")
+    add("--effort", type=_positive(float), default=1, metavar="X", help="scales the time spent training (default: 1)")
+    add("--budget", type=_positive(int), metavar="N", help="the evaluations that a method's search may make")
+    add("--select", choices=("none", "grey"), help="input selection (default: the method's own)")
+    add("--paper", action="store_true", help="use the method's published scaling, split and fitness")
+    add_table_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from edge_agent.tables.read import read_table
+    from edge_agent.training.train import train
+
+    table = read_table(args.files, table_options(args))
+    for note in table.notes:
+        print(note, file=sys.stderr)
+    recipe = Recipe(
+        targets=args.target,
+        inputs=args.inputs,
+        steps=args.steps,
+        horizon_s=args.horizon,
+        step_s=args.step,
+        per_row=args.per_row,
+        label_every=args.label_every,
+        method=args.method,
+        seed=args.seed,
+        effort=args.effort,
+        budget=args.budget,
+        paper=args.paper,
+        select=args.select,
+        high=args.high,
+        units=dict(args.units or ()),
+        valid=dict(args.valid or ()),
+    )
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("preparing", total=1)
+        training = train(
+            table, recipe, args.out, lambda stage, done: bar.update(task, description=stage, completed=done)
+        )
+    print("\n".join(summarise(training, args.out)))
+
+
+def summarise(training: "Training", out: Path) -> list[str]:
+    manifest = training.manifest
+    step = "row" if manifest.per_row else format_duration(manifest.step_s)
+    job = f"forecasts {manifest.steps} steps, one every {step}" if manifest.steps else f"estimates every {step}"
+    inputs = ", ".join(column.name for column in manifest.inputs) or "their own past"
+    lines = [f"{out}: {manifest.method}, {job}, from {inputs}", "On the latest rows, held out from training:"]
+    for target, score, linear in zip(manifest.targets, training.trial.scores, training.linear.scores, strict=True):
+        units = f" {target.units}" if target.units else ""
+        if not score.count:
+            lines.append(f"  {target.name}: too few values to judge")
+            continue
+        lines.append(
+            f'  {target.name}: mean error {score.mae:.3g}{units}; "no change" {score.no_change_mae:.3g}, '
+            f"linear {linear.mae:.3g}; the 90% band held {score.coverage:.0%}"
+        )
+        if not score.mae < score.no_change_mae:
+            lines.append('    It does not beat "no change". Give it more rows, or inputs that drive the target.')
+        if training.problem.recipe.high is not None:
+            shares = ("undefined" if math.isnan(share) else f"{share:.0%}" for share in (score.precision, score.recall))
+            lines.append("    overheat: precision {}, recall {}".format(*shares))
+    return lines
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def _positive(parse: Callable[[str], Number]) -> Callable[[str], Number]:
+    def positive(text: str) -> Number:
+        try:
+            if 0 < (number := parse(text)) < math.inf:
+                return number
+        except ValueError:
+            pass
+        kind = {int: "whole number", float: "number"}.get(parse, "duration, such as 10m,")  # type: ignore[call-overload]
+        raise argparse.ArgumentTypeError(f'"{text}" is not a {kind} above zero')
+
+    return positive
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 0 to {2**31 - 1}')
+    return int(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a column, "=" and a value')
+    return name.strip(), value.strip()
+
+
+def _valid(text: str) -> tuple[str, tuple[float, float]]:
+    name, bounds = _pair(text)
+    try:
+        low, high = map(float, bounds.split(":"))
+    except ValueError:
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a range such as spindle_temp=1:150')
+    return name, (low, high)

@@ -1,0 +1,26 @@
+"""The only user of ONNX Runtime: one thread, no telemetry, no memory pool."""
+
+from pathlib import Path
+from typing import TypeAlias
+
+import onnxruntime
+
+from edge_agent.core.errors import UserError
+
+Session: TypeAlias = onnxruntime.InferenceSession
+
+
+def open_session(model: Path | bytes) -> Session:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1  # the default pool spins between calls
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4  # every error also arrives as an exception
+    try:
+        return Session(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no other base
+        raise broken(model if isinstance(model, Path) else "the network", error) from None
+
+
+def broken(place: object, error: Exception | str) -> UserError:
+    detail = " ".join(str(error).split()).rstrip(".")
+    return UserError(place, f"the network cannot be run ({detail})", "Copy the folder again, or train the model again")

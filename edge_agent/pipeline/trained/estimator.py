@@ -1,0 +1,148 @@
+"""A soft sensor, live: the network's estimate, corrected by every lab value however late it comes."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path as Folder
+from typing import Any
+
+import numpy as np
+import structlog
+
+from edge_agent.core.commands import Refused
+from edge_agent.core.durations import format_duration
+from edge_agent.core.events import Estimate
+from edge_agent.core.manifest import Manifest
+from edge_agent.pipeline.channels import Channel, Channels
+from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.scorecard import Tally
+from edge_agent.pipeline.trained.batch import BENCHED, Batch, Result
+from edge_agent.pipeline.trained.intake import Intake
+from edge_agent.pipeline.trained.residuals import Residuals
+from edge_agent.pipeline.trained.streams import Stream
+from edge_agent.pipeline.trained.trail import Trail
+
+MEMORY, LEAST_SCORED, BAND_RATE = 60, 20, 0.15  # in lab values
+SAVED_STEPS = 480  # of the trail: eight hours or more, so that a restart does not orphan a sample still in the lab
+CLOCK_SKEW_S = 300
+_FIGURES = 6  # a trail row: the network's value and spread; the estimate, its band, the last lab value; the embedding
+
+
+class Estimator(Batch):
+    def __init__(
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], intake: Intake, channels: Channels
+    ) -> None:
+        super().__init__(folder, manifest, streams, intake)
+        self._targets = manifest.targets * len(streams)
+        self.estimates = {name: target.units for (_, name), target in zip(self.series, self._targets, strict=True)}
+        self.tally = Tally(len(self.series), np.array([BAND_RATE]), MEMORY)
+        size = self.runner.embedding.shape[1]
+        self._residuals = [Residuals(target.kernel, size) for target in self._targets]
+        self._trails = [Trail(_FIGURES + size) for _ in self.series]
+        self._last_lab = [(-math.inf, math.nan)] * len(self.series)
+        self._heard: dict[int, tuple[float, float | None]] = {}
+        self._waiting: deque[tuple[int, float, float]] = deque(maxlen=256)  # lab values newer than the last step
+        self._stepped_at = -math.inf
+        for index, stream in enumerate(streams):
+            for target, signal in stream.lab_signals.items():
+                channels[signal].listeners.append(partial(self._hear, self.series_of(index)[target]))
+
+    def lab_value(self, signal: str, value: float, sampled_at: float, at: float) -> str:
+        series = list(self.estimates).index(signal)
+        if sampled_at > at + CLOCK_SKEW_S:
+            raise Refused(f"Its time is {format_duration(sampled_at - at)} in the future. Check the zone and the clock")
+        if sampled_at > self._stepped_at:
+            self._waiting.append((series, value, min(sampled_at, at)))
+            return "It will be held against the next estimate"
+        return self._learn(series, value, sampled_at)
+
+    def _hear(self, series: int, channel: Channel) -> None:
+        """A register repeats its lab value at each poll. Its first reading is of unknown age, unless it has a time."""
+        news = channel.value, channel.sampled_at
+        value, sampled_at = self._heard.get(series, (channel.value, None))
+        self._heard[series] = news
+        resampled = news[1] is not None and (sampled_at is None or abs(news[1] - sampled_at) > 1)
+        if resampled or channel.value != value:
+            self._waiting.append((series, channel.value, channel.at if news[1] is None else min(news[1], channel.at)))
+
+    def _learn(self, series: int, value: float, sampled_at: float) -> str:
+        manifest, residuals = self.manifest, self._residuals[series]
+        step = self._trails[series].find(
+            sampled_at, (10 if manifest.per_row else 2) * manifest.step_s, manifest.per_row
+        )
+        if step is None:
+            raise Refused("No estimate is on record for that time: it is too old, or the inputs were missing then")
+        step_at, row = step
+        if (np.abs(residuals.lessons[:, 1] - step_at) < 1e-3).any():
+            raise Refused("That moment already has a lab value")
+        network, spread, estimate = row[:3]
+        figures = np.full((5, len(self.series), 1), math.nan)
+        figures[:, series, 0] = value, *row[2:_FIGURES]
+        self.tally.score(*figures)
+        residuals.learn(np.append(step_at, row[_FIGURES:]), (value - network) / spread)
+        if sampled_at > self._last_lab[series][0]:
+            self._last_lab[series] = sampled_at, value
+        return f"The estimate for that time was {estimate:.5g}; the model has learnt from the difference"
+
+    def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
+        results = self.review(LEAST_SCORED)
+        for series, target in enumerate(self._targets):
+            stream, column = divmod(series, len(self.manifest.targets))
+            reason, band = reasons.get(stream), (None, None, None)
+            if not reason:
+                figures = self._estimate(series, stream, column, at)
+                reason, band = (BENCHED, band) if self.benched[series] else (None, figures)
+            value, low, high = band
+            model = self.streams[stream].name
+            results.append(
+                Estimate(
+                    time=time,
+                    model=model,
+                    target=target.name,
+                    value=value,
+                    low=low,
+                    high=high,
+                    reason=reason,
+                    out_of_range=flags[stream],
+                )
+            )
+        self._stepped_at = at
+        while self._waiting:
+            try:
+                self._learn(*self._waiting.popleft())
+            except Refused as refusal:
+                structlog.get_logger().warning("lab value not used", model=self.streams[0].name, reason=str(refusal))
+        return results
+
+    def _estimate(self, series: int, stream: int, column: int, at: float) -> Any:
+        runner, target = self.runner, self._targets[series]
+        network, spread = float(runner.value[stream, column]), float(runner.spread[stream, column])
+        mean, deviation = self._residuals[series].expect(np.append(at, runner.embedding[stream]))
+        value = network + mean * spread
+        below, above = self.tally.edges[:, series, 0] * (target.spread[0] * deviation * spread * self.widening[stream])
+        figures = network, spread, value, value - below, value + above, self._last_lab[series][1]
+        self._trails[series].add(at, np.append(figures, runner.embedding[stream]))
+        return [float(f"{figure:.6g}") for figure in figures[2:5]]
+
+    def _save(self, series: int, at: float) -> Any:
+        residuals, (lab_at, lab) = self._residuals[series], self._last_lab[series]
+        lessons, trail = residuals.lessons.copy(), self._trails[series].latest(SAVED_STEPS)
+        lessons[:, 1] -= at
+        trail[:, 0] -= at
+        return [residuals.level, lab_at - at, lab, *(part.astype(np.float32).tobytes() for part in (lessons, trail))]
+
+    def _load(self, series: int, saved: Any, saved_at: float) -> None:
+        residuals, size = self._residuals[series], self.runner.embedding.shape[1]
+        residuals.level, lab_at, lab, *parts = saved
+        self._last_lab[series] = saved_at + lab_at, lab
+        lessons, trail = _rows(parts[0], 2 + size), _rows(parts[1], 1 + _FIGURES + size)
+        lessons[:, 1] += saved_at
+        residuals.remember(lessons)
+        for row in trail:
+            self._trails[series].add(saved_at + row[0], row[1:])
+
+
+def _rows(content: bytes, width: int) -> Floats:
+    return np.frombuffer(content, np.float32).reshape(-1, width).astype(float)

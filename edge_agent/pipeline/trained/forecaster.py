@@ -1,0 +1,79 @@
+"""A trained forecaster, live: the network's paths, corrected, banded and scored."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path as Folder
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.manifest import Manifest
+from edge_agent.inference.window import BREAK, RESTART, measure_gap
+from edge_agent.pipeline.prediction import Floats, NoPath, Path
+from edge_agent.pipeline.scorecard import Scorecard
+from edge_agent.pipeline.trained.batch import BENCHED, Batch, Result
+from edge_agent.pipeline.trained.intake import Intake
+from edge_agent.pipeline.trained.streams import Stream
+
+MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
+
+
+class Forecaster(Batch):
+    tally: Scorecard
+
+    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], intake: Intake) -> None:
+        super().__init__(folder, manifest, streams, intake)
+        self.forecasts = {signal: model for model, signal in self.series}
+        steps = range(1, manifest.steps + 1)
+        self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
+        self._horizon_s = manifest.step_s * np.array(steps)
+        self._spread = np.array([target.spread for target in manifest.targets]).ravel()
+        self._stepped_at = -math.inf
+
+    def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
+        targets = len(self.manifest.targets)
+        if len(reasons) == len(self.streams):
+            return [
+                NoPath(signal, model, reasons[index // targets]) for index, (model, signal) in enumerate(self.series)
+            ]
+        now = self.runner.newest[:, :targets].astype(float).ravel()
+        value = self.runner.value.astype(float).reshape(len(now), -1)
+        for stream in reasons:
+            now[self.series_of(stream)] = math.nan
+        steps, pause = measure_gap(self.manifest, at - self._stepped_at)
+        if steps == RESTART or (self.manifest.per_row and pause > BREAK):
+            steps = self.manifest.steps + 1
+        self._stepped_at = at
+        self.tally.advance(now, steps)
+        starts = now.tolist()
+        for index, start in enumerate(starts):
+            target = self.manifest.targets[index % targets]
+            if start > target.high or start < target.low:
+                past = self.runner.window[divmod(index, targets)]
+                follow_trend(value[index], past, 1 if start > target.high else -1)
+        spread = self.runner.spread * self._spread * self.widening[:, None]
+        low, high = self.tally.record(now, value, spread.reshape(value.shape))
+        results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
+        for index, (model, signal) in enumerate(self.series):
+            if reason := reasons.get(index // targets, self.benched[index] and BENCHED):
+                results.append(NoPath(signal, model, reason))
+            else:
+                band = value[index], low[index], high[index]
+                results.append(Path(signal, model, starts[index], self._horizon_s, *band, flags[index // targets]))
+        return results
+
+    def _save(self, series: int, at: float) -> Any:
+        return None
+
+    def _load(self, series: int, saved: Any, saved_at: float) -> None:
+        pass
+
+
+def follow_trend(path: Floats, past: Floats, outward: int) -> None:
+    """Beyond its training range a network knows only that things came back. If they are not, go on with the trend."""
+    spans = {min(max(len(path) // part, 2), len(past) - 1) for part in (4, 2, 1)} - {0}
+    slope = min((outward * float(past[-1] - past[-1 - span]) / span for span in spans), default=0.0)
+    if slope > 0:
+        trend = past[-1] + outward * slope * np.arange(1, len(path) + 1)
+        path[:] = outward * np.maximum(outward * path, outward * trend)

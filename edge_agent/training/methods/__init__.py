@@ -1,0 +1,20 @@
+"""The methods of `train`. Each is a module with `fit(problem) -> Fitted`, imported only when it is asked for."""
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from edge_agent.core.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from edge_agent.training.problem import Fitted, Problem
+
+Method: TypeAlias = Callable[["Problem"], "Fitted"]
+
+METHODS = ("auto", "lstm", "bp", "fwa-lstm", "deep-lstm", "aegru-gpr", "pso-lssvm", "linear")
+
+
+def load_method(name: str) -> Method:
+    if name not in METHODS:
+        raise UserError("--method", f'there is no method "{name}"', suggest(name, METHODS))
+    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}").fit
