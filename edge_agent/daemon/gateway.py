@@ -38,7 +38,7 @@ class Gateway:
     def __init__(self, plan: Plan) -> None:
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
         self._loop = asyncio.get_running_loop()
-        self._pollers: dict[tuple[Bus, tuple[Device, ...]], Poller] = {}
+        self._pollers: dict[str, Poller] = {}
         self._seqs: dict[str, Iterator[int]] = {}
         self._outputs: Outputs | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -63,8 +63,8 @@ class Gateway:
     async def reload(self, plan: Plan) -> None:
         """Buses whose settings are unchanged keep polling throughout."""
         await self._stop_outputs()
-        wanted = _lines(plan.config)
-        await asyncio.gather(*(self._pollers.pop(line).stop() for line in list(self._pollers) if line not in wanted))
+        old, new = _lines(self.config), _lines(plan.config)
+        await asyncio.gather(*(self._pollers.pop(bus).stop() for bus in old if old[bus] != new.get(bus)))
         restore_state(plan.pipeline, dump_state(self._pipeline))
         removed = plan.pipeline.resume(self._pipeline.alarms, datetime.now(UTC))
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
@@ -87,11 +87,11 @@ class Gateway:
         """The once-a-second chores. False unless every part has made progress without a fault since the last."""
         at, self._synced = monotonic(), clock_synced()
         healthy, self._faulted = not self._faulted, False
-        for line, poller in self._pollers.items():
+        for bus, poller in self._pollers.items():
             if poller.stalled(at):
-                log.error("polling has stalled; restarting it", bus=line[0].name)
+                log.error("polling has stalled; restarting it", bus=bus)
                 await poller.stop()
-                self._start_poller(line)
+                self._start_poller(*_lines(self.config)[bus])
                 healthy = False
         self._advance(at)
         if at >= self._health_due:
@@ -108,14 +108,15 @@ class Gateway:
         self._emit(self._pipeline.report(condition, monotonic(), datetime.now(UTC)))
 
     async def _start_parts(self) -> None:
-        for line in _lines(self.config):
-            if line not in self._pollers:
-                self._start_poller(line)
+        for bus, line in _lines(self.config).items():
+            if bus not in self._pollers:
+                self._start_poller(*line)
         left_out = " ".join(f"Running without a model: {problem}" for problem in self._problems)
         self.report(Condition(GATEWAY, CONFIG, bool(left_out), left_out or "The config is in force"))
         if outputs := Outputs(self.config, self._pipeline.catalog, self._uplink, self._store):
             await outputs.start()
             self._outputs = outputs
+            self._health_due = min(self._health_due, monotonic())
             for alarm in self._pipeline.alarms.standing():
                 outputs.handle(alarm)
 
@@ -124,9 +125,9 @@ class Gateway:
         if outputs:
             await outputs.stop()
 
-    def _start_poller(self, line: tuple[Bus, tuple[Device, ...]]) -> None:
-        self._pollers[line] = Poller(*line, self._on_values, self.report)
-        self._pollers[line].start()
+    def _start_poller(self, bus: Bus, devices: tuple[Device, ...]) -> None:
+        self._pollers[bus.name] = Poller(bus, devices, self._on_values, self.report)
+        self._pollers[bus.name].start()
 
     def _on_values(
         self,
@@ -199,12 +200,12 @@ class Gateway:
         return Health(
             time=datetime.now(UTC),
             clock_synced=self._synced,
-            buses={bus.name: poller.health() for (bus, _), poller in self._pollers.items()},
+            buses={bus: poller.health() for bus, poller in self._pollers.items()},
             outbox=self._uplink.health(),
             models=self._pipeline.health(),
             process=self._meter.health(),
         )
 
 
-def _lines(config: Config) -> list[tuple[Bus, tuple[Device, ...]]]:
-    return [(bus, devices) for bus in config.bus if (devices := config.devices_on(bus))]
+def _lines(config: Config) -> dict[str, tuple[Bus, tuple[Device, ...]]]:
+    return {bus.name: (bus, devices) for bus in config.bus if (devices := config.devices_on(bus))}

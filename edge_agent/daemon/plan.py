@@ -1,6 +1,6 @@
 """A config file made ready to run. All that can be refused is refused here, before anything is touched."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from edge_agent.config.load import load_config
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
+from edge_agent.mqtt.dialling import check_credentials
 from edge_agent.outputs.hub import describe
 from edge_agent.pipeline.pipeline import Pipeline
 
@@ -17,26 +18,34 @@ class Plan:
     config: Config
     pipeline: Pipeline
     output_notes: list[str]
-    problems: list[UserError] = field(default_factory=list)  # one for each model that was left out
+    problems: list[UserError]  # one for each model that was left out
 
 
 def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
-    config = load_config(file)
+    config, problems = load_config(file), []
+    check_credentials(config)
     try:
-        return _plan(config)
+        pipeline = Pipeline(config)
     except UserError:
         if not skip_broken_models:
             raise
-    plan = _plan(replace(config, model=()))
-    for model in config.model:
+        config, problems = _without_broken_models(config)
+        pipeline = Pipeline(config)
+    return Plan(config, pipeline, describe(config, pipeline.catalog), problems)
+
+
+def _without_broken_models(config: Config) -> tuple[Config, list[UserError]]:
+    models, problems = config.model, []
+    config = replace(config, model=())
+    for model in models:
+        trial = replace(config, model=(*config.model, model))
         try:
-            problems, plan = plan.problems, _plan(replace(config, model=(*plan.config.model, model)))
-            plan.problems = problems
+            Pipeline(trial)
+            config = trial
         except UserError as error:
-            plan.problems.append(error)
-    return plan
-
-
-def _plan(config: Config) -> Plan:
-    pipeline = Pipeline(config)
-    return Plan(config, pipeline, describe(config, pipeline.catalog))
+            problems.append(error)
+    if server := config.modbus_server:
+        lost = {model.name for model in models} - {model.name for model in config.model} - config.devices.keys()
+        pins = {name: address for name, address in server.addresses.items() if name.partition(".")[0] not in lost}
+        config = replace(config, modbus_server=replace(server, addresses=pins))
+    return config, problems

@@ -155,8 +155,9 @@ class Pipeline:
         return Catalog(forecasts, self._forecasting.estimates, alarms)
 
     def _possible(self, source: str, kind: str) -> bool:
-        if kind in (MODEL, HOTTER) and (source in self.catalog.forecasts or source in self.catalog.estimates):
-            return True
+        models = {GATEWAY, *self.catalog.forecasts.values(), *(model.name for model in self._config.model)}
+        if kind in (MODEL, HOTTER):
+            return source in self.catalog.forecasts or source in self.catalog.estimates or source in models
         if source in self.catalog.alarms:
             return kind in self.catalog.alarms[source]
         return source == GATEWAY or any(source == bus.name for bus in self._config.bus)

@@ -27,7 +27,7 @@ ExecStopPost=/bin/echo cut the power
 StandardOutput=file:/dev/ttyAMA0
 END
 
-.venv/bin/edge-agent simulate machine --config "$scratch/agent.toml" >"$scratch/simulate.log" 2>&1 &
+.venv/bin/edge-agent simulate machine --write-config "$scratch/agent.toml" >"$scratch/simulate.log" 2>&1 &
 until [ -s "$scratch/agent.toml" ]; do kill -0 $! && sleep 0.2; done
 line=$(sed -n 's/^serial = "\(.*\)".*/\1/p' "$scratch/agent.toml")
 sed 's|^serial = .*|serial = "/dev/ttyS0"\ntimeout = "2s"|' "$scratch/agent.toml" >"$root/check/agent.toml"
