@@ -46,8 +46,8 @@ class HomeAssistant(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _check_topic("prefix", self.prefix, reserved="+#")
-        if not 1 <= self.interval <= 3600:
-            raise ValueError('interval is out of range. Write a duration from "1s" to "1h"')
+        if not 1 <= self.interval <= 300:
+            raise ValueError('interval is out of range. Write a duration from "1s" to "5m"')
 
 
 class Sparkplug(Table, frozen=True, kw_only=True):

@@ -1,20 +1,24 @@
 """The latest of everything, and the one place that decides when it is too old to show."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from edge_agent.config.fieldbus import Device
 from edge_agent.config.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.core import faults
 from edge_agent.core.catalog import Catalog
+from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Outlook, Reading
 from edge_agent.core.health import Health
 
 STALE_S = 5.0  # without a beat; also the least that a reading is given
 POLLS_TO_EXPIRE = 3
-STALLED = "gateway stalled"
+STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
+SILENCE = {faults.BUS_DOWN, faults.NO_REPLY, faults.UNCONFIRMED, faults.EXPIRED, faults.NO_READING}
 
 Quality = Literal["good", "fault", "stale", "waiting"]
 
@@ -58,6 +62,8 @@ class Board:
         self.beats = 0
         self._beat_at = clock()
         self._readings: dict[str, tuple[Reading, float]] = {}
+        self._heard_at: dict[str, float] = {}
+        self.lifetimes = {device.name: _lifetime(device) for device in config.device}
         self._forecasts: dict[str, tuple[Forecast, float]] = {}
         self._estimates: dict[str, tuple[Estimate, float]] = {}
 
@@ -72,9 +78,17 @@ class Board:
             points[name] = Point(model, target, limits.get(model, {}).get(target, Limits()), units, estimated=True)
         return points
 
+    def refuse_over(self, most: int, table: str) -> None:
+        if len(self.points) > most:
+            cause = f"there are {len(self.points)} signals and estimates, and this output takes {most}"
+            raise UserError(f"{self.config.file}: [{table}]", cause, "Spread them over several gateways")
+
     def post(self, event: Event) -> None:
         if isinstance(event, Reading):
-            self._readings[event.device] = event, self.clock()
+            at = self.clock()
+            self._readings[event.device] = event, at
+            if len(event.faults) < len(event.values) or not SILENCE.issuperset(event.faults.values()):
+                self._heard_at[event.device] = at
         elif isinstance(event, Forecast):
             self._forecasts[event.signal] = event, self.clock()
         elif isinstance(event, Estimate):
@@ -97,6 +111,8 @@ class Board:
         point = self.points[name]
         if not self.alive(at):
             return Sample("stale", reason=STALLED)
+        if point.estimated and "model" in self.active("gateway"):
+            return Sample("stale", reason=FORECASTING_FAILED)
         if point.estimated and name in self._estimates:
             estimate, since = self._estimates[name]
             if estimate.value is None:
@@ -107,23 +123,17 @@ class Board:
         reading, since = self._readings[point.owner]
         if (value := reading.values.get(point.label)) is None:
             return Sample("fault", None, reading.faults.get(point.label, faults.NO_READING), at - since)
-        if at - since > self._lifetime(name, point.owner):
+        if at - since > self.lifetimes[point.owner]:
             return Sample("stale", None, faults.EXPIRED, at - since)
         return Sample("good", value, None, at - since)
 
-    def _lifetime(self, name: str, owner: str) -> float:
-        device = self.config.devices[owner]
-        return max(POLLS_TO_EXPIRE * device.poll, STALE_S) if device.bus else self.config.signals[name].max_age
-
     def online(self, device: str, at: float) -> bool:
-        """Whether the device is answering, be it only to say that its probes have failed."""
-        samples = (self.sample(f"{device}.{signal.name}", at) for signal in self.config.devices[device].signal)
-        silent = (faults.BUS_DOWN, faults.NO_REPLY, faults.UNCONFIRMED, faults.EXPIRED, faults.NO_READING, STALLED)
-        return any(sample.reason not in silent for sample in samples)
+        """Whether the device has answered lately, be it only to say that its probes have failed."""
+        return self.alive(at) and at - self._heard_at.get(device, -math.inf) <= self.lifetimes[device]
 
     def forecast(self, name: str, at: float) -> tuple[Forecast, float] | None:
         """The latest forecast and its age, unless its path has run out or the signal has since failed."""
-        if name not in self._forecasts or self.sample(name, at).value is None:
+        if name not in self._forecasts or self.sample(name, at).value is None or "model" in self.active("gateway"):
             return None
         forecast, since = self._forecasts[name]
         return None if forecast.horizon_s and at - since > forecast.horizon_s[-1] + STALE_S else (forecast, at - since)
@@ -138,12 +148,20 @@ class Board:
     @cached_property
     def alarm_kinds(self) -> dict[str, tuple[str, ...]]:
         """Every alarm that this config can raise, by source."""
-        kinds: dict[str, tuple[str, ...]] = {"gateway": ("disk", "test")}
-        for kind, sources in (("bus", self.config.bus), ("model", self.config.model)):
-            for source in sources:
-                kinds[source.name] = (*kinds.get(source.name, ()), kind)
-        return kinds | self.catalog.alarms
+        kinds = {"gateway": ("config", "disk", "model", "test"), **{bus.name: ("bus",) for bus in self.config.bus}}
+        kinds |= self.catalog.alarms
+        trained = [signal for signal, model in self.catalog.forecasts.items() if model != "builtin"]
+        return kinds | {source: (*kinds.get(source, ()), "model") for source in [*trained, *self.catalog.estimates]}
+
+    def standing(self) -> list[Alarm]:
+        return [alarm for kinds in self.alarms.values() for alarm in kinds.values() if alarm.active]
 
     def active(self, source: str) -> list[str]:
         """The kinds of alarm that stand on a source."""
         return [kind for kind, alarm in self.alarms.get(source, {}).items() if alarm.active]
+
+
+def _lifetime(device: Device) -> float:
+    """How long a reading holds."""
+    longest = POLLS_TO_EXPIRE * device.poll if device.bus else max(signal.max_age for signal in device.signal)
+    return max(longest, STALE_S)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from edge_agent.store.store import Store
 
 RETRY_S = 2
-STOP_S = 3
+STOP_S = 4
 REPEAT_LOG_S = 600
 
 # Config table -> the class in `outputs/<table>/output.py`, and the library of the extra that is named like the table.
@@ -108,4 +108,5 @@ class Outputs:
         at = time.monotonic()
         if at - self._logged_at.get((table, what), -REPEAT_LOG_S) >= REPEAT_LOG_S:
             self._logged_at[table, what] = at
-            log.error(f"an output {what}", output=table, problem=str(error), exc_info=not isinstance(error, OSError))
+            unforeseen = not isinstance(error, OSError | UserError)
+            log.error(f"an output {what}", output=table, problem=str(error), exc_info=unforeseen)

@@ -1,5 +1,7 @@
 """`[web]`: the page, its data and `/metrics`."""
 
+import asyncio
+import contextlib
 import math
 from importlib import resources
 from typing import TYPE_CHECKING
@@ -7,10 +9,12 @@ from typing import TYPE_CHECKING
 import structlog
 from aiohttp import web
 
+from edge_agent.core.errors import UserError
 from edge_agent.outputs.board import Board
 from edge_agent.outputs.output import Output
 from edge_agent.outputs.web.access import Access
 from edge_agent.outputs.web.metrics import CONTENT_TYPE, render_metrics
+from edge_agent.outputs.web.past import read_past
 from edge_agent.outputs.web.server import PacedServer
 from edge_agent.outputs.web.view import View
 
@@ -49,12 +53,20 @@ class Page(Output):
 
     async def start(self, uplink: "Uplink", store: "Store") -> None:
         await self._server.start()
+        self._recalling = asyncio.create_task(self._recall(store))
         log.info("serving the live page", url=f"http://{self._settings.listen}/")
+
+    async def _recall(self, store: "Store") -> None:
+        view = self._view
+        with contextlib.suppress(UserError):  # the store raises its own alarm
+            await store.flush()
+            view.record_past(await asyncio.to_thread(read_past, self._board, view.names, view.history_s, view.step_s))
 
     def beat(self) -> None:
         self._view.record(self._board.clock())
 
     async def stop(self) -> None:
+        self._recalling.cancel()
         await self._server.stop()
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:

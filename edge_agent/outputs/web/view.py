@@ -37,7 +37,7 @@ class View:
 
     def record_past(self, rows: dict[float, list[float | None]]) -> None:
         """Put stored rows before the live ones."""
-        live = list(self._trend)
+        live, self._run = list(self._trend), secrets.token_hex(4)
         self._trend.clear()
         self._trend.extend([_row(at, rows[at]) for at in sorted(rows) if not live or at < live[0][0]] + live)
 

@@ -1,0 +1,1 @@
+"""Read-only Modbus TCP registers for a PLC or CNC."""

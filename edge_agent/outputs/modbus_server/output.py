@@ -1,0 +1,57 @@
+"""`[modbus_server]`: registers are worked out as they are read, so none can outlive its value."""
+
+from typing import TYPE_CHECKING
+
+import structlog
+
+from edge_agent.modbus.server import RegisterServer
+from edge_agent.outputs.board import Board
+from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag, place_blocks
+from edge_agent.outputs.modbus_server.blocks import LEGEND, Blocks
+from edge_agent.outputs.notes import load_note, save_note
+from edge_agent.outputs.output import Output
+
+if TYPE_CHECKING:
+    from edge_agent.mqtt.uplink import Uplink
+    from edge_agent.store.store import Store
+
+log = structlog.get_logger()
+
+
+class RegisterMap(Output):
+    def __init__(self, board: Board) -> None:
+        assert board.config.modbus_server
+        self._board, self._settings = board, board.config.modbus_server
+        self._ledger_file = board.config.gateway.state_dir / "registers.json"
+        self._ledger = load_note(self._ledger_file, dict[int, str])  # address -> the last name served there
+        self._names = place_blocks(board.config, board.points, self._ledger)
+        self._blocks = Blocks(board, self._settings.low_word_first)
+        self._server = RegisterServer(self._settings.listen, self.read)
+
+    def describe(self) -> list[str]:
+        order = "low" if self._settings.low_word_first else "high"
+        return [
+            f"Modbus server on {self._settings.listen}: unit 1, input registers, wire addresses, {order} word first",
+            f"  {0:>5}  heartbeat (uint32); +2 alarm bits of the whole gateway; +3 number of active alarms",
+            *(f"  {address:>5}  {name}  (tag 0x{name_tag(name):08X})" for address, name in self._names.items()),
+            *(f"  {line}" for line in LEGEND),
+        ]
+
+    async def start(self, uplink: "Uplink", store: "Store") -> None:
+        if (ledger := self._ledger | self._names) != self._ledger:
+            await save_note(self._ledger_file, ledger)
+            self._ledger = ledger
+        await self._server.start()
+        log.info("serving Modbus registers", listen=str(self._settings.listen), blocks=len(self._names))
+
+    def read(self, address: int, count: int) -> bytes | None:
+        """None, which the client sees as exception 2, if any of the registers belongs to no block."""
+        starts = range(address - address % BLOCK, address + count, BLOCK)
+        if any(start and start not in self._names for start in starts):
+            return None
+        at = self._board.clock()
+        blocks = (self._blocks.point(self._names[start], at) if start else self._blocks.gateway(at) for start in starts)
+        return b"".join(blocks)[2 * (address % BLOCK) :][: 2 * count]
+
+    async def stop(self) -> None:
+        await self._server.stop()

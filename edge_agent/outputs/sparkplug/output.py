@@ -1,0 +1,217 @@
+"""`[sparkplug]`: when the node is born and when it dies. A connection has one will, so this has its own."""
+
+import asyncio
+import math
+from collections import deque
+from typing import TYPE_CHECKING
+
+import msgspec
+import structlog
+
+from edge_agent.core.errors import UserError
+from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
+from edge_agent.mqtt.connection import Connection
+from edge_agent.outputs.board import Board
+from edge_agent.outputs.notes import load_note, save_note
+from edge_agent.outputs.output import Output
+from edge_agent.outputs.sparkplug.backlog import Account, Backlog
+from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric, asks_for_rebirth
+from edge_agent.outputs.sparkplug.session import Session, death_certificate
+from edge_agent.outputs.sparkplug.tags import alarm_name, to_ms
+
+if TYPE_CHECKING:
+    from edge_agent.mqtt.uplink import Uplink
+    from edge_agent.store.store import Store
+
+MOST_POINTS = 2000
+MOST_MISSED_ALARMS = 1000
+MOST_UNWRITTEN, BACKLOG_UNWRITTEN = 2000, 10
+REBIRTH_GAP_S = 1
+SAVE_GAP_S = 5
+RETRY_S = 60
+
+log = structlog.get_logger()
+
+
+class _Note(msgspec.Struct):
+    bd_seq: int = -1
+    account: Account = msgspec.field(default_factory=Account)
+
+
+class _HostState(msgspec.Struct):
+    online: bool
+    timestamp: float
+
+
+class EdgeNode(Output):
+    def __init__(self, board: Board) -> None:
+        assert board.config.sparkplug
+        board.refuse_over(MOST_POINTS, "sparkplug")
+        _refuse_case_twins(board)
+        self._board, self._settings = board, board.config.sparkplug
+        self._note_file = board.config.gateway.state_dir / "sparkplug.json"
+        self._session: Session | None = None
+        self._missed_alarms: deque[Metric] = deque(maxlen=MOST_MISSED_ALARMS)
+        self._catching_up: asyncio.Task[None] | None = None
+        self._saving: asyncio.Task[None] | None = None
+        self._born_at = self._saved_at = self._host_timestamp = -math.inf
+        self._rebirth_wanted = self._leaving = self._dropped = False
+
+    def describe(self) -> list[str]:
+        host = self._settings.primary_host
+        return [f"Sparkplug B: {self._topic('NBIRTH')}" + (f', once the host "{host}" is online' if host else "")]
+
+    async def start(self, uplink: "Uplink", store: "Store") -> None:
+        note = load_note(self._note_file, _Note)
+        for table in (note.account.gaps, note.account.missing_from):
+            for device in table.keys() - self._board.config.devices.keys():
+                del table[device]
+        self._store, self._bd_seq, self._backlog, self._saved = store, note.bd_seq, Backlog(note.account), b""
+        self._connection = Connection(self._board.config, self._will, suffix="-sparkplug", on_disconnect=self._on_loss)
+        host = self._settings.primary_host
+        filters = [self._topic("NCMD"), *([f"spBv1.0/STATE/{host}"] if host else [])]
+        self._connection.listen(filters, self._on_message, None if host else self._begin)
+        self._connection.start()
+
+    def handle(self, event: Event) -> None:
+        session = self._session
+        if isinstance(event, Reading):
+            self._backlog.note(event.device, event.seq, sent=session is not None)
+            if session:
+                session.reading(event)
+        elif isinstance(event, Alarm) and event.kind in self._board.alarm_kinds.get(event.signal, ()):
+            if session:
+                session.report([event.signal])
+            else:
+                name = alarm_name(event.signal, event.kind)
+                self._missed_alarms.append(Metric(name, BOOLEAN, event.active, to_ms(event.time)))
+        elif session and isinstance(event, Estimate):
+            session.report([event.signal])
+        elif session and isinstance(event, Forecast):
+            session.touch(event.signal)
+
+    def beat(self) -> None:
+        self._save_if_changed()
+        if self._session and self._dropped:
+            self._leave(cleanly=False)
+            raise ConnectionError("the broker is too far behind, or takes no message as large as the node's birth")
+        self._rebirth_if_wanted()
+        if session := self._session:
+            session.beat()
+            self._backlog.checkpoint(self._board.clock(), doubt_s=2 * self._connection.keepalive)
+            owed = not self._backlog.account.gaps.keys().isdisjoint(session.devices)
+            if owed and (self._catching_up is None or self._catching_up.done()):
+                self._catching_up = asyncio.create_task(self._catch_up(session))
+
+    async def stop(self) -> None:
+        if self._session:
+            self._leave(cleanly=not self._dropped and not self._connection.unwritten)
+        self._leaving = True
+        if self._saving:
+            await self._saving
+        await asyncio.gather(self._connection.stop(), save_note(self._note_file, self._note()))
+
+    def _topic(self, kind: str, device: str | None = None) -> str:
+        node = f"spBv1.0/{self._settings.group}/{kind}/{self._board.config.gateway.name}"
+        return f"{node}/{device}" if device else node
+
+    def _will(self) -> tuple[str, bytes]:
+        self._bd_seq = (self._bd_seq + 1) % 256
+        return self._topic("NDEATH"), death_certificate(self._bd_seq)
+
+    def _send(self, kind: str, device: str | None, payload: bytes) -> None:
+        """After one message is dropped, so are the rest: a hole in `seq` cannot be mended, only born anew."""
+        self._dropped = (
+            self._dropped
+            or self._connection.unwritten >= MOST_UNWRITTEN
+            or not self._connection.publish(self._topic(kind, device), payload)
+        )
+
+    def _begin(self) -> None:
+        if not self._leaving:
+            self._backlog.session_began(self._board.clock(), self._store.first_seq)
+            self._dropped = False
+            self._be_born()
+
+    def _be_born(self) -> None:
+        self._end_session()
+        self._born_at, self._rebirth_wanted = self._board.clock(), False
+        self._session = Session(self._board, self._bd_seq, self._send)
+        if self._missed_alarms:
+            self._session.send("NDATA", None, list(self._missed_alarms), historical=True)
+            self._missed_alarms.clear()
+
+    def _rebirth_if_wanted(self) -> None:
+        if self._session and self._rebirth_wanted and self._board.clock() - self._born_at >= REBIRTH_GAP_S:
+            self._be_born()
+
+    def _end_session(self) -> None:
+        self._session = None
+        if self._catching_up:
+            self._catching_up.cancel()
+
+    def _leave(self, cleanly: bool) -> None:
+        """A deliberate DISCONNECT cancels the will, so the death is sent by hand."""
+        self._end_session()
+        self._backlog.session_ended(cleanly)
+        self._leaving = True
+        self._connection.publish(self._topic("NDEATH"), death_certificate(self._bd_seq), qos=1)
+        self._connection.restart()
+
+    def _on_loss(self) -> None:
+        if self._session:
+            self._end_session()
+            self._backlog.session_ended(cleanly=False)
+        self._leaving, self._host_timestamp = False, -math.inf
+
+    def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
+        if topic != self._topic("NCMD"):
+            self._on_host_state(payload)
+        elif not retained and asks_for_rebirth(payload):
+            self._rebirth_wanted = True
+            self._rebirth_if_wanted()
+
+    def _on_host_state(self, payload: bytes) -> None:
+        try:
+            state = msgspec.json.decode(payload, type=_HostState)
+        except (msgspec.MsgspecError, UnicodeDecodeError):
+            log.warning("ignored a primary host's STATE that is not Sparkplug 3.0 JSON")
+            return
+        if state.timestamp < self._host_timestamp:  # the will of one of the host's earlier sessions
+            return
+        self._host_timestamp = state.timestamp
+        if state.online and not self._session:
+            self._begin()
+        elif self._session and not state.online:
+            log.warning("the Sparkplug primary host is offline; its data is kept", host=self._settings.primary_host)
+            self._leave(cleanly=False)  # its will, too, comes some time after its link died
+
+    async def _catch_up(self, session: Session) -> None:
+        try:
+            await self._store.flush()
+            await self._backlog.send(
+                self._store.folder, session, lambda: self._connection.unwritten < BACKLOG_UNWRITTEN
+            )
+        except Exception:
+            log.exception("the Sparkplug backlog could not be sent, and waits")
+            await asyncio.sleep(RETRY_S)
+
+    def _note(self) -> _Note:
+        return _Note(self._bd_seq, self._backlog.account)
+
+    def _save_if_changed(self) -> None:
+        at = self._board.clock()
+        if at - self._saved_at >= SAVE_GAP_S and (self._saving is None or self._saving.done()):
+            self._saved_at = at
+            if (note := msgspec.json.encode(self._note())) != self._saved:
+                self._saved, self._saving = note, asyncio.create_task(save_note(self._note_file, msgspec.Raw(note)))
+
+
+def _refuse_case_twins(board: Board) -> None:
+    """SCADA tag paths ignore case, so such twins would share one tag."""
+    for names in (board.config.devices, board.alarm_kinds.keys() | board.points.keys()):
+        seen: dict[str, str] = {}
+        for name in sorted(names):
+            if (twin := seen.setdefault(name.casefold(), name)) != name:
+                cause = f'"{twin}" and "{name}" differ only in case, so a SCADA host would take them for one'
+                raise UserError(f"{board.config.file}: [sparkplug]", cause, "Rename one")

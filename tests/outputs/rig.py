@@ -1,0 +1,72 @@
+import asyncio
+import inspect
+import itertools
+import threading
+
+import uvloop
+
+from edge_agent.core.events import Reading
+from edge_agent.mqtt.uplink import Uplink
+from edge_agent.store.store import Store
+
+
+def ignore(*_):
+    pass
+
+
+class Rig:
+    """One output, with a real store and uplink, on a loop in a thread, so that a test can use blocking clients."""
+
+    def __init__(self, kind, board, broker=None):
+        self.kind, self.board, self.broker = kind, board, broker
+        self.loop = uvloop.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self.thread.start()
+
+    def call(self, function, *arguments):
+        async def there():
+            result = function(*arguments)
+            return await result if inspect.iscoroutine(result) else result
+
+        return asyncio.run_coroutine_threadsafe(there(), self.loop).result(60)
+
+    def start(self):
+        self.output = self.kind(self.board)
+        self.call(self.output.start, self.uplink, self.store)
+
+    def stop(self):
+        self.call(self.output.stop)
+
+    def post(self, *events):
+        self.call(self._post, events)
+
+    def _post(self, events):
+        for event in events:
+            if isinstance(event, Reading):
+                event.seq = next(
+                    self.seqs.setdefault(event.device, itertools.count(self.store.first_seq(event.device)))
+                )
+                self.uplink.publish(event)
+            self.board.post(event)
+            self.output.handle(event)
+
+    def beat(self, after=1):
+        self.board.clock.at += after
+        self.call(self.board.beat)
+        self.call(self.output.beat)
+
+    def __enter__(self):
+        self.store, self.seqs = self.call(Store, self.board.config, ignore), {}
+        self.uplink = self.call(Uplink, self.board.config, self.store, ignore, ignore, ignore)
+        if self.broker:
+            self.call(self.uplink.start)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self.call(self.uplink.stop)
+        self.call(self.store.close)
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()

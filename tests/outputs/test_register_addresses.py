@@ -1,0 +1,109 @@
+import asyncio
+import itertools
+import random
+import re
+
+import pytest
+
+from edge_agent.core.catalog import Catalog
+from edge_agent.core.errors import UserError
+from edge_agent.outputs.board import Board
+from edge_agent.outputs.hub import describe
+from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
+from edge_agent.outputs.modbus_server.output import RegisterMap
+from tests.support.configs import config_from
+from tests.support.processes import free_port
+
+NOTHING = Catalog({}, {}, {})
+TWIN = next(f"s{n}" for n in itertools.count() if automatic_address(f"d.s{n}") == automatic_address("d.old"))
+
+
+def config_with(names, folder, keys=""):
+    signals = ", ".join(f'{{ name = "{name}", topic = "plant/{name}" }}' for name in names)
+    text = f'[modbus_server]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n[[device]]\nname = "d"\nsignal = [{signals}]'
+    return config_from(text, folder)
+
+
+def printed_map(*arguments):
+    found = re.findall(r"(\d+)  d\.(\S+)  \(tag", "\n".join(describe(config_with(*arguments), NOTHING)))
+    return {name: int(address) for address, name in found}
+
+
+def serve_once(*arguments):
+    async def run():
+        output = RegisterMap(Board(config := config_with(*arguments), NOTHING))
+        config.gateway.state_dir.mkdir(exist_ok=True)
+        await output.start(None, None)
+        await output.stop()
+
+    asyncio.run(run())
+
+
+def cure_of(refusal):
+    return re.search(r"addresses = \{.*\}", refusal.value.cure)[0]
+
+
+def test_the_address_and_tag_of_a_name_are_fixed_for_good():
+    assert (automatic_address("head.bearing"), name_tag("head.bearing")) == (7664, 0x583AE4B9)
+
+
+def test_no_accepted_edit_moves_an_address_even_on_a_box_with_no_state(tmp_path):
+    chance, seen = random.Random(1), {}
+    for _ in range(60):
+        names = chance.sample([f"s{number}" for number in range(200)], 30)
+        try:
+            addresses = printed_map(names, tmp_path)
+        except UserError:
+            continue
+        assert len(set(addresses.values())) == len(names)
+        assert all(seen.setdefault(name, address) == address for name, address in addresses.items())
+    assert len(seen) > 150
+
+
+def test_a_newcomer_that_clashes_is_refused_and_the_printed_cure_moves_nothing(tmp_path):
+    serve_once(["old"], tmp_path)
+    with pytest.raises(UserError, match=f'"d.{TWIN}" would take address .* expect "d.old"') as refusal:
+        printed_map([TWIN, "old"], tmp_path)
+    for box in (tmp_path, tmp_path / "spare"):
+        assert printed_map([TWIN, "old"], box, cure_of(refusal)) == {"old": automatic_address("d.old"), TWIN: 16}
+
+
+def test_the_address_of_a_removed_signal_is_not_given_to_another_nor_suggested(tmp_path):
+    serve_once(["old", "pinned"], tmp_path, 'addresses = { "d.pinned" = 16 }')
+    serve_once(["other"], tmp_path)
+    with pytest.raises(UserError, match=r'expect "d\.old"') as refusal:
+        printed_map(["other", TWIN], tmp_path)
+    assert printed_map(["other", TWIN], tmp_path, cure_of(refusal))[TWIN] == 32
+
+
+def test_a_renamed_signal_can_keep_its_address(tmp_path):
+    serve_once(["old"], tmp_path)
+    address = automatic_address("d.old")
+    assert printed_map(["new"], tmp_path, f'addresses = {{ "d.new" = {address} }}') == {"new": address}
+
+
+def test_a_damaged_ledger_changes_no_address(tmp_path):
+    serve_once(["old"], tmp_path)
+    (tmp_path / "state/registers.json").write_bytes(b"\xff{")
+    assert printed_map(["old"], tmp_path) == {"old": automatic_address("d.old")}
+
+
+@pytest.mark.parametrize(
+    ("addresses", "message"),
+    [
+        ('"d.a" = 20', "multiple of 16"),
+        ('"d.a" = 0', "from 16 up"),
+        ('"d.a" = 16, "d.b" = 16', "both at 16"),
+        ('"d.aa" = 16', 'Did you mean "d.a"'),
+    ],
+)
+def test_a_bad_choice_of_address_is_explained(tmp_path, addresses, message):
+    with pytest.raises(UserError, match=message):
+        printed_map(["a", "b"], tmp_path, f"addresses = {{ {addresses} }}")
+
+
+def test_a_large_plant_lists_what_its_plc_needs(tmp_path):
+    names = [f"s{number}" for number in range(501)]
+    with pytest.raises(UserError, match="automatic = false"):
+        printed_map(names, tmp_path)
+    assert printed_map(names, tmp_path, 'automatic = false\naddresses = { "d.s7" = 16 }') == {"s7": 16}
