@@ -18,7 +18,7 @@ from edge_agent.core.health import Health
 STALE_S = 5.0  # without a beat; also the least that a reading is given
 POLLS_TO_EXPIRE = 3
 STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
-SILENCE = {faults.BUS_DOWN, faults.NO_REPLY, faults.UNCONFIRMED, faults.EXPIRED, faults.NO_READING}
+SILENCE = faults.PASSING | {faults.BUS_DOWN, faults.EXPIRED, faults.NO_READING}
 
 Quality = Literal["good", "fault", "stale", "waiting"]
 
@@ -151,7 +151,10 @@ class Board:
         kinds = {"gateway": ("config", "disk", "model", "test"), **{bus.name: ("bus",) for bus in self.config.bus}}
         kinds |= self.catalog.alarms
         trained = [signal for signal, model in self.catalog.forecasts.items() if model != "builtin"]
-        return kinds | {source: (*kinds.get(source, ()), "model") for source in [*trained, *self.catalog.estimates]}
+        models = [*self.catalog.forecasts.values(), *(name.partition(".")[0] for name in self.catalog.estimates)]
+        for source in [*trained, *self.catalog.estimates, *models]:
+            kinds[source] = tuple(dict.fromkeys((*kinds.get(source, ()), "model")))
+        return kinds
 
     def standing(self) -> list[Alarm]:
         return [alarm for kinds in self.alarms.values() for alarm in kinds.values() if alarm.active]

@@ -26,7 +26,7 @@ _UNITS_OF_CLASS = {
     "power": ("W", "kW"),
     "frequency": ("Hz", "kHz"),
 }
-_CLASS_OF_UNIT = {unit: name for name, units in _UNITS_OF_CLASS.items() for unit in units}
+CLASS_OF_UNIT = {unit: name for name, units in _UNITS_OF_CLASS.items() for unit in units}
 
 
 def make_id(*parts: str) -> str:
@@ -123,8 +123,8 @@ class Inventory:
         board = self._board
         point = board.points[name]
         units = {"unit_of_measurement": point.units} if point.units else {}
-        if point.units in _CLASS_OF_UNIT:
-            units["device_class"] = _CLASS_OF_UNIT[point.units]
+        if point.units in CLASS_OF_UNIT:
+            units["device_class"] = CLASS_OF_UNIT[point.units]
         label, number = point.label, {"state_class": "measurement", **units}
         yield "value", Entity(label, lambda at: board.sample(name, at).value, number)
         if point.estimated:

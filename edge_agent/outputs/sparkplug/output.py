@@ -18,6 +18,7 @@ from edge_agent.outputs.sparkplug.backlog import Account, Backlog
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric, asks_for_rebirth
 from edge_agent.outputs.sparkplug.session import Session, death_certificate
 from edge_agent.outputs.sparkplug.tags import alarm_name, to_ms
+from edge_agent.store.history import History
 
 if TYPE_CHECKING:
     from edge_agent.mqtt.uplink import Uplink
@@ -189,9 +190,8 @@ class EdgeNode(Output):
     async def _catch_up(self, session: Session) -> None:
         try:
             await self._store.flush()
-            await self._backlog.send(
-                self._store.folder, session, lambda: self._connection.unwritten < BACKLOG_UNWRITTEN
-            )
+            history = History(self._store.folder)
+            await self._backlog.send(history, session, lambda: self._connection.unwritten < BACKLOG_UNWRITTEN)
         except Exception:
             log.exception("the Sparkplug backlog could not be sent, and waits")
             await asyncio.sleep(RETRY_S)

@@ -69,8 +69,8 @@ export class Card {
   draw(box, now, trend, history) {
     const { forecast, forecast_age_s: age, value } = now;
     this.horizon = forecast?.horizon_s.at(-1) ?? this.horizon;
-    // A young trend is stretched, so that a page just started is not mostly empty.
-    const past = Math.min(history, Math.max(-trend[0][0], this.horizon, 30));
+    // A young trend is stretched, so that the chart is not mostly empty; a long one must leave room for the forecast.
+    const past = Math.min(history, Math.max(-trend[0][0], this.horizon, 30), 6 * this.horizon || Infinity);
     const shown = trend.filter(([time]) => time >= -past);
     if (!this.point.watched) return drawSparkline(this.svg, box, shown, past);
     const ahead = (forecast?.horizon_s ?? [])
@@ -82,7 +82,7 @@ export class Card {
       future: this.horizon,
       path: ahead.length ? [[0, value, value, value], ...ahead] : [],
       limits: this.point.limits,
-      crossing: now.outlook === "reaching-limit" && now.time_to_limit_s != null ? [now.time_to_limit_s, forecast.limit] : null,
+      crossing: now.outlook === "reaching-limit" && now.time_to_limit_s > 0 ? [now.time_to_limit_s, forecast.limit] : null,
     });
   }
 }

@@ -25,7 +25,7 @@ function line(className, points, x, y) {
 function extent(values) {
   const known = values.filter((value) => value != null);
   const [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
-  const margin = Math.max((high - low) * 0.08, Math.abs(high) * 0.005) || 0.5;
+  const margin = Math.max((high - low) * 0.08, Math.abs(high) * 0.01) || 0.5;
   return [low - margin, high + margin];
 }
 
@@ -47,9 +47,11 @@ export function drawSparkline(svg, { width, height }, trend, past) {
 // `path` is [time, value, low, high] rows; `crossing` is [time, limit] or null.
 export function drawChart(svg, { width, height }, { trend, past, future, path, limits, crossing }) {
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  // The band is left out of the scale: a wide one would flatten everything else.
-  const [low, high] = extent([...trend, ...path].map(([, value]) => value).concat(Object.values(limits)));
-  const levels = ticks(low, high, roundStep((high - low) / 5));
+  const [least, most] = extent([...trend, ...path].map(([, value]) => value).concat(Object.values(limits)));
+  // A wide band is cut off, or it would flatten everything else.
+  const low = Math.max(Math.min(least, ...path.map((row) => row[2])), least - (most - least) / 2);
+  const high = Math.min(Math.max(most, ...path.map((row) => row[3])), most + (most - least) / 2);
+  const levels = ticks(low, high, roundStep(((high - low) * 1.8 * rem) / height));
   const labels = levels.map((level) => `${+level.toPrecision(10)}`);
   const left = (Math.max(...labels.map((label) => label.length)) * 0.5 + 0.5) * rem;
   const [right, top, bottom] = [width - 0.4 * rem, 0.6 * rem, height - 1.3 * rem];

@@ -36,14 +36,23 @@ function showAlarms() {
   const calm = missing ? `No alarms, ${count(missing, "value")} missing` : "No alarms";
   $("summary").textContent = state.active_alarms ? count(state.active_alarms, "alarm") : calm;
   $("summary").className = toneOf(state.alarms.filter((alarm) => alarm.active).map((alarm) => alarm.kind));
-  const items = state.alarms.map((alarm) => {
-    const standing = alarm.acknowledged ? "acknowledged" : "unacknowledged";
-    const status = alarm.shelved_until ? `shelved until ${clock(alarm.shelved_until)}` : `${alarm.change} ${clock(alarm.time)}`;
-    const message = alarm.message.includes(alarm.signal) ? alarm.message : `${alarm.signal}: ${alarm.message}`;
-    const texts = [alarm.kind.replaceAll("-", " "), message, status].map((text) => element("span", "", text));
-    return element("li", alarm.active ? `${toneOf([alarm.kind])} ${standing}` : "quiet", ...texts);
-  });
-  $("alarms").replaceChildren(...items);
+  $("alarms").replaceChildren(...state.alarms.filter((alarm) => alarm.active).map(alarmItem));
+  $("quiet").replaceChildren(...state.alarms.filter((alarm) => !alarm.active).map(quietRow));
+}
+
+const messageOf = (alarm) => (alarm.message.includes(alarm.signal) ? alarm.message : `${alarm.signal}: ${alarm.message}`);
+
+// The message is as of when it was raised, so it is marked as past: the card has the present figure.
+function alarmItem(alarm) {
+  const when = alarm.change === "raised" ? `At ${clock(alarm.time)}` : "When raised";
+  const texts = [alarm.kind.replaceAll("-", " "), `${when}: ${messageOf(alarm)}`, alarm.acknowledged ? "acknowledged" : ""];
+  const className = `${toneOf([alarm.kind])} ${alarm.acknowledged ? "acknowledged" : "unacknowledged"}`;
+  return element("li", className, ...texts.map((text) => element("span", "", text)));
+}
+
+function quietRow(alarm) {
+  const status = alarm.shelved_until ? `shelved until ${clock(alarm.shelved_until)}` : `${alarm.change} ${clock(alarm.time)}`;
+  return row("", alarm.signal, alarm.kind.replaceAll("-", " "), status);
 }
 
 function busRows([name, bus]) {
