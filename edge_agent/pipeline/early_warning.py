@@ -3,7 +3,7 @@
 from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.alarms import AlarmBook
-from edge_agent.pipeline.limits import LimitWatch
+from edge_agent.pipeline.limits import KINDS, LimitWatch
 
 EARLY_WARNING = "early-warning"
 BLIND_GRACE_S = 60
@@ -26,8 +26,9 @@ class EarlyWarnings:
             left = forecast.time_to_limit_s or 0
             self._expected[signal] = at + left
             limit = "its limit" if forecast.limit is None else watch.amount(forecast.limit)
-            news = f"reaches {limit} in {format_duration(max(round(left), 1))}" if left else f"is at {limit}"
-            self._book.raise_(signal, EARLY_WARNING, f"{signal} {news}", time)
+            if left or not self._book.holds(signal, KINDS["high"]):  # one that follows its overheat is not early
+                when = f"in {format_duration(max(round(left), 1))}" if left else "now"
+                self._book.raise_(signal, EARLY_WARNING, f"{signal} reaches {limit} {when}", time)
         # A dropout does not cool the machine, so the warning stands until its time has passed.
         elif self._book.holds(signal, EARLY_WARNING) and at > self._expected.setdefault(signal, at) + BLIND_GRACE_S:
             self._book.clear(signal, EARLY_WARNING, f"{signal} can no longer be forecast: {forecast.reason}", time)

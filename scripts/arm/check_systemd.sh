@@ -31,6 +31,7 @@ END
 until [ -s "$scratch/agent.toml" ]; do kill -0 $! && sleep 0.2; done
 line=$(sed -n 's/^serial = "\(.*\)".*/\1/p' "$scratch/agent.toml")
 sed 's|^serial = .*|serial = "/dev/ttyS0"\ntimeout = "2s"|' "$scratch/agent.toml" >"$root/check/agent.toml"
+printf '[[model]]\npath = "models/machine-lstm"\n' >>"$root/check/agent.toml"
 cp -r models "$root/check"
 mke2fs -q -t ext4 -d "$root" "$scratch/disk" 2G
 

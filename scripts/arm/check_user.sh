@@ -23,5 +23,5 @@ for core in $(seq 0 $(($(nproc --all) - 1))); do
     printf 'CPU variant\t: 0x0\nCPU part\t: 0xd03\nCPU revision\t: 4\n\n'
 done >"$root/proc/cpuinfo"
 
-export EDGE_AGENT_ARM="qemu-aarch64-static -cpu cortex-a53 -L $root -E PYTHONPATH=$scratch/site $root/usr/bin/$python -P"
-.venv/bin/pytest -q -m slow tests/daemon/test_arm.py
+export DAEMON_PYTHON="qemu-aarch64-static -cpu cortex-a53 -L $root -E PYTHONPATH=$scratch/site $root/usr/bin/$python -P"
+.venv/bin/pytest -q tests/daemon/test_parity.py

@@ -58,7 +58,7 @@ first_boot() {
 second_boot() {
     systemctl is-active -q edge-agent
     await has_rows "$(cat stored)"
-    edge-agent history --config $CONFIG --events --out /tmp/events.csv
+    edge-agent history --config $CONFIG --kind events --out /tmp/events.csv
     grep -q overheat /tmp/events.csv
     if logged '"alarm": "disk"' || logged '"alarm": "overheat"'; then false; fi
     echo "ok: started at boot, with the $(cat stored) rows and the alarm from before the power cut"

@@ -40,7 +40,7 @@ def registers():
 
 @pytest.fixture
 def tcp(registers):
-    with serve_tcp(Slaves({1: registers})) as endpoint:
+    with serve_tcp(Slaves({1: registers}, "tcp")) as endpoint:
         yield f'tcp = "{endpoint}"'
 
 
@@ -137,7 +137,9 @@ def test_a_plain_daemon_loads_no_optional_library(site, tcp):
     client.wait("edge/t/health")
     mapped = Path(f"/proc/{process.pid}/maps").read_text()
     assert "numpy" in mapped
-    assert not [name for name in ("onnx", "jax", "pandas", "scipy", "sklearn", "aiohttp", "google") if name in mapped]
+    assert not [
+        name for name in ("onnx", "jax", "pandas", "scipy", "sklearn", "aiohttp", "google") if f"/{name}" in mapped
+    ]
 
 
 def test_help_imports_no_library():

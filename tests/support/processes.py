@@ -26,10 +26,10 @@ class Processes:
     def __init__(self, folder):
         self.folder, self.started = folder, []
 
-    def start(self, *words, **options):
+    def start(self, *words, agent=AGENT, **options):
         log = self.folder / f"process-{len(self.started)}.log"
         with log.open("wb") as out:
-            process = subprocess.Popen([*AGENT, *map(str, words)], stdout=out, stderr=out, **options)
+            process = subprocess.Popen([*agent, *map(str, words)], stdout=out, stderr=out, **options)
         process.log = log
         self.started.append(process)
         return process

@@ -2,7 +2,7 @@ import json
 import os
 import socket
 
-from tests.support.processes import wait_for
+from tests.support.processes import AGENT, wait_for
 
 
 class Site:
@@ -18,10 +18,10 @@ class Site:
     def write(self, text, mqtt=""):
         self.file.write_text(f'[gateway]\nname = "t"\n[mqtt]\nport = {self.broker.port}\n{mqtt}\n{text}')
 
-    def start(self, *options):
+    def start(self, *options, agent=AGENT):
         self._notes.clear()
         environment = os.environ | {"NOTIFY_SOCKET": "@" + self._socket.getsockname()[1:].decode()}
-        self.process = self.processes.start("run", "--config", self.file, *options, env=environment)
+        self.process = self.processes.start("run", "--config", self.file, *options, agent=agent, env=environment)
         self.wait_note("READY=1")
         return self.process
 
