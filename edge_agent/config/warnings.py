@@ -7,6 +7,7 @@ from msgspec import Meta
 from edge_agent.config.limits import Limits
 from edge_agent.config.values import Duration, Table
 
+MOST_DRIVERS = 4
 Sensitivity = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -14,9 +15,27 @@ class Warnings(Table, frozen=True, kw_only=True):
     horizon: Duration = Duration(600)
     sensitivity: Sensitivity = 0.5
 
+    def __post_init__(self) -> None:
+        _check_horizon(self.horizon)
+
 
 class Watched(Limits, frozen=True, kw_only=True):
     drivers: tuple[str, ...] = ()
     horizon: Duration | None = None
     sensitivity: Sensitivity | None = None
     probe_checks: bool = True  # look for a frozen or spiking probe
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_horizon(self.horizon)
+        if len(self.drivers) > MOST_DRIVERS:
+            raise ValueError(f"there are over {MOST_DRIVERS} drivers. Keep those that make most heat, and ambient")
+        if len(set(self.drivers)) < len(self.drivers):
+            raise ValueError("a driver is named twice. Remove one")
+        if self.drivers and not (self.levels or self.rise):
+            raise ValueError("drivers serve the forecast of a limit, and there is none. Add high, or remove drivers")
+
+
+def _check_horizon(horizon: Duration | None) -> None:
+    if horizon == 0:
+        raise ValueError('horizon is zero. Give how far to look ahead, such as "10m"')

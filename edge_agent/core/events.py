@@ -38,6 +38,7 @@ class Forecast(Struct, kw_only=True):
     high: list[float]
     outlook: Outlook
     time_to_limit_s: float | None
+    risk: float | None = None  # 0 to 1; the outlook turns when it passes 1 - sensitivity
     limit: float | None = None
     reason: str | None = None
     out_of_range: tuple[str, ...] = ()  # inputs far outside what the model was trained on

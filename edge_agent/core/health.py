@@ -49,6 +49,8 @@ class ModelHealth(Struct, kw_only=True):
     coverage: float | None = None
     drift: float | None = None
     benched: bool = False
+    baseline_learned: float | None = None  # 0 to 1, of the healthy baseline of a signal with drivers
+    above_baseline: float | None = None  # how much hotter it runs than its load explains
 
 
 class ProcessHealth(Struct, kw_only=True):

@@ -12,12 +12,14 @@ from edge_agent.core.commands import LabValue, Refused, ResetBaseline
 from edge_agent.core.errors import suggest
 from edge_agent.core.events import Condition, Estimate, Forecast
 from edge_agent.core.health import ModelHealth
-from edge_agent.pipeline.builtin.forecaster import BUILTIN, Builtin
+from edge_agent.pipeline.builtin.bank import BUILTIN
+from edge_agent.pipeline.builtin.forecaster import Builtin
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.outlook import Lookout
 from edge_agent.pipeline.prediction import NoPath, Path
 
 RETRY_S = 10
+BRIEF_S = 60  # a warning outlives a restart this short, whatever the first new path says
 FIRST_PATH_S = 10  # how long a trained model has for its first path before the built-in one stands in
 
 log = structlog.get_logger()
@@ -36,7 +38,7 @@ class Forecasting:
         trained = {signal: model for each in self._trained for signal, model in each.forecasts.items()}
         self.forecasts: dict[str, str] = self._builtin.forecasts | trained
         self.estimates: dict[str, str | None] = {k: v for each in self._trained for k, v in each.estimates.items()}
-        self._lookouts = {signal: Lookout(signal, config) for signal in self.forecasts}
+        self._lookouts = {signal: Lookout(signal, config, channels) for signal in self.forecasts}
         self._served_until: dict[str, float] = dict.fromkeys(trained, math.nan)  # by a trained model's latest path
         self._retry_at = [-math.inf] * len(self._predictors)
         self._working: list[bool | None] = [None] * len(self._predictors)
@@ -80,9 +82,12 @@ class Forecasting:
         return {
             "trained": {_key(each): each.snapshot(at) for each in self._trained},
             BUILTIN: self._builtin.snapshot(at),
+            "warned": [signal for signal, lookout in self._lookouts.items() if lookout.latch.standing],
         }
 
     def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        for signal in self._lookouts.keys() & state["warned"]:
+            self._lookouts[signal].latch.standing = downtime_s < BRIEF_S
         self._builtin.restore(state[BUILTIN], at, downtime_s)
         for predictor in self._trained:
             if saved := state["trained"].get(_key(predictor)):

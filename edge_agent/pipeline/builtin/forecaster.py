@@ -1,50 +1,63 @@
-"""Forecasts for every signal that has a limit."""
+"""The predictor `builtin`: forecasts for every signal that has a limit."""
 
 import math
 from datetime import datetime
 from typing import Any
 
-import numpy as np
-
 from edge_agent.config.settings import Config
 from edge_agent.core.commands import Refused
+from edge_agent.core.durations import format_duration
+from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Condition, Estimate
 from edge_agent.core.health import ModelHealth
+from edge_agent.pipeline.builtin.bank import BUILTIN, Bank
+from edge_agent.pipeline.builtin.baseline import LEARNING
+from edge_agent.pipeline.builtin.thermal import Plan
 from edge_agent.pipeline.channels import Channels
+from edge_agent.pipeline.outlook import horizon_of
 from edge_agent.pipeline.prediction import NoPath, Path
 
-BUILTIN = "builtin"
+STEPS = 70  # a horizon, where the poll allows
+SHORTEST_STEP_S = 0.1
 
 
 class Builtin:
     def __init__(self, config: Config, channels: Channels) -> None:
-        self._channels = [channels[name] for name, signal in config.signals.items() if signal.levels]
-        self.forecasts = {channel.name: BUILTIN for channel in self._channels}
+        groups: dict[Plan, list[str]] = {}
+        for name, signal in config.signals.items():
+            if name in signal.drivers:
+                raise UserError(f'{config.file}: signal "{name}", drivers', "it names the signal itself", "Remove it")
+            if signal.levels or signal.rise:
+                horizon_s = horizon_of(signal, config)
+                step_s = max(horizon_s / STEPS, float(config.device_of(name).poll), SHORTEST_STEP_S)
+                groups.setdefault(Plan(horizon_s, step_s, len(signal.drivers)), []).append(name)
+        self._banks = {plan: Bank(plan, names, config, channels) for plan, names in groups.items()}
+        self._with_baseline = {name: plan for plan, names in groups.items() if plan.drivers for name in names}
+        self.forecasts = {name: BUILTIN for names in groups.values() for name in names}
         self.estimates: dict[str, str | None] = {}
-        self.due = -math.inf if self._channels else math.inf
-        self._horizon_s = config.warnings.horizon * np.arange(1, 11) / 10
-        self._lagged = np.full(len(self._channels), np.nan)
+        self.due = -math.inf if groups else math.inf
 
     def step(self, at: float, time: datetime) -> list[Path | NoPath | Estimate | Condition]:
-        self.due = at + 5
-        now = np.array([channel.value for channel in self._channels])
-        self._lagged = np.where(np.isnan(self._lagged), now, self._lagged + 0.08 * (now - self._lagged))
-        rise = (now - self._lagged)[:, None] * 5 * (1 - np.exp(-self._horizon_s / 300))
-        return [
-            NoPath(each.name, BUILTIN, each.fault)
-            if each.fault
-            else Path(each.name, BUILTIN, x, self._horizon_s, x + up, x + up - abs(up), x + up + abs(up))
-            for each, x, up in zip(self._channels, now.tolist(), rise, strict=True)
-        ]
+        results: list[Path | NoPath | Estimate | Condition] = []
+        for bank in self._banks.values():
+            if at >= bank.due:
+                results += bank.step(at)
+        self.due = min(bank.due for bank in self._banks.values())
+        return results
 
     def reset_baseline(self, signal: str) -> str:
-        raise Refused(f'"{signal}" has no baseline')
+        if (plan := self._with_baseline.get(signal)) is None:
+            cure = suggest(signal, self._with_baseline) if self._with_baseline else "Only a signal with drivers has one"
+            raise Refused(f'"{signal}" has no baseline. {cure}')
+        self._banks[plan].reset_baseline(signal)
+        return f"The next {format_duration(LEARNING * plan.lag_unit_s)} of work will be taken as healthy"
 
     def health(self) -> list[ModelHealth]:
-        return [ModelHealth(model=BUILTIN, signal=signal) for signal in self.forecasts]
+        return [figures for bank in self._banks.values() for figures in bank.health()]
 
     def snapshot(self, at: float) -> dict[str, Any]:
-        return {}
+        return {name: saved for bank in self._banks.values() for name, saved in bank.snapshot(at).items()}
 
     def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
-        pass
+        for bank in self._banks.values():
+            bank.restore(state, at, downtime_s)

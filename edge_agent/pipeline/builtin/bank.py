@@ -1,0 +1,153 @@
+"""One thermal model, kept in step with the clock and the channels of its signals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from edge_agent.config.settings import Config
+from edge_agent.core import faults
+from edge_agent.core.events import Condition
+from edge_agent.core.health import ModelHealth
+from edge_agent.pipeline.builtin.thermal import Paths, Plan, Thermal
+from edge_agent.pipeline.channels import Channel, Channels
+from edge_agent.pipeline.outlook import Trend, sensitivity_of, warning_limits
+from edge_agent.pipeline.prediction import Floats, NoPath, Path
+
+BUILTIN, HOTTER = "builtin", "hotter-than-load"
+PUBLISH_S = 9  # the longest between two forecasts
+FIRST_READINGS_S = 5  # how long the first step waits to hear from every signal
+SLACK = 0.4  # of a step that is one poll long: how early or late its sample may come
+LONGEST_DOWNTIME_S = 30 * 86400
+LARGEST_VALUE, LARGEST_DRIVER = 1e15, 1e8  # the state holds squares of the first, and fourth powers of the second
+
+
+class _Means:
+    """Of some channels, over each step."""
+
+    def __init__(self, channels: list[Channel], largest: float) -> None:
+        self.channels, self.taps, self._largest = channels, [channel.tap() for channel in channels], largest
+
+    def take(self, after_gap: bool) -> tuple[Floats, Floats]:
+        """The means and the latest values; NaN for none. A channel that is slower than the step holds its value."""
+        both = np.array([[tap.take() for tap in self.taps], [channel.value for channel in self.channels]])
+        both[np.abs(both) > self._largest] = np.nan
+        return both[1] if after_gap else np.where(np.isnan(both[0]), both[1], both[0]), both[1]
+
+
+class Bank:
+    def __init__(self, plan: Plan, names: list[str], config: Config, channels: Channels) -> None:
+        self.names, self._plan = names, plan
+        self._settings = settings = [config.signals[name] for name in names]
+        drivers = [driver for signal in settings for driver in signal.drivers]
+        self._signals = _Means([channels[name] for name in names], LARGEST_VALUE)
+        self._drivers = _Means([channels[name] for name in drivers], LARGEST_DRIVER)
+        self._thermal = Thermal(
+            plan,
+            np.array([warning_limits(signal) for signal in settings]),
+            np.array([sensitivity_of(signal, config) for signal in settings]),
+            np.array([config.signals[name].is_temperature for name in drivers], bool).reshape(len(names), -1),
+        )
+        self._horizon_s = plan.ahead * plan.step_s
+        self._slack = SLACK * plan.step_s * any(config.device_of(name).poll >= plan.step_s for name in names)
+        self._publish_s = PUBLISH_S if plan.step_s < PUBLISH_S else plan.step_s / math.ceil(plan.step_s / PUBLISH_S)
+        self.due = self._publish_at = -math.inf
+        self._next = self._start_by = self._stepped_at = math.nan
+        self._paths: Paths | None = None
+        self._hot: list[bool | None] = [None] * len(names)  # as last reported
+
+    def step(self, at: float) -> list[Path | NoPath | Condition]:
+        step_s, signals = self._plan.step_s, self._signals
+        if self._paths is None:
+            if self._awaits_first_readings(at):
+                self.due = at + 0.2
+                return []
+            self._advance(at, 1 if math.isnan(self._stepped_at) else max(1, round((at - self._stepped_at) / step_s)))
+            self._next = at + step_s
+        elif at >= self._next + self._slack or (
+            at >= self._next - self._slack
+            and all(tap.count or channel.fault for tap, channel in zip(signals.taps, signals.channels, strict=True))
+        ):
+            steps = int((at - self._next + self._slack) / step_s) + 1
+            self._advance(at, steps)
+            self._next += steps * step_s
+        results: list[Path | NoPath | Condition] = []
+        if at >= self._publish_at:
+            self._publish_at = at + self._publish_s
+            results = [*self._forecasts(at), *self._verdicts()]
+        earliest = self._next - self._slack
+        self.due = min(self._publish_at, earliest if at < earliest else self._next + self._slack)
+        return results
+
+    def reset_baseline(self, name: str) -> None:
+        assert self._thermal.baseline
+        self._thermal.baseline.reset(self.names.index(name))
+
+    def health(self) -> list[ModelHealth]:
+        found = [self._thermal.scorecard.health(index, BUILTIN, name) for index, name in enumerate(self.names)]
+        if baseline := self._thermal.baseline:
+            for figures, progress, excess in zip(found, baseline.progress, baseline.excess.tolist(), strict=True):
+                figures.baseline_learned = math.floor(100 * progress) / 100
+                figures.above_baseline = float(f"{excess:.3g}") if math.isfinite(excess) else None
+        return found
+
+    def snapshot(self, at: float) -> dict[str, Any]:
+        age_s = at - self._stepped_at if self._stepped_at <= at else math.inf
+        return {
+            name: {"age_s": age_s, "fits": self._fits(index), **self._thermal.snapshot(index)}
+            for index, name in enumerate(self.names)
+        }
+
+    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        for index, name in enumerate(self.names):
+            if saved := state.get(name):
+                fits = self._fits(index)
+                self._thermal.restore(index, {part: saved[part] for part in fits if fits[part] == saved["fits"][part]})
+                self._stepped_at = at - min(saved["age_s"] + downtime_s, LONGEST_DOWNTIME_S)
+        self._thermal.solve()
+
+    def _fits(self, index: int) -> dict[str, list[Any]]:
+        """The settings under which each part of a snapshot holds. A new poll rate must not cost the baseline."""
+        lasting = [self._plan.lag_unit_s, *self._settings[index].drivers]
+        return {"baseline": lasting, "forecast": [*lasting, self._plan.horizon_s, self._plan.step_s]}
+
+    def _awaits_first_readings(self, at: float) -> bool:
+        if math.isnan(self._start_by):
+            self._start_by = at + FIRST_READINGS_S
+        return at < self._start_by and any(channel.fault == faults.NO_READING for channel in self._signals.channels)
+
+    def _advance(self, at: float, steps: int) -> None:
+        value, raw = self._signals.take(steps > 1)
+        drivers = self._drivers.take(steps > 1)[0].reshape(len(value), -1) if self._plan.drivers else None
+        self._paths = self._thermal.step(value, raw, drivers, steps)
+        self._known = np.isfinite(value).tolist()
+        self._stepped_at = self._publish_at = at
+
+    def _forecasts(self, at: float) -> list[Path | NoPath]:
+        assert self._paths
+        horizon_s = np.maximum(self._horizon_s - (at - self._stepped_at), 0)
+        return [
+            Trend(
+                channel.name, BUILTIN, channel.value, horizon_s, value, low, high, course=course, least=least, most=most
+            )
+            if known and not channel.fault
+            else NoPath(channel.name, BUILTIN, _reason(channel))
+            for channel, known, value, low, high, course, least, most in zip(
+                self._signals.channels, self._known, *self._paths, strict=True
+            )
+        ]
+
+    def _verdicts(self) -> list[Condition]:
+        baseline, conditions = self._thermal.baseline, []
+        for index, hot in enumerate((baseline.hot > 0).tolist() if baseline else ()):
+            if hot or self._hot[index] is not False:  # repeated while it holds, in case it was suppressed
+                assert baseline
+                name, excess, self._hot[index] = self.names[index], float(baseline.excess[index]), hot
+                amount = f"{excess:.3g} {self._settings[index].units or ''}".rstrip() + " " if excess > 0 else ""
+                news = f"runs {amount}hotter than its load explains" if hot else "is no hotter than its load explains"
+                conditions.append(Condition(name, HOTTER, hot, f"{name} {news}"))
+        return conditions
+
+
+def _reason(channel: Channel) -> str:
+    return channel.fault or ("too large to forecast" if abs(channel.value) > LARGEST_VALUE else "just back from a gap")
