@@ -42,12 +42,12 @@ class AlarmSender:
         if self._syncing is None or self._syncing.done():
             self._syncing = asyncio.create_task(self._sync())
 
-    def on_connect(self) -> None:
+    def catch_up(self) -> None:
         """The broker may have lost its retained messages, or kept some that a lost store knew of."""
         self._stale.update(self._latest)
         self._send_retained()
         self._wake.set()
-        if not self._swept:
+        if self._connection.connected and not self._swept:
             self._swept = True
             undo = self._connection.listen([self._topics.alarm("+", "+")], self._clear_if_unknown)
             asyncio.get_running_loop().call_later(SWEEP_S, undo)

@@ -17,6 +17,7 @@ from paho.mqtt.exception import MalformedPacket
 LARGEST_PAYLOAD = 256 * 1024
 _LARGEST_PACKET = LARGEST_PAYLOAD + 128 * 1024  # with room for a topic and properties
 _PUBLISH, _PUBACK = int(paho.PUBLISH), int(paho.PUBACK)
+_NOT_NOW = BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError
 _CHUNK = 16384  # a whole TLS record, so that none is left half read where the event loop cannot see it
 
 
@@ -53,8 +54,10 @@ class Client(paho.Client):
         packet += body
         try:
             written = 0 if self._out_packet else self._link.send(packet)
-        except OSError:  # full or broken: paho finds out which
+        except _NOT_NOW:
             written = 0
+        except OSError:  # left for `receive` to find, after the broker's last words, which may say why
+            return mid
         if written < len(packet):
             self._packet_queue(_PUBLISH, packet[written:], mid, qos=1)  # at QoS 0 it would want a message object
         return mid
@@ -68,7 +71,7 @@ class Client(paho.Client):
             self.heard_at = self._last_bytes_received = monotonic()
             self._received += data
             self._handle_received()
-        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        except _NOT_NOW:
             pass
         except (OSError, MalformedPacket, ValueError, KeyError, IndexError) as error:
             self.abort(error)
@@ -80,6 +83,15 @@ class Client(paho.Client):
 
     def _create_socket(self) -> socket.socket:
         return self._link
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        try:
+            return super()._sock_send(buf)
+        except BlockingIOError:
+            raise
+        except OSError as error:
+            self.error = self.error or error
+            raise
 
     def _handle_received(self) -> None:
         data = self._received

@@ -1,8 +1,9 @@
-"""A connection to the broker that keeps coming back, in whichever version of MQTT the broker speaks."""
+"""A connection to the broker that keeps coming back."""
 
 import asyncio
 import contextlib
 import random
+import socket
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
@@ -14,13 +15,12 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
-from edge_agent.core.threads import Worker
-from edge_agent.mqtt.dialling import CONNECT_S, dial, explain
-from edge_agent.mqtt.session import LOST, Message, Session
+from edge_agent.mqtt.dialling import explain
+from edge_agent.mqtt.handshake import Handshake
+from edge_agent.mqtt.refusals import Refusals
+from edge_agent.mqtt.session import LOST, TOO_LARGE, Message, Session
 
 RETRY_S = 1.0
-V5_SILENCE_S = 2.0  # some 3.1.1 brokers neither answer a version 5 client nor hang up
-GOODBYE_S = 2.0
 REPEAT_LOG_S = 600
 MOST_WAITING = 1000
 
@@ -33,10 +33,6 @@ class _Listener:
     on_message: Callable[[str, bytes, bool], None]
     on_connect: Callable[[], None] | None
     keep_retain: bool
-
-
-class _NotVersion5(ConnectionError):
-    """The broker said so, or else gave no answer, which an outage explains just as well."""
 
 
 class Connection:
@@ -64,7 +60,7 @@ class Connection:
         self._early: list[Message] | None = []  # what is published during the very first attempt waits for it
         self._task: asyncio.Task[None] | None = None
         self._leave = asyncio.Event()
-        self._expect_311 = True
+        self.refusals = Refusals()
         self._logged_at: dict[object, float] = {}
 
     @property
@@ -106,7 +102,9 @@ class Connection:
         self._fail_early()
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False, receipt: Any = None) -> bool:
-        """False, with nothing kept, if the broker is away or too far behind."""
+        """False, with nothing kept, if the broker is away or too far behind, or has just refused this topic."""
+        if self.refusals and self.refusals.resting(topic, monotonic()):
+            return False
         session = self._session
         if session is None or not session.open:
             if self._early is None or not qos or len(self._early) >= MOST_WAITING:
@@ -126,7 +124,9 @@ class Connection:
     def deliver(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[str | None]:
         """Publish ahead of what is waiting. The result is None once acknowledged, or else the reason why not."""
         receipt: asyncio.Future[str | None] = asyncio.Future()
-        if self._session and self._session.open:
+        if self.refusals.resting(topic, monotonic()):
+            receipt.set_result("refused a moment ago")
+        elif self._session and self._session.open:
             self._session.send((topic.encode(), payload, retain, receipt), urgent=True)
         else:
             receipt.set_result(LOST)
@@ -161,65 +161,30 @@ class Connection:
         return undo
 
     async def _run(self) -> None:
-        dialler = Worker("mqtt-dial")
-        try:
+        with contextlib.closing(Handshake(self._prepare)) as handshake:
             while self._task:
                 self._leave.clear()
                 try:
-                    await self._serve(await self._negotiate(dialler))
+                    await self._serve(await handshake.connect(self.config.mqtt))
                 except Exception as error:
                     expected = isinstance(error, OSError | UserError | UnicodeError)
                     self._warn("cannot connect to the broker", reason=explain(error), exc_info=not expected)
                     self._fail_early()
                 if self._task and not self._leave.is_set():
                     await asyncio.sleep(RETRY_S * random.uniform(0.5, 1.5))  # a fleet does not return in step
-        finally:
-            dialler.close()
 
-    async def _negotiate(self, dialler: Worker) -> Session:
-        version = self.config.mqtt.version
-        if version != "auto":
-            return await self._connect(dialler, version == "5", 2 * CONNECT_S)
-        while True:
-            expected, self._expect_311 = self._expect_311, False
-            with contextlib.suppress(_NotVersion5):
-                return await self._connect(dialler, True, V5_SILENCE_S)
-            session = await self._connect(dialler, False, 2 * CONNECT_S)
-            self._expect_311 = True
-            if expected:
-                return session
-            # The broker may simply have come back between the two attempts, so version 5 gets another chance.
-            session.client.disconnect()
-            session.client.abort(ConnectionError())
-
-    async def _connect(self, dialler: Worker, v5: bool, patience_s: float) -> Session:
-        config, settings = self.config, self.config.mqtt
-        link, password = await dialler.run(lambda: dial(settings))
-        client_id = (settings.client_id or f"edge-agent-{config.gateway.name}") + self._suffix
+    def _prepare(self, link: socket.socket, v5: bool) -> Session:
+        client_id = (self.config.mqtt.client_id or f"edge-agent-{self.config.gateway.name}") + self._suffix
+        topic, payload = self._will()
         session = Session(link, client_id, v5, self._dispatch, self._on_failure)
-        client = session.client
-        try:
-            client.will_set(*self._will(), qos=1, retain=self._retain_will)
-            if settings.username is not None:
-                client.username_pw_set(settings.username, password)
-            client.on_subscribe = self._on_suback
-            client.connect(*settings.address, self.keepalive)
-            session.watch_writes()
-            await asyncio.wait([session.answer], timeout=patience_s)
-            if config is not self.config and (config.mqtt, config.gateway) != (self.config.mqtt, self.config.gateway):
-                raise ConnectionError("the config changed meanwhile")
-            answer = session.answer.result() if session.answer.done() else None
-            if answer is None or answer == "Unsupported protocol version":
-                cause = str(answer) if answer else explain(client.error or TimeoutError("no answer to CONNECT"))
-                raise (_NotVersion5 if v5 else ConnectionError)(f"{cause}. Check port, tls and version")
-            if answer.is_failure:
-                raise ConnectionError(f"the broker refused the login: {answer}. Check username, password and client_id")
-        except BaseException:
-            client.abort(ConnectionError())
-            raise
+        session.client.will_set(topic, payload, qos=1, retain=self._retain_will)
+        session.client.on_subscribe = self._on_suback
         return session
 
     async def _serve(self, session: Session) -> None:
+        if self._leave.is_set():  # the settings changed during the handshake
+            session.client.abort(ConnectionError())
+            return
         self._session, began = session, monotonic()
         early, self._early = self._early or (), None
         ends = [asyncio.create_task(event.wait()) for event in (session.closed, self._leave)]
@@ -231,14 +196,15 @@ class Connection:
             for message in early:
                 session.send(message)
             log.info("connected to the broker", broker=self._broker, version="5" if session.client.v5 else "3.1.1")
-            self._logged_at.clear()
             while session.open and not self._leave.is_set():
                 await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED)
                 session.check(self.keepalive / 2)
             if session.open:
-                await self._say_goodbye(session)
+                await session.say_goodbye()
             else:
-                hint = ". If this repeats, look for a second gateway of the same name" * (monotonic() - began < 3)
+                self._logged_at.clear()
+                brief = monotonic() - began < 3 and not self.refusals
+                hint = ". If this repeats, look for a second gateway of the same name" if brief else ""
                 self._warn("lost the broker", reason=explain(session.client.error or ConnectionError(LOST)) + hint)
         finally:
             for end in ends:
@@ -248,15 +214,6 @@ class Connection:
             for message in session.unsettled():
                 self._on_failure(message, LOST)
             self._guarded(self._on_disconnect)
-
-    async def _say_goodbye(self, session: Session) -> None:
-        deadline = monotonic() + GOODBYE_S
-        while session.open and monotonic() < deadline:
-            if not session.unsettled() and not session.client.unwritten:
-                session.client.disconnect()
-                return
-            await asyncio.sleep(0.01)
-            session.check(GOODBYE_S)
 
     def _subscribe(self, listener: _Listener) -> None:
         if self._session and listener.filters:
@@ -282,6 +239,8 @@ class Connection:
         if reason != LOST:
             self.refused += 1
             self._warn("the broker refused a message", topic=topic.decode(), reason=reason)
+            if reason != TOO_LARGE or not asyncio.isfuture(receipt):  # whoever waits may try a smaller one
+                self.refusals.note(topic.decode(), monotonic())
         if asyncio.isfuture(receipt):
             if not receipt.done():
                 receipt.set_result(reason)

@@ -41,7 +41,7 @@ def explain(error: Exception) -> str:
         cure = "Check ca_file, that host is a name in the certificate, and this gateway's clock"
         return f"the broker's certificate was refused: {error.verify_message.rstrip('.')}. {cure}"
     if isinstance(error, ssl.SSLError):
-        return f"TLS failed: {error.reason or error}. Check the port, and the client certificate in cert_file"
+        return f"TLS failed: {error.reason or error}"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 

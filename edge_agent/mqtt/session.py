@@ -1,6 +1,8 @@
 """One MQTT session, from CONNECT to the closed socket, driven by the event loop."""
 
 import asyncio
+import contextlib
+import os
 import socket
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from edge_agent.mqtt.client import Client
 
 WINDOW = 200  # unacknowledged messages on the wire, unless the broker allows fewer
 LAZY_READ_S = 0.1
+GOODBYE_S = 2.0
 TOO_LARGE = "Packet too large"
 LOST = "connection lost"
 
@@ -86,6 +89,22 @@ class Session:
             self.client.abort(TimeoutError(f"the broker acknowledged nothing for {patience_s:g} s"))
         self.client.loop_misc()
         self.watch_writes()
+
+    async def say_goodbye(self) -> None:
+        """Wait for what is queued to be acknowledged, then disconnect."""
+        with contextlib.suppress(OSError):  # a timeout is one too
+            async with asyncio.timeout(GOODBYE_S):
+                while self.open and (self.unsettled() or self.client.unwritten):
+                    self._read_eagerly(GOODBYE_S)
+                    await asyncio.sleep(0.005)
+                if self.open:
+                    # Closing on unread bytes resets the link. The broker could then miss DISCONNECT and send the will.
+                    with socket.socket(fileno=os.dup(self._fd)) as last_words:
+                        last_words.setblocking(False)
+                        self.client.disconnect()
+                        last_words.shutdown(socket.SHUT_WR)
+                        while await self._loop.sock_recv(last_words, 4096):
+                            pass
 
     def unsettled(self) -> list[Message]:
         return [*self.flying.values(), *self.urgent, *self.waiting]

@@ -44,12 +44,13 @@ class Uplink:
         self.connection = Connection(
             config, lambda: (self._topics.status, OFFLINE), retain_will=True, on_undelivered=self._miss
         )
-        store.in_flight = self.connection.receipts
+        store.in_flight, store.on_found = self.connection.receipts, self._catch_up
         self._alarms = AlarmSender(store, self.connection, self._topics, on_alarm)
         self._backlog = BacklogSender(store, self.connection, self._topics)
         self._signals = TopicSignals(on_values)
         self._signal_timer: asyncio.TimerHandle | None = None
         self._subscriptions: list[Callable[[], None]] = []
+        self._online: asyncio.Future[str | None] = asyncio.Future()
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
@@ -74,6 +75,8 @@ class Uplink:
             self._alarms.add(event)
         else:
             self.connection.publish(self._topics.health, _encode(event), 1, retain=True)
+            if self._online.done() and self._online.result():  # it was refused, and the will's "offline" still stands
+                self._online = self.connection.deliver(self._topics.status, ONLINE, retain=True)
 
     def health(self) -> OutboxHealth:
         store = self._store
@@ -89,6 +92,7 @@ class Uplink:
     def reconfigure(self, config: Config) -> None:
         old, self._config, self._qos = self._config, config, config.mqtt.qos
         self.connection.config = config
+        self.connection.refusals.clear()
         renamed = config.gateway.name != old.gateway.name
         if renamed:  # nothing may stay retained under the old name
             self._alarms.clear_retained()
@@ -128,8 +132,11 @@ class Uplink:
             undo()
 
     def _on_connect(self) -> None:
-        self.connection.deliver(self._topics.status, ONLINE, retain=True)
-        self._alarms.on_connect()
+        self._online = self.connection.deliver(self._topics.status, ONLINE, retain=True)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        self._alarms.catch_up()
         self._backlog.wake.set()
 
     def _miss(self, receipt: Receipt) -> None:

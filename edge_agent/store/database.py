@@ -58,6 +58,8 @@ class Database:
         if version > FORMAT:
             cause = f"it has format {version}, and this edge-agent reads format {FORMAT}"
             raise UserError(self.path, cause, "Upgrade edge-agent, or move the file away")
+        if version == 0 and not self.writable:
+            raise FileNotFoundError(f"{self.path} is empty")
         if self.writable:
             if version == 0:
                 self.sql.executescript(f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL")
@@ -123,5 +125,12 @@ def size_on_disk(folder: Path) -> int:
 
 def is_corrupt(error: Exception) -> bool:
     """SQLITE_ERROR is among them because the statements are fixed: it means that a table is not what it should be."""
-    codes = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
-    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF in codes
+    return _code(error) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+def is_full(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", None) or 0

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,18 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm
 from edge_agent.store import folder as state_folder
 from edge_agent.store.codec import Damaged, unpack
-from edge_agent.store.database import KINDS, LATEST, Batch, Database, Kind, is_corrupt, room, size_on_disk
+from edge_agent.store.database import (
+    FILE,
+    KINDS,
+    LATEST,
+    Batch,
+    Database,
+    Kind,
+    is_corrupt,
+    is_full,
+    room,
+    size_on_disk,
+)
 from edge_agent.store.outbox import Debt
 
 MOST_UNWRITTEN_BYTES = 8_000_000
@@ -52,7 +63,6 @@ class Report:
     size: int = 0
     unsaved: int = 0  # records thrown away before they reached the disk
     gone: list[tuple[str, int, int]] = field(default_factory=list)  # device and seq range that can no longer be sent
-    events_gone: int = 0
     found: Saved | None = None
 
 
@@ -73,27 +83,20 @@ class Disk:
     def open(self) -> Saved:
         """Raises only `UserError`: the folder is in use, or its format is newer."""
         try:
-            try:
-                self._open(LOCK_S)
-            except FAILURES as error:
-                if isinstance(error, UserError) or not self._discard_if_corrupt(error):
-                    raise
-                self._open(LOCK_S)
+            self._despite_corruption(lambda: self._open(LOCK_S))
         except UserError:
             self.close()
             raise
         except FAILURES:
-            with contextlib.suppress(*FAILURES):  # a read-only disk still knows its alarms, and what is owed
-                self._adopt(Database(self._folder))
+            pass  # the first write reports it
         found, self._report.found = self._report.found, None
         return found or Saved()
 
     def close(self) -> None:
-        if self._database:
-            self._database.sql.close()
+        self._disconnect()
         if self._lock is not None:
             os.close(self._lock)
-        self._database = self._lock = None
+        self._lock = None
 
     def add(self, kind: Kind, batch: Batch) -> None:
         waiting = self._unwritten[kind]
@@ -113,15 +116,10 @@ class Disk:
         if attempt:
             self._report.problem = None
             try:
-                try:
-                    self._write(ledger, limits)
-                except FAILURES as error:
-                    if not self._discard_if_corrupt(error):
-                        raise
-                    self._write(ledger, limits)
+                self._despite_corruption(lambda: self._write(ledger, limits))
             except FAILURES as error:
                 self._report.problem = f"{self._folder} cannot be written: {getattr(error, 'strerror', None) or error}"
-                if self._database:
+                if self._database and not is_full(error):
                     self._database.writable = False  # it is opened afresh next time, and can be read until then
         self._shed()
         with contextlib.suppress(OSError):
@@ -137,6 +135,8 @@ class Disk:
             if self._database and serial < written_end:
                 written = self._database.onward(kind, serial)
                 yield from itertools.takewhile(lambda batch: batch.serial < written_end, written)
+            elif serial < written_end and self._loaded and (self._folder / FILE).exists():
+                raise OSError(f"{self._folder / FILE} cannot be opened")  # which does not mean that its data is lost
         except FAILURES as error:
             if not self._discard_if_corrupt(error):
                 raise
@@ -147,43 +147,47 @@ class Disk:
             self.close()
         if self._lock is None:
             self._lock = state_folder.lock(self._folder, patience_s)
-        if self._database and self._database.path.exists() and not os.access(self._database.path, os.W_OK):
-            raise PermissionError("it is read-only")
-        if self._database:  # two connections in one process would share the old one's read-only side file
-            self._database.sql.close()
-            self._database = None
         try:
-            database = Database(self._folder, writable=True)
-        except FAILURES:
-            with contextlib.suppress(*FAILURES):
-                self._database = Database(self._folder)
+            database = self._connect(writable=True)
+        except FAILURES as error:
+            if not _is_damage(error):
+                with contextlib.suppress(*FAILURES):  # a read-only disk still knows its alarms, and what is owed
+                    self._connect(writable=False)
             raise
-        self._adopt(database)
         self._changed_alarms, self._state_changed = set(self._alarms), self._state is not None
         return database
 
-    def _adopt(self, database: Database) -> None:
+    def _connect(self, writable: bool) -> Database:
+        self._disconnect()  # first, or the new connection would share the old one's read-only side file
+        database = self._database = Database(self._folder, writable)
+        if not self._loaded:
+            self._report.found, self._loaded = _load(database), True
+        return database
+
+    def _disconnect(self) -> None:
         if self._database:
             self._database.sql.close()
-        self._database = database
-        if not self._loaded:
-            self._report.found = saved = _load(database)
-            self._alarms = {(alarm.signal, alarm.kind): alarm for alarm in saved.alarms} | self._alarms
-            self._loaded = True
+        self._database = None
+
+    def _despite_corruption(self, job: Callable[[], object]) -> None:
+        try:
+            job()
+        except FAILURES as error:
+            if not self._discard_if_corrupt(error):
+                raise
+            job()
 
     def _discard_if_corrupt(self, error: Exception) -> bool:
-        if not (is_corrupt(error) or isinstance(error, msgspec.DecodeError | UnicodeError)):
+        if not _is_damage(error):
             return False
-        if self._database:
-            self._database.sql.close()
-            self._database = None
+        self._disconnect()
         aside = state_folder.set_aside(self._folder)
         self._report.notice = f"The history was corrupt ({error}). It was set aside as {aside}, and a new one begun"
         return True
 
     def _write(self, ledger: Ledger, limits: History) -> None:
         database = self._database
-        if not (database and database.writable and database.in_place):
+        if not (database and database.writable and database.in_place and self._loaded):
             database = self._open(0)
         if found := self._report.found:  # the disk has appeared only now: what it was owed must not be forgotten
             ledger.ceiling = max(ledger.ceiling, found.ledger.ceiling)
@@ -198,9 +202,8 @@ class Disk:
             if self._state_changed:
                 database.sql.execute("REPLACE INTO model_state VALUES (1, ?)", (self._state,))
             database.sql.execute("REPLACE INTO ledger VALUES (1, ?)", (msgspec.msgpack.encode(ledger),))
-            gone, events_gone = _trim(database, ledger, limits)
+            gone = _trim(database, ledger, limits)
         self._report.gone += gone
-        self._report.events_gone += events_gone
         self._unwritten = {kind: [] for kind in KINDS}
         self._changed_alarms, self._state_changed = set(), False
         database.fit(limits.max_size)
@@ -218,6 +221,10 @@ class Disk:
                     self._report.gone += _contents(batch)
 
 
+def _is_damage(error: Exception) -> bool:
+    return is_corrupt(error) or isinstance(error, msgspec.DecodeError | UnicodeError)
+
+
 def _load(database: Database) -> Saved:
     sql = database.sql
     row = sql.execute("SELECT data FROM ledger").fetchone()
@@ -225,14 +232,14 @@ def _load(database: Database) -> Saved:
     alarms = [msgspec.json.decode(payload, type=Alarm) for (payload,) in sql.execute("SELECT payload FROM alarms")]
     (state,) = sql.execute("SELECT data FROM model_state").fetchone() or (None,)
     (owed,) = sql.execute("SELECT count(*) FROM events WHERE serial >= ?", (ledger.events_owed_from,)).fetchone()
-    return Saved(ledger, alarms, state, owed)
+    return Saved(ledger, [alarm for alarm in alarms if owed or alarm.change != "removed"], state, owed)
 
 
-def _trim(database: Database, ledger: Ledger, limits: History) -> tuple[list[tuple[str, int, int]], int]:
+def _trim(database: Database, ledger: Ledger, limits: History) -> list[tuple[str, int, int]]:
     """Delete what is too old, unless it is owed, and then the oldest until the rest fits. Returns owed losses."""
     readings_owed_from = min((debt.start for debt in ledger.debts.values()), default=LATEST)
     owed_from = {"readings": readings_owed_from, "predictions": LATEST, "events": ledger.events_owed_from}
-    gone, events_gone = [], 0
+    gone = []
     for _ in range(MOST_TRIMMED):
         oldest = {kind: batch for kind in KINDS if (batch := next(database.onward(kind, 0), None))}
         owed = {kind for kind, batch in oldest.items() if batch.serial + batch.size > owed_from[kind]}
@@ -244,10 +251,9 @@ def _trim(database: Database, ledger: Ledger, limits: History) -> tuple[list[tup
             break
         for kind in due:
             database.delete(kind, oldest[kind].serial, oldest[kind].serial + 1)
-            if kind in owed:
-                gone += _contents(oldest[kind]) if kind == "readings" else []
-                events_gone += kind == "events"
-    return gone, events_gone
+            if kind in owed and kind == "readings":
+                gone += _contents(oldest[kind])
+    return gone
 
 
 def _contents(batch: Batch) -> list[tuple[str, int, int]]:

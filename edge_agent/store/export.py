@@ -62,7 +62,7 @@ def _export_readings(history: History, config: Config, names: Sequence[str], out
 
 
 def _choose(columns: list[Column], names: Sequence[str]) -> list[Column]:
-    chosen = {}
+    chosen: dict[str, Column] = {}
     for name in names:
         if not (found := {column.name: column for column in columns if _matches(column.name, name)}):
             cure = suggest(name, (column.name for column in columns))

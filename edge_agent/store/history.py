@@ -65,13 +65,13 @@ class History:
     @contextlib.contextmanager
     def database(self) -> Iterator[Database | None]:
         try:
-            if (self.folder / FILE).exists():
+            database = None
+            with contextlib.suppress(FileNotFoundError):
+                (self.folder / FILE).stat()
                 database = Database(self.folder)
-                with contextlib.closing(database.sql):
-                    yield database
-            else:
-                yield None
-        except (sqlite3.Error, PermissionError) as error:
+            with contextlib.closing(database.sql) if database else contextlib.nullcontext():
+                yield database
+        except (sqlite3.Error, PermissionError, NotADirectoryError) as error:
             cure = "Run this as the daemon's user or as root; if the file is corrupt, restore a backup"
             raise UserError(self.folder / FILE, f"cannot be read: {error}", cure) from None
 

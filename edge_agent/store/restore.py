@@ -114,7 +114,7 @@ def _put_in_place(staged: dict[Path, Path], restored: Restored, force: bool) -> 
     in_the_way = [path for path in changed + sides if path.exists()]
     if in_the_way and not force:
         cure = (
-            f"Add --force to replace it and keep the old one under another name, or choose another place with --config"
+            "Add --force to replace it and keep the old one under another name, or choose another place with --config"
         )
         raise UserError(in_the_way[0], "it exists and differs from the backup", cure)
     prefixes = (f"{KEPT}-{number}." for number in itertools.count(1))

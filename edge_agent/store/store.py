@@ -48,6 +48,7 @@ class Store:
         self.folder, self._limits = config.gateway.state_dir, config.history
         self.outbox = Outbox()
         self.in_flight: Callable[[], Sequence[Receipt]] = tuple  # sent, and not yet acknowledged
+        self.on_found: Callable[[], None] = lambda: None  # a disk that appears late may bring debts with it
         self.dropped = self.size = self.events_owed = 0
         self.problem: str | None = None
         self.alarms: dict[tuple[str, str], Alarm] = {}  # the last transition of each, "removed" included
@@ -131,7 +132,10 @@ class Store:
 
             if events := await self._worker.run(read):
                 return events
-            self._events_owed_from, self.events_owed = held_from, self._event_serial - held_from
+            lost = max(self.events_owed - (self._event_serial - held_from), 0)
+            self._events_owed_from = held_from
+            self.events_owed -= lost
+            self.dropped += lost
         return list(itertools.islice(self._events, limit))
 
     def settle_event(self, serial: int) -> None:
@@ -174,6 +178,7 @@ class Store:
             if asked:
                 with contextlib.suppress(OSError):
                     await self._worker.run(request.unlink)
+            self._judge()
 
     async def close(self) -> None:
         self._keeper.cancel()
@@ -243,6 +248,7 @@ class Store:
         )
 
     def _take_over(self, saved: Saved) -> None:
+        self.alarms = {(alarm.signal, alarm.kind): alarm for alarm in saved.alarms} | self.alarms
         for device, debt in saved.ledger.debts.items():
             self.outbox.merge(device, debt)
         if saved.events_owed:
@@ -253,8 +259,9 @@ class Store:
     def _apply(self, report: Report) -> None:
         if report.found:
             self._take_over(report.found)
+            self.on_found()
         self.problem, self.size = report.problem, report.size
-        unsent = report.events_gone + sum(self.outbox.settle(device, [(a, b)]) for device, a, b in report.gone)
+        unsent = sum(self.outbox.settle(device, [(a, b)]) for device, a, b in report.gone)
         self.dropped += report.unsaved or unsent
         full = "The outbox is full, so the oldest unsent data is being dropped. Restore the broker, or raise max_size"
         if notice := report.notice or (full if unsent and not report.unsaved else None):

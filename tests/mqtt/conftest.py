@@ -1,0 +1,18 @@
+import pytest
+from structlog.testing import capture_logs
+
+from edge_agent.mqtt import alarms, backlog, connection, refusals
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    for module in (alarms, backlog, connection):
+        monkeypatch.setattr(module, "RETRY_S", 0.05)
+    monkeypatch.setattr(backlog, "PAUSE_S", 0.05)
+    monkeypatch.setattr(refusals, "FIRST_REST_S", 0.3)
+
+
+@pytest.fixture
+def logs():
+    with capture_logs() as captured:
+        yield captured
