@@ -12,7 +12,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.modbus.framing import Frame
 from edge_agent.modbus.line import line_for
 from edge_agent.modbus.pdu import Read, could_answer
-from edge_agent.modbus.port import open_port
+from edge_agent.modbus.port import close_port, open_port
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._port.close()
+        close_port(self._port)
 
     def ask(self, read: Read) -> Exchange:
         """Raises ConnectionError if the link is lost."""
@@ -46,7 +46,10 @@ class Client:
             self._receive(free_at, exchange)
         started = monotonic()
         exchange.sent, exchange.received = line.send(line.prepare(read), self._bus.timeout, started), b""
-        os.write(self._port.fileno(), exchange.sent)
+        try:
+            os.write(self._port.fileno(), exchange.sent)
+        except OSError:
+            raise ConnectionError from None
         while exchange.reply is None and self._receive(line.deadline, exchange):
             pass
         exchange.seconds = monotonic() - started

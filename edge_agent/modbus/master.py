@@ -52,14 +52,15 @@ class Master:
             self._expect(unit)
 
     def opened(self, at: float) -> None:
-        self._line.open(at, listen=not self.wants_reopen)
+        after_outage = bool(self.problem) and not self.wants_reopen
+        self._line.open(at, listen=after_outage or not self._started)
         if not self._started:
             self._started = True
             for poll in self._polls:
                 poll.due = max(at, self._line.listening_until)
             self._queue = [(poll.due, index, poll) for index, poll in enumerate(self._polls)]
             self._distrust(at)
-        if not self.wants_reopen:
+        if after_outage:
             self._probe_all()
         self.connected, self.wants_reopen, self._opened_at, self._hold_until = True, False, at, -math.inf
 
@@ -93,6 +94,8 @@ class Master:
             outcome = self._transactions.expire(line.request, at)
             if outcome == faults.NO_REPLY:
                 self._assess_silence(at)
+            elif outcome == faults.DAMAGED:
+                self._declare(None)
             self._conclude(outcome, at)
         if not self.connected or at < line.listening_until:
             self._stand_by(at)

@@ -11,11 +11,10 @@ from time import monotonic
 import structlog
 
 from edge_agent.config.fieldbus import Bus, Device
-from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth
 from edge_agent.modbus.master import Master
-from edge_agent.modbus.port import Port, open_port
+from edge_agent.modbus.port import Port, close_port, open_port
 from edge_agent.modbus.timer import Timer
 
 REOPEN_EVERY = 1.0
@@ -72,10 +71,10 @@ class Poller:
         """Name lookup, connecting and USB drivers all block; a daemon thread cannot hold up the exit."""
 
         def work() -> None:
-            result: Port | UserError
+            result: Port | Exception
             try:
                 result = open_port(self._bus)
-            except UserError as error:
+            except Exception as error:  # whatever it is, it is reported and tried again
                 result = error
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 self._loop.call_soon_threadsafe(self._on_opened, result)
@@ -83,12 +82,12 @@ class Poller:
         self._opener = threading.Thread(target=work, name=f"open {self._bus.name}", daemon=True)
         self._opener.start()
 
-    def _on_opened(self, result: Port | UserError) -> None:
+    def _on_opened(self, result: Port | Exception) -> None:
         if not self._running:
-            if not isinstance(result, UserError):
+            if not isinstance(result, Exception):
                 result.close()
             return
-        if isinstance(result, UserError):
+        if isinstance(result, Exception):
             self._reopen(str(result))
         else:
             self._port, self._fd = result, result.fileno()
@@ -101,8 +100,7 @@ class Poller:
         """At once, or a replugged adapter would come back under another name."""
         if self._port:
             self._loop.remove_reader(self._fd)
-            with contextlib.suppress(OSError):
-                self._port.close()
+            close_port(self._port)
             self._port = None
 
     def _reopen(self, problem: str | None) -> None:

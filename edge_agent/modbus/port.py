@@ -29,6 +29,14 @@ def open_port(bus: Bus) -> Port:
     return _connect(bus.tcp) if bus.tcp else _open_serial(Path(str(bus.serial)), bus)
 
 
+def close_port(port: Port) -> None:
+    """Unsent bytes are dropped first, or closing a stalled serial port would block for half a minute."""
+    with contextlib.suppress(termios.error):
+        termios.tcflush(port.fileno(), termios.TCOFLUSH)
+    with contextlib.suppress(OSError):
+        port.close()
+
+
 def is_pseudo_terminal(path: Path) -> bool:
     return path.resolve().parent == Path("/dev/pts")
 

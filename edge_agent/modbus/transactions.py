@@ -18,6 +18,7 @@ OFFLINE_AFTER = 3  # unanswered requests in a row
 SLOWEST_PROBE = 10.0
 UNSEEN_REQUESTS = 2  # that an earlier process, or another master, may have left with a slave
 MOST_UNSEEN = 16
+STALE = 1.0  # how long past its deadline a reply may have lain unread, if this process was held up
 
 Outcome = bytes | str  # a reply's PDU, data or exception; or a reason from `faults`
 log = structlog.get_logger()
@@ -111,6 +112,9 @@ class Transactions:
         if request is None:
             self._stray(unit, reply, at)
             return None
+        if at > self.line.deadline + STALE:
+            self.abandon(request, at)
+            return faults.UNCONFIRMED
         if ledger.owed:
             if debt := ledger.settle(pdu):
                 # A marker is known to be a good read, so it is not what is being refused.

@@ -30,7 +30,8 @@ def settled(text, registers=None):
 def test_harmless_faults_cost_nothing_and_need_no_setting(link, fault):
     rig = settled(plant(units=2, poll="1s", bus=LINKS[link]))
     rig.slaves.faults = dict.fromkeys((1, 2), fault)
-    assert min(rig.shares(10).values()) == 1
+    polls = rig.run(10)
+    assert len(polls) >= 19 and not any(poll.faults for poll in polls)
     assert not rig.wrong
     assert rig.slaves.short_gaps == 0
     assert rig.health().echo == (fault.echo and link != "tcp")
@@ -134,6 +135,15 @@ def test_a_reply_sent_twice_is_not_taken_for_the_next_block():
     rig.inject(first, after=0.01)
     assert not rig.run(0.3)[0].faults
     assert not rig.wrong
+
+
+def test_a_reply_that_lay_unread_while_the_process_was_frozen_is_read_again():
+    rig = settled(plant(units=1, blocks=(0,)))
+    rig.run_until_request()
+    rig.at += 30
+    rig.master.receive(rig.wire.transmit(rig.at), rig.at)
+    assert not rig.master.results
+    assert not rig.run(0.2)[0].faults
 
 
 def test_a_gateway_that_renumbers_a_late_reply_does_not_swap_blocks():

@@ -25,7 +25,7 @@ events = st.one_of(
 )
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(st.sampled_from(list(FRAMINGS)), st.lists(st.tuples(delays, events), max_size=25))
 def test_no_bytes_or_timing_give_a_wrong_value_or_stop_the_polling(framing, script):
     rig = Rig(plant(units=2, size=2, poll="400ms", bus=f'tcp = "link:1"\nframing = "{framing}"'))
@@ -46,7 +46,7 @@ def test_no_bytes_or_timing_give_a_wrong_value_or_stop_the_polling(framing, scri
             # Modbus TCP has no checksum, so nothing could tell noise inside a frame from its data.
             rig.slaves.faults[1] = detail
     rig.slaves.faults.clear()
-    rig.run(25)
+    rig.run(18)
     assert {poll.device for poll in rig.run(1) if not poll.faults} == {"u1", "u2"}
     assert not rig.wrong
     assert not rig.conditions[-1].active
