@@ -1,6 +1,8 @@
 """A read-only Modbus TCP server."""
 
 import asyncio
+import contextlib
+import socket
 import time
 from collections.abc import Callable
 from typing import cast
@@ -13,6 +15,7 @@ from edge_agent.modbus.framing import Tcp
 MOST_CLIENTS = 32
 MOST_UNSENT = 64 * 1024  # bytes of replies that a client may leave unread
 REQUEST_SPACING = 0.005  # per client, on average, so that none can keep the loop from polling
+ACCEPT_SPACING = 0.01  # likewise for clients that do nothing but reconnect
 BURST = 20  # requests that may come faster than that
 _UNITS = (1, 0, 255)  # the last two are how clients say "the server itself"
 
@@ -23,25 +26,34 @@ class RegisterServer:
     def __init__(self, endpoint: Endpoint, read: Callable[[int, int], bytes | None]) -> None:
         self._endpoint, self._read = endpoint, read
         self._clients: set[_Client] = set()
-        self._server: asyncio.Server | None = None
+        self._accepting: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
+        family = socket.AF_INET6 if ":" in self._endpoint.host else socket.AF_INET
         try:
-            self._server = await asyncio.get_running_loop().create_server(
-                lambda: _Client(self._clients, self._answer), *self._endpoint
-            )
+            self._listener = socket.create_server(self._endpoint, family=family)
         except OSError as error:
             cure = "Choose a free port, above 1023 unless the service may bind lower ones, on this machine's address"
-            raise UserError(
-                f"[modbus_server] listen {self._endpoint}", f"cannot listen there ({error.strerror})", cure
-            ) from None
+            place = f"[modbus_server] listen {self._endpoint}"
+            raise UserError(place, f"cannot listen there ({error.strerror})", cure) from None
+        self._listener.setblocking(False)
+        self._accepting = asyncio.create_task(self._accept())
 
     async def stop(self) -> None:
-        if self._server:
-            self._server.close()
+        if self._accepting:
+            self._accepting.cancel()
+            await asyncio.wait([self._accepting])
+            self._listener.close()
             for client in list(self._clients):
                 client.transport.abort()
-            await self._server.wait_closed()
+
+    async def _accept(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            with contextlib.suppress(OSError):  # the client left, or there is no descriptor to spare just now
+                connection, _ = await loop.sock_accept(self._listener)
+                await loop.connect_accepted_socket(lambda: _Client(self._clients, self._answer), connection)
+            await asyncio.sleep(ACCEPT_SPACING)
 
     def _answer(self, unit: int, request: bytes) -> bytes:
         if unit not in _UNITS:
