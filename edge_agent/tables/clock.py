@@ -185,7 +185,7 @@ def _one_column(grid: Grid, column: int) -> tuple[Stamps, str]:
     if grid.layout.kinds[column] is not Kind.STAMP and np.isfinite(values := grid.numbers(column).values).any():
         return numeric_stamps(values, header, grid.place(column), grid.options.time_format)
     minutes_first = bool(re.search(r"(?<!h:)\bm+(in)?:s+", fold(header)))
-    texts = list(map(str, grid.texts(column)))
+    texts = grid.texts(column)
     beside = grid.cells[column + 1].head(1) if column + 1 in grid.cells else ()
     if any(fold(str(cell)) in words.MORNING | words.AFTERNOON for cell in beside):
         texts = [f"{time} {half}" for time, half in zip(texts, grid.texts(column + 1), strict=True)]
@@ -209,10 +209,7 @@ def _numeric_time_of_day(grid: Grid, column: int) -> Floats:
 
 
 def _by_format(grid: Grid, columns: tuple[int, ...], spelling: str) -> Stamps:
-    def written(cell: object) -> str:
-        return f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
-
-    texts = [" ".join(map(written, cells)) for cells in zip(*map(grid.texts, columns), strict=True)]
+    texts = [" ".join(map(str.strip, cells)) for cells in zip(*map(grid.texts, columns), strict=True)]
     try:
         parsed = pd.to_datetime(texts, format=spelling, errors="coerce", utc=True)
     except (ValueError, re.error) as error:

@@ -18,7 +18,8 @@ from edge_agent.tables.options import ReadOptions
 from edge_agent.tables.source import Sheet
 
 _USUAL_MARK = {";": ","}
-_COMMON_GAPS = ["NaN", "nan", "NAN", "NULL", "null", "NA", "N/A", "#N/A"]
+# Named to pandas, these keep a column on its fast path.
+_GAPS = ["", "NaN", "#N/A", *(case(word) for word in words.NO_READING for case in (str.lower, str.upper, str.title))]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Grid:
         return f'{self.sheet.place}, column "{self.names[column]}"'
 
     def texts(self, column: int) -> list[str]:
-        return self.cells[column].to_numpy(object, na_value="").tolist()
+        cells = self.cells[column].to_numpy(object, na_value="").tolist()
+        is_text = self.layout.kinds[column] is Kind.STAMP
+        return cells if is_text else [str(cell).removesuffix(".0") for cell in cells]
 
     def numbers(self, column: int) -> Column:
         usual = _USUAL_MARK.get(self.layout.separator, ".")
@@ -41,21 +44,25 @@ class Grid:
 
 
 def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, findings: Findings) -> Grid:
-    body = _whole_lines(sheet, layout, findings)
     width = len(layout.names)
+    numbered = layout.separator.join(map(str, range(width + 1)))
+    body = f"{numbered}\n{_whole_lines(sheet, layout, findings)}".encode(errors="replace")
     # Where the decimal mark is in doubt, pandas gets one that no cell has and so leaves such cells as text.
     sure = layout.separator == "," or sheet.from_workbook
     stamps = [index for index, kind in enumerate(layout.kinds) if kind is Kind.STAMP]
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
-                io.BytesIO((layout.separator.join(map(str, range(width + 1))) + "\n").encode() + body),
+                io.BytesIO(body),
                 sep=r"\s+" if layout.separator == " " else layout.separator,
                 usecols=range(width + 1),  # one more, to see the rows that run long
                 index_col=False,
                 decimal=options.decimal or layout.decimal or ("." if sure else "\x01"),
-                dtype=dict.fromkeys(stamps, object),
-                na_values=["", *(_COMMON_GAPS if stamps else ())],
+                dtype=dict.fromkeys(map(str, stamps), object),
+                na_values={
+                    str(at): _GAPS if stamps and kind is Kind.NUMBER else [""]
+                    for at, kind in enumerate([*layout.kinds, None])
+                },
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -64,7 +71,7 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, findings: Find
         raise _open_quote(sheet, layout, body) from None
     cells.columns = range(width + 1)
     cells.index += layout.first_line
-    if len(cells) < body.count(b"\n") and _swallows_rows(cells, layout):
+    if b'"' in body and len(cells) + 1 < body.count(b"\n") and _swallows_rows(cells, layout):
         raise _open_quote(sheet, layout, body)
     cells = _without_misfits(sheet, layout, cells, findings)
     names = distinct(name or f"column {index + 1}" for index, name in enumerate(layout.names))
@@ -86,11 +93,12 @@ def split_pairs(grid: Grid) -> list[Grid]:
     if any(kinds[at + 1 : at + 2] != [Kind.NUMBER] or words.START_OR_END.search(fold(grid.names[at])) for at in stamps):
         return [grid]
     layout = replace(grid.layout, kinds=[Kind.STAMP if index in starts else kind for index, kind in enumerate(kinds)])
-    pens = (grid.cells.iloc[:, start : start + size].dropna(how="all") for start in starts)
-    return [replace(grid, layout=layout, cells=cells) for cells in pens if len(cells)]
+    cells = grid.cells.astype({start: "str" for start in starts if start not in stamps})
+    pens = (cells.iloc[:, start : start + size].dropna(how="all") for start in starts)
+    return [replace(grid, layout=layout, cells=pen) for pen in pens if len(pen)]
 
 
-def _whole_lines(sheet: Sheet, layout: Layout, findings: Findings) -> bytes:
+def _whole_lines(sheet: Sheet, layout: Layout, findings: Findings) -> str:
     """The lines of data, without a last one that a copy or a power cut broke off."""
     text, end = sheet.text, len(sheet.text)
     start = text.rfind("\n") + 1
@@ -101,7 +109,7 @@ def _whole_lines(sheet: Sheet, layout: Layout, findings: Findings) -> bytes:
         ):
             findings.note(f"Left out the last line of {sheet.place}, which is cut short.")
             end = start
-    return text[layout.offset : end].encode(errors="replace")
+    return text[layout.offset : end]
 
 
 def _swallows_rows(cells: pd.DataFrame, layout: Layout) -> bool:
@@ -112,7 +120,7 @@ def _swallows_rows(cells: pd.DataFrame, layout: Layout) -> bool:
 
 
 def _open_quote(sheet: Sheet, layout: Layout, body: bytes) -> UserError:
-    line = next((n for n, line in enumerate(io.BytesIO(body), layout.first_line) if line.count(b'"') % 2), 1)
+    line = next((n for n, line in enumerate(io.BytesIO(body), layout.first_line - 1) if line.count(b'"') % 2), 1)
     return UserError(sheet.at(line), "a quotation mark is never closed", "Remove it")
 
 

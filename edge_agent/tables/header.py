@@ -46,6 +46,7 @@ def read_labels(rows: list[Row], header: int, kinds: list[Kind]) -> tuple[Row, R
         return [""] * len(kinds), [""] * len(kinds)
     names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in rows[header - 1]] or [""]
     names[0] = re.sub(r"^(#|//|;)\s*(?=\w)", "", names[0])
+    names = [re.sub(r"^'(?=[-+=@])", "", name) for name in names]  # a guard against formulas
     nearby = [*rows[header:], *reversed(rows[max(0, header - 4) : header - 1])]
     unnamed = [index for index, kind in enumerate(kinds[: len(names)]) if kind is Kind.NUMBER and not names[index]]
     for row in (

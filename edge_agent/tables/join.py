@@ -125,4 +125,4 @@ def _end_to_end(stretches: list[Stretch], step: float, findings: Findings) -> St
         clocks.append(times)
     if moved:
         findings.note(f"Moved {counted(moved, 'run')} later in time, so that each follows the one before after a gap.")
-    return np.concatenate(clocks), np.concatenate([values for _, values in stretches])
+    return np.concatenate(clocks), np.ascontiguousarray(np.concatenate([values for _, values in stretches]))

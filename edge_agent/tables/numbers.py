@@ -147,7 +147,8 @@ def drop_marks(values: Floats, stated: Iterable[float]) -> Counter[str]:
     """Blank overload marks, and placeholders such as -9999 that lie far from everything else in the column."""
     sizes = np.abs(values)
     marked = (sizes >= _OVERLOAD) | np.isin(values, list(stated))
-    suspect = np.isin(sizes, _PLACEHOLDERS) & ~marked
+    suspect = (sizes >= min(_PLACEHOLDERS)) & ~marked
+    suspect[suspect] = np.isin(sizes[suspect], _PLACEHOLDERS)
     if suspect.any():
         rest = values[~(suspect | marked | np.isnan(values))]
         low, high = (rest.min(), rest.max()) if len(rest) else (0, 0)

@@ -97,7 +97,7 @@ def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, findings: Findings
 
 
 def _numbers(grid: Grid, columns: dict[int, str], findings: Findings) -> Run:
-    values = empty_values(len(grid.cells), len(columns), grid.sheet.place)
+    values = empty_values(len(grid.cells), len(columns), grid.sheet.place, order="F")  # filled by column
     names: list[str] = []
     units = {}
     for index, name in columns.items():

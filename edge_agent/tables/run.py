@@ -1,6 +1,7 @@
 """One stretch of a recording, and how its rows come to have one time each."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -22,11 +23,11 @@ class Run:
     dated: bool  # False: the times count from some start of their own
 
 
-def empty_values(rows: int, columns: int, place: str) -> Floats:
+def empty_values(rows: int, columns: int, place: str, order: Literal["C", "F"] = "C") -> Floats:
     if rows * columns > MAX_CELLS:
         cause = f"{rows:,} rows of {columns:,} columns are over the limit of {MAX_CELLS:,} cells"
         raise UserError(place, cause, "Export fewer columns or a shorter time")
-    return np.full((rows, columns), np.nan)
+    return np.full((rows, columns), np.nan, order=order)
 
 
 def collapse(times: Floats, values: Floats) -> tuple[Floats, Floats, int]:

@@ -23,7 +23,7 @@ _WHOLE_LINE_CELL = re.compile(r"[^\t,;]*[,;][^\t]*")
 _WHOLE_LINE_QUOTED = re.compile(r'"(?=.*[,;])(?:[^"]|"")*"')
 # Unicode and the Windows code pages. A table has too few letters to tell these from the rare encodings.
 _ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("ascii", "utf_8", "utf_16", "utf_32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "cp950", "cp932", "cp949"),
 ]
 

@@ -19,6 +19,7 @@ from edge_agent.tables.table import Floats
 DAY = 86400
 ORDERS = ("dmy", "mdy", "ymd")
 Span = tuple[int, int]
+Positions = NDArray[np.int64]
 _ZEROED = str.maketrans("123456789", "0" * 9)
 _OFFSET = re.compile(r"(?:(?<=[0 m])|(?<=utc)|(?<=gmt))([-+])(00?):?(00)?(?: ?[a-z]{3,4}| ?[(\[][^0]*[)\]])?\)?$")
 _CLOCK = re.compile(r"(?<!0)(0+):(00?)(?::(00?))?(?:[.,:](0+))?(?![0:])")
@@ -70,13 +71,9 @@ def shape_of(cell: str) -> Shape | None:
 def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
     """`minutes_first` reads 05:30 as minutes and seconds."""
     text = unicodedata.normalize("NFKC", "\0".join(cells))
-    codes, spellings = pd.factorize(np.array(text.translate(_ZEROED).split("\0"), object))
     digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
-    lengths = np.array([len(spelling) + 1 for spelling in spellings])[codes]
-    starts = np.cumsum(lengths) - lengths
-    counts = np.bincount(codes)
-    groups = zip(spellings, np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1]), strict=True)
-    shaped = [(shape, rows) for spelling, rows in groups if (shape := _understand(spelling))]
+    groups, starts = _by_spelling(text.translate(_ZEROED), len(cells))
+    shaped = [(shape, rows) for spelling, rows in groups.items() if (shape := _understand(spelling))]
     dated = any(shape.date for shape, _ in shaped[:1]) or sum(len(r) for s, r in shaped if s.date) > len(cells) / 2
     shaped = sorted(((s, rows) for s, rows in shaped if bool(s.date) == dated), key=lambda group: -len(group[1]))
     orders = next((shape.orders for shape, _ in shaped if shape.orders), ("",))
@@ -84,8 +81,8 @@ def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
         orders = tuple(sorted(orders, key=lambda order: order != "mdy"))  # the likelier first
     stamps = Stamps({order: np.full(len(cells), np.nan) for order in orders}, dated, np.zeros(len(cells), bool))
     for shape, rows in shaped:
-        spans = (shape.date, shape.clock, shape.offset)
-        date, clock, offset = ([_integers(digits, starts[rows], span) for span in part] for part in spans)
+        spans, at = (shape.date, shape.clock, shape.offset), starts[rows]
+        date, clock, offset = ([_integers(digits, at, span) for span in part] for part in spans)
         whole, fraction, wrap_s = _time_of_day(shape, clock, minutes_first)
         if offset or shape.zone_hours is not None:
             stamps.zoned[rows] = True
@@ -108,14 +105,31 @@ def civil_days(year: Floats, month: Floats, day: Floats) -> Floats:
     return np.where(known & (days < firsts[months + 1]), days, np.nan)
 
 
+def _by_spelling(zeroed: str, count: int) -> tuple[dict[str, Positions], Positions]:
+    """The rows of each spelling, and where each row starts in the text."""
+    first = zeroed[: zeroed.find("\0") + 1]
+    if (
+        first
+        and len(zeroed) + 1 == len(first) * count
+        and zeroed.count(first) == count - 1
+        and zeroed.endswith(first[:-1])
+    ):
+        return {first[:-1]: np.arange(count)}, np.arange(count) * len(first)
+    codes, spellings = pd.factorize(np.array(zeroed.split("\0"), object))
+    lengths = np.array([len(spelling) + 1 for spelling in spellings])[codes]
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(spellings, rows, strict=True)), np.cumsum(lengths) - lengths
+
+
 def _width(span: Span) -> int:
     return span[1] - span[0]
 
 
-def _integers(digits: NDArray[np.uint8], starts: NDArray[np.int64], span: Span) -> Floats:
+def _integers(digits: NDArray[np.uint8], starts: Positions, span: Span) -> Floats:
     total = np.zeros(len(starts))
     for position in range(*span):
-        total = total * 10 + (digits[starts + position] - ord("0"))
+        total *= 10
+        total += digits[position:].take(starts) - ord("0")
     return total
 
 

@@ -1,5 +1,6 @@
 """Exports with one tag a row: recognising them, and laying their samples side by side."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,7 +38,7 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
     ]
     valued = [column for column in columns if words.VALUE.fullmatch(headers[column])]
     numeric = [c for c in columns if grid.layout.kinds[c] is Kind.NUMBER and not words.QUALITY.search(headers[c])]
-    labels = [column for column in numeric if headers[column].endswith("id") or column in named]
+    labels = [column for column in numeric if re.search(r"(^|[ _.])id$", headers[column]) or column in named]
     found = []
     for column in dict.fromkeys(named + texts + labels):
         others = [other for other in numeric if other != column and other not in labels]
@@ -55,7 +56,9 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
         separates = kept > 1.4 * len(np.unique(times)) and kept > 0.6 * len(times)
         if value is None:  # machines that each have every column, not the alarms of an event log
             separates &= kept > len(uniques) * len(np.unique(times)) / 3
-        concurrent = value is not None and sum(np.ptp(times[rows]) for rows in groups) > 1.2 * np.ptp(times)
+        concurrent = value is not None and bool(sum(np.ptp(times[rows]) for rows in groups) > 1.2 * np.ptp(times))
+        if column in labels:  # a column of numbers called "sensor" is more often a reading
+            concurrent &= bool(valued) and headers[column].endswith("id")
         if by_name or separates or (concurrent and (column in named or valued or _mixes_series(grid, value, groups))):
             found.append((kept, Tags(column, dict(zip(uniques, groups, strict=True)), value)))
     return max(found, key=lambda choice: choice[0])[1] if found else None

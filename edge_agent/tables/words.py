@@ -34,7 +34,7 @@ TAG = re.compile(
     r"[ _]?(name|id|path|index)?|(变量|测点|标签|点)(名称?)?|位号|名称"
 )
 VALUE = re.compile(
-    r"_?(tag|var|real|float|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
+    r"_?(tag|var|real|float|int|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
 )
 QUALITY = re.compile(r"quality|validity|qualität|质量戳|品质")
 BOUNDED = re.compile(r"temp|°|%|温度")  # quantities that never reach five thousand

@@ -25,6 +25,7 @@ SAVED = {
     "clean": CLEAN,
     "bom": "\ufeff" + CLEAN,
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -108,6 +109,7 @@ def test_repeated_wrapped_numeric_and_absent_names(read):
     assert read(lines("time,101,102", *ROWS)).names == ("101", "102")
     assert read(lines(",temp,rpm", *ROWS)).names == ("temp", "rpm")
     assert read(lines("temp,rpm", *ROWS)).names == ("temp", "rpm")
+    assert read(lines("time,'-dp,'rpm", *ROWS)).names == ("-dp", "'rpm")
     bare = read(lines(*ROWS))
     assert bare.names == ("column 2", "column 3")
     assert_array_equal(bare.values, VALUES)

@@ -53,8 +53,8 @@ def test_another_column_settles_the_mark(read):
 
 
 def test_what_was_blanked_is_reported(read):
-    table = read(column(["1,5", "Bad", "Bad", "-1", "2"]), missing=("-1",))
-    assert 'Read 3 cells of "x" as missing: "Bad" (2), -1 (1).' in table.notes
+    table = read(column(["1,5", "Lost", "Lost", "-1", "2"]), missing=("-1",))
+    assert 'Read 3 cells of "x" as missing: "Lost" (2), -1 (1).' in table.notes
 
 
 def test_mixed_units_are_refused(refusal):

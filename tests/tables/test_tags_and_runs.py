@@ -161,3 +161,9 @@ def test_an_event_log_is_called_one(read):
 
 def test_a_workbook_with_whole_lines_in_its_first_column(read):
     assert_array_equal(read(workbook(Log=[[line] for line in part(range(6)).splitlines()])).values, BOTH)
+
+
+@pytest.mark.parametrize("name", ["sensor", "acid"])
+def test_readings_with_few_levels_are_no_tags(read, name):
+    rows = (f"{at(10 * row)},{20 + row % 2},{100 * (row % 2)}" for row in range(30))
+    assert read(lines(f"time,{name},load", rows)).names == (name, "load")
