@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     from_s = locate(recording, args.start, table_options(args).zone or UTC) if args.start else 0
     playback = Playback(recording, from_s, args.speed, loop=simulated or args.loop)
     with _serving(playback, args) as link:
-        config = agent_config(playback, args.source if simulated else "recording", link)
+        config = agent_config(playback, {"name": args.source if simulated else "recording"}, link)
         if args.write_config:
             _write_config(args.write_config, config)
         else:

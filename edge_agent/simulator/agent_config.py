@@ -3,18 +3,30 @@
 import json
 from collections.abc import Iterator, Mapping
 
+from edge_agent.core.durations import format_duration
+from edge_agent.core.manifest import Manifest
 from edge_agent.simulator.playback import NO_READING, SAMPLED, Playback, devices_of
+from edge_agent.simulator.recording import Recording
 
 BUS = "line"
 QUICKEST_POLL_S = 0.05
 
 
-def agent_config(playback: Playback, gateway: str, link: Mapping[str, object], poll_s: float | None = None) -> str:
-    """`link` holds the bus's keys. By default the poll is once a second, or quick enough to see every row."""
+def agent_config(
+    playback: Playback, gateway: Mapping[str, str], link: Mapping[str, object], poll_s: float | None = None
+) -> str:
+    """`gateway` and `link` are the keys of [gateway] and [[bus]]. The usual poll is 1 s, or less to see every row."""
     row_s = playback.recording.period_s / playback.speed
     wanted_s = row_s / 2 if playback.recording.period_s > 1 else row_s  # shots and coils come unevenly
-    poll = f"{(poll_s or min(max(wanted_s, QUICKEST_POLL_S), 1)) * 1000:.0f}ms"
-    return "\n".join([table("[gateway]", name=gateway), table("[[bus]]", name=BUS, **link), *_devices(playback, poll)])
+    poll = format_duration(poll_s or min(max(wanted_s, QUICKEST_POLL_S), 1)).replace(" ", "")
+    return "\n".join([table("[gateway]", **gateway), table("[[bus]]", name=BUS, **link), *_devices(playback, poll)])
+
+
+def model_tables(path: str, manifest: Manifest, recording: Recording, trigger: str | None = None) -> str:
+    """A model that was trained on this plant. An estimator's targets are its lab values."""
+    devices = {instrument.name: instrument.device for instrument in recording.instruments}
+    signals = {each.name: f"{devices[each.name]}.{each.name}" for each in (*manifest.targets, *manifest.inputs)}
+    return f"{table('[[model]]', path=path, trigger=trigger)}\n{table('[model.signals]', **signals)}"
 
 
 def table(header: str, **keys: object) -> str:

@@ -66,9 +66,7 @@ def locate(recording: Recording, text: str, zone: tzinfo = UTC) -> float:
 
 def write_csv(recording: Recording, file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(
-        ["time", *(f"{each.name} [{each.units}]" if each.units else each.name for each in recording.instruments)]
-    )
+    writer.writerow(["time", *recording.names])
     for start in range(0, len(recording.seconds), 10_000):
         rows = slice(start, start + 10_000)
         times, values = format_times(recording.start + recording.seconds[rows]), recording.values[rows]

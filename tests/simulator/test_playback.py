@@ -106,7 +106,7 @@ def test_a_wrong_start_is_explained(text, cause):
 
 def test_any_column_names_make_a_valid_config():
     names = ["head.bearing", "a/b", "a+b", '主轴 "1"\\', "v1.2.3", "x" * 100, "x" * 101]
-    config = config_from(agent_config(Playback(recorded([0], **{name: [1] for name in names})), "test", LINK))
+    config = config_from(agent_config(Playback(recorded([0], **{name: [1] for name in names})), {"name": "test"}, LINK))
     assert list(config.signals)[:4] == ["head.bearing", "recording.a_b", "recording.a_b_2", 'recording.主轴 "1"\\']
     assert len(config.signals) == len(names)
 
@@ -117,6 +117,6 @@ def test_a_plants_csv_reads_back_whole(plant, tmp_path):
     write_csv(recording, text)
     (tmp_path / "plant.csv").write_text(text.getvalue(), encoding="utf-8")
     table, expected = read_table([tmp_path / "plant.csv"]), recording.table()
-    assert (table.names, table.units) == (expected.names, expected.units)
+    assert table.names == expected.names
     assert np.array_equal(table.times, expected.times)
     assert np.allclose(table.values, expected.values, equal_nan=True, rtol=1e-12)

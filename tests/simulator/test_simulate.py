@@ -46,7 +46,7 @@ def test_a_plant_on_a_faulty_line_is_read_as_simulated(serve, tmp_path):
 
 def test_a_file_is_played_over_tcp_from_a_time_of_day(serve, tmp_path):
     rows = (f"2024-03-01 {hour}:45;{hour},5;;0" for hour in range(11, 16))
-    (tmp_path / "log.csv").write_text("\n".join(["time;temp [°C];rare;rpm", "2024-03-01 10:45;9,5;1;0", *rows]))
+    (tmp_path / "log.csv").write_text("\n".join(["time;temp;rare;rpm", "2024-03-01 10:45;9,5;1;0", *rows]))
     _, client = serve(tmp_path / "log.csv", "--from", "13:45", "--tcp", 0)
     reading = client.wait("edge/recording/readings/recording", lambda reading: "temp" not in reading["faults"])
     assert reading["values"] == {"temp": 13.5, "rare": None, "rpm": 0}
@@ -64,7 +64,7 @@ def test_a_plant_needs_no_extras(tmp_path):
     program = f"{blocked}; from edge_agent.cli.main import main; sys.exit(main())"
     words = ["simulate", "mould", "--duration", "2h", "--fail", "channel@1h", "--out", tmp_path / "mould.csv"]
     subprocess.run([sys.executable, "-c", program, *words], check=True)
-    assert (tmp_path / "mould.csv").read_text().startswith("time,shot,mould [°C],")
+    assert (tmp_path / "mould.csv").read_text().startswith("time,shot,mould,")
 
 
 @pytest.mark.parametrize(

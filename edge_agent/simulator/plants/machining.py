@@ -43,6 +43,17 @@ def long_finishing(seconds: int, random: np.random.Generator) -> list[Operation]
     return operations
 
 
+def long_cuts(seconds: int, random: np.random.Generator) -> list[Operation]:
+    """Large parts, each milled from the solid in one steady cut. The faster the spindle, the less torque it has."""
+    operations: list[Operation] = []
+    while sum(operation.seconds for operation in operations) < seconds:
+        rpm = round(random.uniform(10000, 17000), -2)
+        load = random.uniform(0.4, 1) * min(65 * (14000 / rpm) ** 3, 80)
+        cut = Operation(int(random.integers(2400, 10800)), rpm, load, random.uniform(4, 10))
+        operations += [cut, Operation(int(random.integers(120, 900)))]
+    return operations
+
+
 def _add_job(operations: list[Operation], random: np.random.Generator) -> int:
     """Append a batch of one part and the setting-up after it; return how long they take."""
     programme = []

@@ -1,0 +1,1 @@
+"""The demo: a simulated machine, an embedded broker and the real daemon, told as a story in the terminal."""
