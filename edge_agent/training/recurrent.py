@@ -18,6 +18,7 @@ from edge_agent.training.descent import Descent, Schedule, descend, predict
 from edge_agent.training.features import Features
 from edge_agent.training.graph import Graph, Tensor, ints
 from edge_agent.training.problem import Fitted, Outputs, Problem
+from edge_agent.training.samples import Indices
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,11 @@ def train_lstm(
     return descend(network, weights, data, problem.y, problem.fit, problem.check, schedule, seed, progress)
 
 
+def run_lstm(problem: Problem, features: Features, shape: Shape, weights: Any, samples: Indices) -> Singles:
+    network, data = _bind(problem, features, shape)
+    return predict(network, weights, data, samples)
+
+
 def fit_lstm(
     problem: Problem, choose: Callable[[Problem], Features], shape: Shape, schedule: Schedule, seed: int
 ) -> Fitted:
@@ -95,13 +101,12 @@ def fit_lstm(
     features = choose(problem)
     stage = "lstm" if len(problem.check) else "lstm, on all rows"
     descent = train_lstm(problem, features, shape, schedule, seed, lambda share: problem.progress(stage, share))
-    network, data = _bind(problem, features, shape)
 
     def refit(whole: Problem) -> Fitted:
         return fit_lstm(whole, choose, shape, dataclasses.replace(schedule, epochs=descent.epochs), seed)
 
     return Fitted(
-        predict(network, descent.weights, data, np.arange(len(problem.samples))),
+        run_lstm(problem, features, shape, descent.weights, np.arange(len(problem.samples))),
         lambda graph: Outputs(_emit(graph, features.emit(graph), descent.weights, shape)),
         refit,
         curves={"Training error by epoch": descent.curves},

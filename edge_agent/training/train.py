@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from edge_agent.backtest.predict import Predictions, mask_invalid, predict_table
@@ -19,8 +20,11 @@ from edge_agent.training.pose import on_all_samples, pose
 from edge_agent.training.problem import Fitted, Problem, Progress
 from edge_agent.training.recipe import Recipe
 from edge_agent.training.samples import Indices, cut_samples
+from edge_agent.training.season import find_season
+from edge_agent.training.selection import grey_grades, keep, wants_selection
 
-MOST_CALIBRATED, MOST_TRIED = 8000, 4000  # samples
+MOST_CALIBRATED, MOST_TRIED = 6000, 4000  # samples
+SEASONS, LONGEST_SEASONS = 7, 1024  # the window holds so many cycles, or so many samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +50,17 @@ def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda s
     """Try the method on held-out rows, fit it again on all of them, and replace `out` only if all went well."""
     method = load_method(recipe.method)
     table = mask_invalid(table, recipe.valid)
-    manifest = outline(table, recipe)
-    problem, held_out = pose(cut_samples(table, manifest), manifest, recipe, progress, table.source)
+    problem, held_out = pose_table(table, recipe, progress)
+    if grades := grey_grades(problem) if wants_selection(problem) else {}:
+        # The recipe now names what was kept, so a model that is trained again reads the same signals.
+        recipe = msgspec.structs.replace(recipe, inputs=keep(problem, grades), select="none")
+        problem, held_out = pose_table(table, recipe, progress)
     with staged(out) as folder:
         linear = trial = try_method(load_method("linear"), problem, held_out, table, folder)
         if recipe.method != "linear":
             trial = try_method(method, problem, held_out, table, folder)
+        if grades:
+            trial = dataclasses.replace(trial, fitted=dataclasses.replace(trial.fitted, ranking=grades))
         progress("calibrating", 0)
         manifest = _calibrated(problem, folder, held_out[-1] + 1)
         final = trial.fitted
@@ -60,6 +69,16 @@ def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda s
         training = Training(manifest, problem, trial, linear, export(final, problem, folder))
         write_manifest(manifest, folder)
     return training
+
+
+def pose_table(table: Table, recipe: Recipe, progress: Progress = lambda stage, share: None) -> tuple[Problem, Indices]:
+    manifest = outline(table, recipe)
+    problem, held_out = pose(cut_samples(table, manifest), manifest, recipe, progress, table.source)
+    season = find_season(problem.samples, manifest, problem.check[-1])
+    if (window := min(SEASONS * season + 2, LONGEST_SEASONS)) > manifest.window:
+        manifest = outline(table, recipe, window)
+        problem, held_out = pose(cut_samples(table, manifest), manifest, recipe, progress, table.source)
+    return dataclasses.replace(problem, season=season), held_out
 
 
 def try_method(method: Method, problem: Problem, held_out: Indices, table: Table, folder: Path) -> Trial:
@@ -82,9 +101,7 @@ def try_method(method: Method, problem: Problem, held_out: Indices, table: Table
 def _calibrated(problem: Problem, folder: Path, stop: int) -> Manifest:
     start = max(problem.check[0], stop - MOST_CALIBRATED)
     answers = run_folder(folder, problem.manifest, problem.samples, start, stop)
-    rows_a_step = max(float(np.median(np.diff(problem.samples.rows))), 1)
-    every = round((problem.recipe.label_every or 1) / rows_a_step)
-    return calibrate(problem.manifest, problem.samples, start, answers, every)
+    return calibrate(problem.manifest, problem.samples, start, answers, problem.label_every)
 
 
 def _from_row(table: Table, row: int) -> Table:

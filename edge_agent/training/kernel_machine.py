@@ -1,0 +1,94 @@
+"""Regression with a Gaussian kernel: a least-squares SVM, and the mean and variance of a Gaussian process.
+
+It is exact while every row can be a centre. Beyond that the centres are a subset of the rows (Nyström's method), which
+bounds the time and memory of training and the cost of a live step.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, eigh
+
+from edge_agent.inference.window import Singles
+from edge_agent.pipeline.prediction import Floats
+from edge_agent.training.graph import Tensor, ints
+from edge_agent.training.samples import Indices
+
+MOST_ROWS = 12_000
+MOST_DIRECTIONS = 192  # in which the rows lower the variance; those left out can only widen the band
+ROUNDS = 8
+_CHUNK, _JITTER = 2048, 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """The kernel is exp(-|gains * (a - b)|² / 2). All is float64, because large weights cancel one another."""
+
+    gains: Floats
+    centres: Floats  # times the gains
+    weights: Floats  # centres x outputs
+    bias: Floats
+    noise: float  # its variance, over the kernel's
+    gram: Floats  # of the kernel's columns, over the rows that it learnt from
+
+    def predict(self, x: Singles) -> Floats:
+        chunks = (x[start : start + _CHUNK] * self.gains for start in range(0, len(x), _CHUNK))
+        return np.concatenate([gaussian(chunk, self.centres) @ self.weights for chunk in chunks]) + self.bias
+
+    def emit(self, x: Tensor) -> Tensor:
+        return (self._likeness(x) @ self.weights + self.bias).cast(np.float32)
+
+    def emit_deviation(self, x: Tensor) -> Tensor:
+        """The standard deviation of a new measurement, over the kernel's: streams x 1."""
+        strengths, directions = eigh(self.gram, _prior(self.centres))
+        strengths = np.maximum(strengths[-MOST_DIRECTIONS:], 0)
+        known = self._likeness(x) @ (directions[:, -MOST_DIRECTIONS:] * np.sqrt(strengths / (strengths + self.noise)))
+        doubt = (1 - (known * known).op("ReduceSum", ints(1))).cast(np.float32).op("Relu")
+        return (doubt + self.noise).op("Sqrt")
+
+    def _likeness(self, x: Tensor) -> Tensor:
+        scaled = x.cast(np.float64) * self.gains
+        sizes = (scaled * scaled).op("ReduceSum", ints(1)) * 0.5
+        return (scaled @ self.centres.T - np.square(self.centres).sum(axis=1) / 2 - sizes).op("Exp")
+
+
+def fit_machine(x: Singles, y: Floats, gains: Floats, noise: float, most_centres: int, reach: Floats) -> Machine:
+    """`noise` is an LS-SVM's 1/c. NaN in `y` is skipped, and a miss pulls no harder than one of `reach` (Huber)."""
+    rows = thin(np.arange(len(x)), MOST_ROWS)
+    scaled, y = x[rows] * gains, y[rows]
+    centres = scaled[thin(np.arange(len(rows)), most_centres)]
+    columns = gaussian(scaled, centres)
+    gram, means = columns.T @ columns, columns.mean(axis=0)
+    # Centring the columns leaves the bias free of the penalty.
+    system = gram - np.outer(means * len(rows), means) + noise * _prior(centres)
+    system.flat[:: len(system) + 1] += 1e-13 * gram.trace()
+    factor = cho_factor(system, overwrite_a=True, check_finite=False)
+    known, y = np.isfinite(y), np.nan_to_num(y)
+    goal = np.clip(y, -3 * reach, 3 * reach)
+    for _ in range(1 if known.all() and np.isinf(reach).all() else ROUNDS):
+        level = goal.mean(axis=0)
+        weights = cho_solve(factor, columns.T @ (goal - level), check_finite=False)
+        bias = level - means @ weights
+        fitted = columns @ weights + bias
+        goal = fitted + np.clip(y - fitted, -reach, reach) * known
+    return Machine(gains, centres, weights, bias, noise, gram)
+
+
+def gaussian(some: Floats, others: Floats) -> Floats:
+    exponents = some @ others.T
+    exponents -= np.square(some).sum(axis=1)[:, None] / 2
+    exponents -= np.square(others).sum(axis=1) / 2
+    # The floor keeps out subnormal numbers, which are a hundred times slower.
+    return np.exp(np.clip(exponents, -60, 0, out=exponents), out=exponents)
+
+
+def thin(rows: Indices, most: int) -> Indices:
+    """At most so many, spread over all of them. One is drawn from each stretch, lest they keep step with a cycle."""
+    if len(rows) <= most:
+        return rows
+    edges = np.linspace(0, len(rows), most + 1).astype(int)
+    return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+
+
+def _prior(centres: Floats) -> Floats:
+    return gaussian(centres, centres) + _JITTER * np.eye(len(centres))

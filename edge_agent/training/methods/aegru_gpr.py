@@ -1,0 +1,83 @@
+"""`aegru-gpr`: a GRU autoencoder gives ten features, and a Gaussian process maps them to a value and a variance."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from edge_agent.inference.window import Singles
+from edge_agent.training.autoencoder import Encoder, train_encoder
+from edge_agent.training.baseline import Baseline, fit_baseline
+from edge_agent.training.features import Features
+from edge_agent.training.graph import Graph
+from edge_agent.training.kernel_machine import Machine, fit_machine, thin
+from edge_agent.training.problem import Fitted, Outputs, Problem
+from edge_agent.training.published import levels
+from edge_agent.training.relevance import ITERATIONS, find_relevance
+
+NOISE = 0.001  # its variance: the paper's, and by default the least
+CENTRES = 768
+DOUBTS = (1, 5, 25, 125, 3000)  # times the likeliest noise; neighbouring rows share their errors, which hides noise
+
+
+def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_encoder) -> Fitted:
+    paper = problem.recipe.paper
+    problem, for_encoder = share_rows(problem)
+    features = encoder_inputs(problem)
+    encoder = train(for_encoder, features.values)
+    codes = encoder.encode(features.values, problem.samples.age)
+    centre, scale = codes[problem.fit].mean(axis=0), codes[problem.fit].std(axis=0) + np.float32(1e-3)
+    codes = (codes - centre) / scale
+
+    baseline = fit_baseline(problem)
+    problem.progress("gaussian process", 0)
+    misses = np.clip(baseline.misses[problem.fit], -4 * baseline.reach, 4 * baseline.reach)
+    noises = NOISE, NOISE if paper else 10
+    found = find_relevance(codes[problem.fit], misses, noises, problem.scaled(ITERATIONS, least=5))
+
+    def regress(baseline: Baseline, problem: Problem, doubt: float) -> Machine:
+        rows, noise = problem.fit, doubt * found.noise / found.signal
+        return fit_machine(codes[rows], baseline.misses[rows], found.gains, noise, CENTRES, baseline.reach)
+
+    def error(doubt: float) -> float:
+        rows = thin(problem.check, 4000)
+        return float(np.nanmean(np.abs(regress(baseline, problem, doubt).predict(codes[rows]) - baseline.misses[rows])))
+
+    doubt = 1 if paper else min(DOUBTS, key=error)
+
+    def learn(baseline: Baseline, problem: Problem) -> Fitted:
+        machine = regress(baseline, problem, doubt)
+
+        def emit(graph: Graph) -> Outputs:
+            given = (encoder.emit(graph, features.emit(graph)) - centre) / scale
+            spread = machine.emit_deviation(given) * np.full(problem.y.shape[1], (found.signal / doubt) ** 0.5)
+            embedding = given * (found.gains / np.sqrt(np.mean(found.gains**2)))
+            return Outputs(baseline.emit(graph, machine.emit(given)), spread, embedding)
+
+        return Fitted(
+            baseline.add(machine.predict(codes)),
+            emit,
+            # The encoder stays as it is, so that its features keep the meaning that online learning was tuned to.
+            None if paper else lambda whole: learn(baseline.refit(whole), whole),
+            problem.scaling,
+            curves={"Autoencoder's error by epoch": {"fit": encoder.errors}},
+            facts={"noise variance": float(f"{found.noise * doubt:.3g}"), "kernel centres": len(machine.centres)},
+        )
+
+    return learn(baseline, problem)
+
+
+def share_rows(problem: Problem) -> tuple[Problem, Problem]:
+    """For the regression and for the autoencoder. The paper gives the first third to the autoencoder alone."""
+    if not problem.recipe.paper:
+        return problem, problem
+    rows = np.concatenate((problem.fit, problem.check))
+    problem = dataclasses.replace(problem, fit=rows[len(rows) // 3 :]).min_max()
+    return problem, dataclasses.replace(problem, fit=rows[: len(rows) // 3])
+
+
+def encoder_inputs(problem: Problem) -> Features:
+    if problem.recipe.paper:
+        return levels(problem)
+    features = problem.features()
+    return features.only(~features.is_level if problem.forecasts else features.is_level)

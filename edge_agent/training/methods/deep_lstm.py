@@ -1,0 +1,35 @@
+"""`deep-lstm`: three LSTM layers of 128 with dropout, for several outputs. Rows with no lab value only fill windows."""
+
+import dataclasses
+
+import numpy as np
+
+from edge_agent.training.descent import EPOCH_SAMPLES, Schedule
+from edge_agent.training.problem import Fitted, Problem
+from edge_agent.training.published import levels
+from edge_agent.training.recurrent import Shape, fit_lstm
+
+SHAPE = Shape(window=10, hidden=128, layers=3, dropout=0.2)
+EPOCHS = 1000
+MOST_SHOWN = 100_000  # samples over all epochs: the paper's 1000 epochs were of 93
+OUTLIER = 3  # standard deviations
+
+
+def fit(problem: Problem) -> Fitted:
+    epochs = min(MOST_SHOWN // min(len(problem.fit), EPOCH_SAMPLES), EPOCHS)
+    if problem.recipe.paper:
+        return _fit_as_published(problem, problem.scaled(epochs))
+    schedule = Schedule(problem.scaled(epochs), patience=max(epochs // 5, 3), batch=64, rate=0.002, decay=0.1)
+    return fit_lstm(problem, Problem.features, SHAPE, schedule, problem.recipe.seed)
+
+
+def _fit_as_published(problem: Problem, epochs: int) -> Fitted:
+    """Outliers dropped, levels between 0 and 1, no skip, and no early stop."""
+    rows, labels = np.concatenate((problem.fit, problem.check)), problem.samples.labels
+    mean, deviation = (find(labels[rows], axis=(0, 2), keepdims=True) for find in (np.nanmean, np.nanstd))
+    labels = np.where(np.abs(labels - mean) > OUTLIER * deviation + 1e-9 * np.abs(mean), np.nan, labels)
+    samples = dataclasses.replace(problem.samples, labels=labels)
+    problem = dataclasses.replace(problem, samples=samples, fit=rows, check=rows[:0]).min_max()
+    schedule = Schedule(epochs, batch=32, rate=0.001, averaged=False)
+    fitted = fit_lstm(problem, levels, dataclasses.replace(SHAPE, skip=False), schedule, problem.recipe.seed)
+    return dataclasses.replace(fitted, refit=None, scaling=problem.scaling)

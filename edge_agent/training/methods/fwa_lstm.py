@@ -1,0 +1,77 @@
+"""`fwa-lstm`: a small LSTM whose window, batch and hidden units the fireworks algorithm finds."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from edge_agent.training.descent import EPOCH_SAMPLES, Schedule
+from edge_agent.training.kernel_machine import thin
+from edge_agent.training.problem import Fitted, Problem
+from edge_agent.training.published import levels, percentage_error
+from edge_agent.training.recurrent import Shape, fit_lstm, run_lstm, train_lstm
+from edge_agent.training.samples import Indices
+from edge_agent.training.search.fireworks import FIREWORKS, fireworks
+from edge_agent.training.search.objective import Objective, Point
+
+BOUNDS = ((1, 15), (1, 50), (10, 20))  # window, batch, hidden units
+BUDGET = 150  # about three generations
+TRIAL_STEPS, FINAL_STEPS = 300, 12_000  # of Adam. Counting epochs would make a batch of 1 cost fifty times the time
+RATE, JUDGED = 0.005, 2048
+
+
+def fit(problem: Problem) -> Fitted:
+    if problem.recipe.paper:
+        rows = np.concatenate((problem.fit, problem.check))
+        problem = dataclasses.replace(problem, fit=rows, check=rows[:0]).min_max()
+    budget = problem.recipe.budget or problem.scaled(BUDGET, least=FIREWORKS)
+    objective = Objective(trial(problem), BOUNDS, 1, budget, lambda share: problem.progress("fireworks", share))
+    fireworks(objective, problem.recipe.seed)
+    fitted = fit_point(problem, objective.best)
+    curves = {"Least error by evaluation of the fireworks": {"best": objective.curve}}
+    return dataclasses.replace(fitted, curves=fitted.curves | curves)
+
+
+def trial(problem: Problem) -> Callable[[Point], float]:
+    """The error after a short training. Every point is padded to the largest, so the network is compiled once."""
+    paper = problem.recipe.paper
+    features = levels(problem) if paper else problem.features()
+    judged = thin(problem.fit if paper else problem.check, JUDGED)
+
+    def cost(point: Point) -> float:
+        shape, schedule = _settings(problem, point)
+        rows, epochs = ration(problem.fit, schedule.batch, problem.scaled(TRIAL_STEPS))
+        shape = dataclasses.replace(shape, window_pad=BOUNDS[0][1], hidden_pad=BOUNDS[2][1])
+        schedule = dataclasses.replace(schedule, epochs=epochs, batch_pad=BOUNDS[1][1])
+        brief = dataclasses.replace(problem, fit=rows, check=rows[:0])
+        weights = train_lstm(brief, features, shape, schedule, problem.recipe.seed).weights
+        answers = run_lstm(problem, features, shape, weights, judged)
+        if paper:
+            return percentage_error(problem, answers, judged)
+        return float(np.nanmean(np.abs(answers - problem.y[judged])))
+
+    return cost
+
+
+def fit_point(problem: Problem, point: Point) -> Fitted:
+    shape, schedule = _settings(problem, point)
+    batches = -(-min(len(problem.fit), EPOCH_SAMPLES) // schedule.batch)
+    epochs = problem.scaled(min(max(FINAL_STEPS // batches, 5), 300))
+    schedule = dataclasses.replace(schedule, epochs=epochs, patience=max(epochs // 8, 4))
+    paper = problem.recipe.paper
+    fitted = fit_lstm(problem, levels if paper else Problem.features, shape, schedule, problem.recipe.seed)
+    facts = fitted.facts | {"batch": schedule.batch}
+    return dataclasses.replace(fitted, refit=None if paper else fitted.refit, scaling=problem.scaling, facts=facts)
+
+
+def ration(rows: Indices, batch: int, steps: int) -> tuple[Indices, int]:
+    """The rows and epochs that make about so many steps."""
+    rows = thin(rows, batch * steps)
+    return rows, round(steps / -(-len(rows) // batch))
+
+
+def _settings(problem: Problem, point: Point) -> tuple[Shape, Schedule]:
+    window, batch, hidden = map(int, point)
+    if problem.recipe.paper:
+        return Shape(window, hidden, skip=False), Schedule(batch=batch, rate=RATE, loss="squared", averaged=False)
+    return Shape(window, hidden), Schedule(batch=batch, rate=RATE, decay=0.1)

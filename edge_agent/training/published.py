@@ -1,0 +1,21 @@
+"""What the papers have in common, for `--paper`: levels in and out, scaled to between 0 and 1."""
+
+import numpy as np
+
+from edge_agent.pipeline.prediction import Floats
+from edge_agent.training.features import NEWEST, Features
+from edge_agent.training.problem import Problem
+from edge_agent.training.samples import Indices
+
+
+def levels(problem: Problem) -> Features:
+    features = problem.features(NEWEST, min_max=True)
+    return features.only(features.columns < len(problem.manifest.columns))
+
+
+def percentage_error(problem: Problem, predictions: Floats, rows: Indices) -> float:
+    """MAPE, as a share, for a problem in `min_max` form. A truth of zero is skipped."""
+    truth = np.abs(problem.truth[rows])
+    misses = np.abs(predictions - problem.y[rows]) * problem.scaling.scale
+    counted = truth > 0
+    return float(np.sum(misses[counted] / truth[counted]) / max(counted.sum(), 1))
