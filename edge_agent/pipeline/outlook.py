@@ -11,10 +11,9 @@ from edge_agent.config.settings import Config
 from edge_agent.config.warnings import Watched
 from edge_agent.core.events import Forecast, Outlook
 from edge_agent.pipeline.channels import Channels
-from edge_agent.pipeline.limits import default_deadband
 from edge_agent.pipeline.prediction import Floats, NoPath, Path
 
-RELEASE = 0.1  # how far the risk must fall below the level that warns
+RELEASE = 0.05  # how far the risk must fall below the level that warns
 HOLD = 0.2  # horizons for which it must stay there; a whole one if the warning had only just cleared before
 DIGITS = 5
 
@@ -49,17 +48,18 @@ def warning_limits(limits: Limits) -> tuple[float, float]:
 class Latch:
     """A warning that comes at once and goes slowly, so that it cannot chatter."""
 
-    __slots__ = ("_calm_since", "_cleared_at", "_hold", "standing")
+    __slots__ = ("_cleared_at", "_hold", "_worried_at", "standing")
 
     def __init__(self) -> None:
         self.standing = False
-        self._hold, self._calm_since, self._cleared_at = HOLD, math.inf, -math.inf
+        self._hold, self._worried_at, self._cleared_at = HOLD, math.inf, -math.inf
 
     def update(self, at: float, horizon_s: float, warn: bool, calm: bool) -> bool:
         if warn and not self.standing:
             self.standing, self._hold = True, 1 if at - self._cleared_at < horizon_s else HOLD
-        self._calm_since = min(self._calm_since, at) if calm and not warn else math.inf
-        if self.standing and at - self._calm_since >= self._hold * horizon_s:
+        if warn or not calm or at < self._worried_at:
+            self._worried_at = at
+        elif self.standing and at - self._worried_at > self._hold * horizon_s:
             self.standing, self._cleared_at = False, at
         return self.standing
 
@@ -73,12 +73,11 @@ class Lookout:
     """Turns one signal's paths into forecasts."""
 
     def __init__(self, signal: str, config: Config, channels: Channels) -> None:
-        self._settings = settings = config.signals[signal]
+        settings = config.signals[signal]
         self._sensitivity, self._limits = sensitivity_of(settings, config), warning_limits(settings)
         self._rise = settings.rise and (channels[settings.rise.over], settings.rise.high)
         self.latch = Latch()
         self._sign = 1 if self._limits[1] < math.inf or self._rise else -1  # of the limit that is being approached
-        self._reached = False
 
     def review(self, path: Path | NoPath, at: float, time: datetime) -> Forecast:
         floor, ceiling = self._limits
@@ -101,11 +100,9 @@ class Lookout:
         warn, calm = judge_risk(risk, self._sensitivity)
         outlook: Outlook = "safe"
         left = reason = None
-        if self._is_at(limit, path.now):
-            warn, left = True, 0.0
         if self.latch.update(at, horizon_s[-1], warn, calm):
             outlook = "reaching-limit"
-            left = _time_to(path, limit, self._sign, risk) if left is None else left
+            left = _time_to(path, limit, self._sign, risk)
         elif self._rise and self._rise[0].fault and math.isinf(ceiling):
             outlook, reason = "unknown", f"{self._rise[0].name}: {self._rise[0].fault}"
         limited = math.isfinite(limit)
@@ -124,15 +121,6 @@ class Lookout:
             reason=reason,
             out_of_range=path.out_of_range,
         )
-
-    def _is_at(self, limit: float, now: float) -> bool:
-        """Once there, until it is back by the deadband of the limit's own alarm."""
-        beyond = self._sign * (now - limit)
-        if self._reached and beyond < 0 and math.isfinite(limit):
-            deadband = self._settings.deadband
-            beyond += default_deadband(self._settings, limit) if deadband is None else deadband
-        self._reached = beyond >= 0
-        return self._reached
 
     def _blank(self, signal: str, model: str, time: datetime, reason: str) -> Forecast:
         limit = self._limits[self._sign > 0]
@@ -175,6 +163,8 @@ def _risk(path: Path, limit: float, sign: int) -> float:
 
 def _time_to(path: Path, limit: float, sign: int, risk: float) -> float:
     """When the likeliest line that reaches the limit does so; the horizon's end if none does."""
+    if sign * (path.now - limit) >= 0:
+        return 0.0
     lines = [path.value, path.value + (_edges(path, sign)[1] - path.value) * min(1.1 - 2 * risk, 1)]
     for line in [path.course, *lines] if isinstance(path, Trend) else lines:
         before_s, before = 0.0, sign * (limit - path.now)

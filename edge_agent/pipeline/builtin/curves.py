@@ -15,7 +15,7 @@ BLOCK_GROWTH = 1.3  # older samples are averaged in ever larger blocks
 FEWEST_BLOCKS = 3
 TIME_CONSTANTS = np.append(np.geomspace(0.07, 3, 17), [6, 1e4])  # in horizons; the last is a straight line
 BLOCK_REWARD = 1.0  # the log evidence for each block that a curve explains
-MISFIT = 0.01  # no plant is exactly first order: the error allowed, as a share of the stretch's own spread
+MISFIT = 0.03  # no plant is exactly first order: the error allowed, as a share of the stretch's own spread
 HABIT_RATE = 0.15  # a horizon: how fast the signal's usual time constants are learned
 HABIT_FLOOR = 0.2  # the share of belief kept for any other
 

@@ -7,7 +7,7 @@ from edge_agent.pipeline.prediction import Floats
 
 LONGEST_GAP = 0.5  # horizons; after a longer one the past says little of the present
 FEWEST_GAP_STEPS = 2
-STAIR_ERROR = 0.3  # of the sensor's resolution
+STAIR_ERROR = 0.4  # of the sensor's resolution
 NOISE_RATE = 0.03
 _ROUGHNESS = np.array([1, -3, 3, -1]) / 3.57  # blind to slope and curvature; its mean size is the noise's deviation
 
@@ -20,7 +20,7 @@ class History:
         self.values = np.zeros((signals, depth))  # newest first
         self.missing = np.full(signals, np.inf)  # steps since the last sample
         self.precision = np.zeros((signals, 2))
-        self._noise, self._resolution = self.precision.T
+        self._noise, self.resolution = self.precision.T
         self._raw = np.full(signals, np.nan)
 
     def push(self, value: Floats, raw: Floats, steps: int) -> NDArray[np.intp]:
@@ -43,11 +43,11 @@ class History:
         capped = np.minimum(rough, 3 * self._noise + 0.3 * rough)  # so that a real jump is not taken for noise
         self._noise += NOISE_RATE * known * (capped + 1e-12 - self._noise)
         change, self._raw = np.abs(raw - self._raw), raw
-        finest = np.where(self._resolution > 0, np.minimum(change, 1.01 * self._resolution), change)
-        np.copyto(self._resolution, finest, where=change > 0)
+        finest = np.where(self.resolution > 0, np.minimum(change, 1.01 * self.resolution), change)
+        np.copyto(self.resolution, finest, where=change > 0)
         return back[gaps > self.longest_gap]
 
     @property
     def error(self) -> Floats:
         """The standard deviation of one sample."""
-        return np.hypot(self._noise, STAIR_ERROR * self._resolution) + 1e-9
+        return np.hypot(self._noise, STAIR_ERROR * self.resolution) + 1e-9

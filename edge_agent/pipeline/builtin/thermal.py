@@ -183,6 +183,7 @@ class Thermal:
         low, high = self.scorecard.edges * spread
         least = np.minimum(value, held) - doubt + PERSISTENCE * np.minimum(beyond, 0)
         most = np.maximum(value, held) + doubt + PERSISTENCE * np.maximum(beyond, 0)
+        course = course + np.sign(course - held) * self._history.resolution[:, None] / 2  # 69.5 already reads as 70
         return Paths(value, value - low, value + high, course, least, most)
 
     def _score(self, value: Floats, points: int) -> None:

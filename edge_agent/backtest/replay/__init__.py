@@ -1,0 +1,1 @@
+"""A whole config run over a recording, and its warnings held against what followed."""

@@ -1,0 +1,73 @@
+"""A config and a table, fitted to each other."""
+
+from collections import Counter
+
+import numpy as np
+from msgspec.structs import replace
+
+from edge_agent.config.settings import Config
+from edge_agent.config.values import Duration
+from edge_agent.core.durations import format_duration
+from edge_agent.core.errors import UserError
+from edge_agent.core.units import same_units
+from edge_agent.pipeline.outlook import horizon_of
+from edge_agent.tables.table import Floats, Table
+
+SPARSE = 1.5  # a column whose values are this many rows apart was logged more slowly than the rest
+
+
+def fit_recording(config: Config, table: Table) -> tuple[Config, dict[str, Floats], list[str]]:
+    """The config as if it had polled at the table's rate, each signal's column, and notes for the user."""
+    if not table.timed:
+        raise UserError(table.source, "it has no times", "Give the time between rows with --period")
+    columns = _columns(config, table)
+    watched = [name for name, signal in config.signals.items() if signal.levels or signal.rise]
+    if not columns or (watched and not config.model and not columns.keys() & watched):
+        example = (watched or list(config.signals))[0]
+        cause = f'no column is named after a signal{" with a limit" * bool(watched)}, such as "{example}"'
+        raise UserError(table.source, cause, f"Rename a column or a signal. The columns: {', '.join(table.names[:40])}")
+    notes = []
+    if absent := [name for name in config.signals if name not in columns]:
+        notes.append(f"Left out, having no column: {', '.join(absent[:20])}{', ...' * (len(absent) > 20)}.")
+    drivers = {driver for signal in config.signals.values() for driver in signal.drivers}
+    for name in columns.keys() & {*watched, *drivers}:
+        columns[name] = _held(columns[name], table)
+    if any(horizon_of(config.signals[name], config) < 3 * table.period_s for name in columns.keys() & watched):
+        period, horizon = format_duration(table.period_s), format_duration(6 * table.period_s)
+        notes.append(f"Rows come only every {period}. A horizon of about {horizon} would suit them.")
+    devices, poll = [], Duration(min(max(table.period_s, 0.001), 86400))
+    for device in config.device:
+        lives = (
+            Duration(max(each.max_age, 3 * table.period_s) if each.topic else each.max_age) for each in device.signal
+        )
+        signals = tuple(replace(each, max_age=life) for each, life in zip(device.signal, lives, strict=True))
+        devices.append(replace(device, poll=poll, signal=signals))
+    return replace(config, device=tuple(devices)), columns, notes
+
+
+def _columns(config: Config, table: Table) -> dict[str, Floats]:
+    uses = Counter(signal.name for signal in config.signals.values())
+    columns = {}
+    for name, signal in config.signals.items():
+        index = table.find(name)
+        if index is None and (index := table.find(signal.name)) is not None and uses[signal.name] > 1:
+            cause = f'column "{table.names[index]}" could belong to several devices'
+            raise UserError(table.source, cause, f'Name it in full, as "{name}"')
+        if index is None:
+            continue
+        units = table.units.get(table.names[index])
+        if units and signal.units and not same_units(units, signal.units):
+            cause = f'column "{table.names[index]}" is in {units}, but "{name}" is in {signal.units}'
+            raise UserError(table.source, cause, "Convert the column, or correct the signal's units")
+        columns[name] = table.values[:, index]
+    return columns
+
+
+def _held(column: Floats, table: Table) -> Floats:
+    """A sparse column with each value held until the next is due: the empty cells between are no faults."""
+    known = np.isfinite(column)
+    spacing = np.median(np.diff(table.times[known])) if known.sum() > 2 else 0
+    if spacing < SPARSE * table.period_s:
+        return column
+    last = np.maximum.accumulate(np.where(known, np.arange(len(column)), 0))
+    return np.where(table.times - table.times[last] <= SPARSE * spacing, column[last], np.nan)
