@@ -44,7 +44,8 @@ def _build(board: Board) -> Iterator[tuple[str, Output]]:
         if getattr(board.config, table) is None:
             continue
         try:
-            importlib.import_module(library or __name__)
+            if library:
+                importlib.import_module(library)
         except ImportError:
             cure = f'Install the [{table}] extra: in the checkout, pip install ".[{table}]"'
             raise UserError(f"{board.config.file}: [{table}]", f"{library} is not installed", cure) from None

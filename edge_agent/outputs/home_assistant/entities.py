@@ -41,7 +41,7 @@ class Entity:
     state: Callable[[float], object]
     options: dict[str, Any] = field(default_factory=dict)
     platform: str = "sensor"
-    needs_device: bool = True  # an alarm does not: it matters most when the device is dead
+    needs_device: bool = False  # an alarm does not: it matters most when the device is dead
 
 
 @dataclass
@@ -65,17 +65,18 @@ class Inventory:
         self.root = f"edge/{self._gateway}/home-assistant"
         self.groups: dict[str, Group] = {}  # by device or model; the gateway's own is ""
         self._taken: dict[str, tuple[str, ...]] = {}
-        self._add("", ("count",), Entity("Active alarms", lambda at: len(board.standing()), needs_device=False))
-        self._add("", ("latest",), Entity("Latest alarm", self._latest_alarm, needs_device=False))
+        self._add("", ("count",), Entity("Active alarms", lambda at: len(board.standing())))
+        self._add("", ("latest",), Entity("Latest alarm", self._latest_alarm))
         for name, point in board.points.items():
             for role, entity in self._point_entities(name):
+                entity.needs_device = not point.estimated
                 self._add(point.owner, (name, role), entity)
         for source, kinds in board.alarm_kinds.items():
             label = board.points[source].label if source in board.points else source
             for kind in kinds:
                 title = f"{label} {kind.replace('-', ' ')} alarm"
                 state = partial(self._alarm_state, source, kind)
-                entity = Entity(title, state, {"device_class": "problem"}, "binary_sensor", needs_device=False)
+                entity = Entity(title, state, {"device_class": "problem"}, "binary_sensor")
                 self._add(self.owner_of(source), (source, kind, "alarm"), entity)
 
     def owner_of(self, source: str) -> str:
@@ -88,7 +89,7 @@ class Inventory:
         group = self.groups[owner]
         entity = group.entities[id_]
         availability = [{"topic": f"edge/{self._gateway}/status"}]
-        if entity.needs_device and owner in self._board.config.devices:
+        if entity.needs_device:
             availability.append({"topic": f"{group.topic}/available"})
         device = {"via_device": self.groups[""].id} if owner else {"model": "edge-agent", "sw_version": __version__}
         return msgspec.json.encode(

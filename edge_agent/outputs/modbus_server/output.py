@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from edge_agent.core.errors import UserError
 from edge_agent.modbus.server import RegisterServer
 from edge_agent.outputs.board import Board
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag, place_blocks
@@ -22,6 +23,10 @@ class RegisterMap(Output):
     def __init__(self, board: Board) -> None:
         assert board.config.modbus_server
         self._board, self._settings = board, board.config.modbus_server
+        if board.config.web and board.config.web.listen == self._settings.listen:
+            raise UserError(
+                f"{board.config.file}: [modbus_server], listen", "[web] listens there too", "Change one port"
+            )
         self._ledger_file = board.config.gateway.state_dir / "registers.json"
         self._ledger = load_note(self._ledger_file, dict[int, str])  # address -> the last name served there
         self._names = place_blocks(board.config, board.points, self._ledger)

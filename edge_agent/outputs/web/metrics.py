@@ -48,6 +48,7 @@ HELP = {
     "model_no_change_error": "The same error for a forecast of no change",
     "model_coverage_ratio": "The share of outcomes inside the 90% band",
     "model_drift": "How far the model's error has drifted",
+    "model_above_baseline": "How far the signal runs above what its load explains",
     "model_benched": "1 while the model is set aside",
     "process_uptime_seconds": "Since the daemon started",
     "process_cpu_ratio": "The share of one core in use",
@@ -129,6 +130,7 @@ def _health(health: Health) -> Iterator[Series]:
         yield "model_no_change_error", labels, model.no_change_error
         yield "model_coverage_ratio", labels, model.coverage
         yield "model_drift", labels, model.drift
+        yield "model_above_baseline", labels, model.above_baseline
         yield "model_benched", labels, model.benched
     yield "process_uptime_seconds", "", health.process.uptime_s
     yield "process_cpu_ratio", "", health.process.cpu_share

@@ -11,6 +11,7 @@ from aiohttp import web
 from edge_agent.config.values import Endpoint
 
 MOST_CONNECTIONS = 128
+MOST_UNREAD = 4_000_000  # bytes
 LEAST_PAUSE_S = 0.005  # between two requests, and between two new connections
 REST_PER_WORK = 9
 
@@ -24,8 +25,9 @@ class PacedServer:
         self._next_turn = 0.0
 
     async def start(self) -> None:
-        family = socket.AF_INET6 if ":" in self._endpoint.host else socket.AF_INET
-        self._socket = socket.create_server(tuple(self._endpoint), family=family, backlog=4 * MOST_CONNECTIONS)
+        found = await asyncio.get_running_loop().getaddrinfo(*self._endpoint, type=socket.SOCK_STREAM)
+        family, *_, address = min(found)  # IPv4 if the name has both
+        self._socket = socket.create_server(address, family=family, backlog=4 * MOST_CONNECTIONS)
         self._socket.setblocking(False)
         silent = logging.Logger("http")  # aiohttp quotes a malformed request in its log, token and all
         silent.disabled = True
@@ -47,14 +49,20 @@ class PacedServer:
             await asyncio.sleep(LEAST_PAUSE_S)
 
     def _drop(self, keep: int) -> None:
+        """Keep the newest connections, as far as the replies that they have left unread allow."""
+        unread = 0
         transports = [connection.transport for connection in self._server.connections if connection.transport]
-        for transport in transports[: max(len(transports) - keep, 0)]:
-            transport.abort()
+        for rank, transport in enumerate(reversed(transports)):
+            waiting = transport.get_write_buffer_size()
+            if rank >= keep or (waiting and unread > MOST_UNREAD):
+                transport.abort()
+            unread += waiting
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         async with self._turn:
             await asyncio.sleep(self._next_turn - time.monotonic())
             began = time.thread_time()
+            self._drop(keep=MOST_CONNECTIONS)
             try:
                 return await self._handler(request)
             finally:

@@ -28,7 +28,9 @@ class View:
 
     def _watched(self, name: str) -> bool:
         point = self._board.points[name]
-        return bool(point.estimated or point.limits.levels or name in self._board.catalog.forecasts)
+        return bool(
+            point.estimated or point.limits.levels or point.limits.rise or name in self._board.catalog.forecasts
+        )
 
     def record(self, at: float) -> None:
         if at + 0.5 >= self._sample_due:  # beats come about once a second, so the nearest one serves

@@ -50,6 +50,7 @@ export class Card {
     const { units, limits } = this.point;
     const beyond = Object.keys(BEYOND).find((kind) => alarms.includes(kind));
     if (beyond) return [beyond.startsWith("low") ? "Too low" : "Too high", `limit ${withUnits(limits[BEYOND[beyond]], units)}`, true];
+    if (alarms.includes("rise")) return ["Too high", "beyond its allowed rise", true];
     if (!this.point.forecast) return ["", ""];
     if (!forecast?.value.length) return ["No forecast", value == null ? "" : forecast?.reason];
     const [limit, horizon] = [withUnits(forecast.limit, units), duration(forecast.horizon_s.at(-1))];
@@ -76,12 +77,13 @@ export class Card {
     const ahead = (forecast?.horizon_s ?? [])
       .map((time, index) => [time - age, forecast.value[index], forecast.low[index], forecast.high[index]])
       .filter(([time]) => time > 0);
+    const moving = forecast?.limit != null && !Object.values(this.point.limits).includes(forecast.limit);
     drawChart(this.svg, box, {
       trend: shown,
       past,
       future: this.horizon,
       path: ahead.length ? [[0, value, value, value], ...ahead] : [],
-      limits: this.point.limits,
+      limits: moving ? { ...this.point.limits, rise_limit: forecast.limit } : this.point.limits,
       crossing: now.outlook === "reaching-limit" && now.time_to_limit_s > 0 ? [now.time_to_limit_s, forecast.limit] : null,
     });
   }

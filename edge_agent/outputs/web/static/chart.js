@@ -63,7 +63,7 @@ export function drawChart(svg, { width, height }, { trend, past, future, path, l
     across("grid", level),
     shape("text", { x: left - 0.4 * rem, y: y(level) + 0.27 * rem, "text-anchor": "end" }, labels[index]),
   ]);
-  const step = TIME_STEPS.find((seconds) => x(seconds) - x(0) > 4.2 * rem) ?? past;
+  const step = TIME_STEPS.find((seconds) => x(seconds) - x(0) > 5.8 * rem) ?? past;
   for (const time of ticks(-past, future, step)) {
     const label = time ? `${time < 0 ? "−" : "+"}${duration(Math.abs(time))}` : "now";
     const anchor = x(time) > width - 1.8 * rem ? "end" : x(time) < 1.8 * rem ? "start" : "middle";
