@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.backtest.predict import Predictions
-from edge_agent.core.errors import UserError
+from edge_agent.core.files import replacing, spreadsheet_text
 from edge_agent.tables.table import Table, format_times
 
 
 def write_predictions(predictions: Predictions, table: Table, out: Path, warnings: bool) -> None:
     entry, target, step = np.indices(predictions.value.shape).reshape(3, -1)
-    # A spreadsheet would run a name that starts like a formula.
-    names = [f"'{each.name}" if each.name[0] in "=+-@" else each.name for each in predictions.manifest.targets]
+    names = [spreadsheet_text(each.name) for each in predictions.manifest.targets]
     columns = {
         "time": pd.Categorical.from_codes(entry, format_times(table.times[predictions.rows])),
         "target": pd.Categorical.from_codes(target, names),
@@ -22,10 +21,5 @@ def write_predictions(predictions: Predictions, table: Table, out: Path, warning
     }
     if warnings:
         columns["warning"] = predictions.warning[entry, target].astype(int)
-    partial = out.with_name(f".{out.name}.partial")
-    try:
-        pd.DataFrame(columns).to_csv(partial, index=False)
-        partial.replace(out)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise UserError(out, f"it cannot be written ({error.strerror})", "Give another file to --out") from None
+    with replacing(out) as stream:
+        pd.DataFrame(columns).to_csv(stream, index=False)

@@ -45,7 +45,9 @@ class Kernel(Struct, frozen=True, kw_only=True):
 class Target(Column, frozen=True, kw_only=True):
     spread: list[Positive] = field(default_factory=list)  # the 90% band's half width at each step, before live scores
     error: Share = 0  # the mean error on held-out rows
-    kernel: Kernel = Kernel()
+    member_errors: list[Share] = field(default_factory=list)  # the same for each member of a blend
+    learning: Share = 0  # how readily a forecast corrects itself from the embedding
+    kernel: Kernel = Kernel()  # how an estimate does
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -57,7 +59,6 @@ class Manifest(Struct, frozen=True, kw_only=True):
     step_s: Positive  # for a per-row model, the usual duration of a row
     per_row: bool = False
     window: Annotated[int, Meta(ge=1, le=LONGEST_WINDOW)]
-    learning: Share = 0  # how readily a forecaster corrects itself from its embedding
     recipe: dict[str, Any] = field(default_factory=dict)  # the options that trained it
 
     @property

@@ -1,8 +1,9 @@
 """Runs one model folder for a batch of streams, on buffers that are bound once.
 
 Every network takes `window` [streams, columns + 1, window], oldest sample first, in engineering units. It gives
-`value` [streams, targets * steps], and may give `spread` (same shape) and `embedding` [streams, any]. Any other
-input is carried state: zero after a restart, and then whatever the output `next_<name>` last was.
+`value` [streams, targets * steps], and may give `spread` (same shape), `embedding` [streams, any] and `members`
+[streams, any, targets * steps]. Any other input is carried state: zero after a restart, and then whatever the output
+`next_<name>` last was.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, Manifest
 from edge_agent.inference.session import Session, broken, open_session
 from edge_agent.inference.window import RESTART, Singles, filler
 
-WINDOW, VALUE, SPREAD, EMBEDDING, NEXT = "window", "value", "spread", "embedding", "next_"
+WINDOW, VALUE, SPREAD, EMBEDDING, MEMBERS, NEXT = "window", "value", "spread", "embedding", "members", "next_"
 
 
 class Runner:
@@ -49,6 +50,7 @@ class Runner:
             raise broken(folder, f'it has no output "{VALUE}"')
         self.spread = self._buffers.get(SPREAD, np.ones_like(self.value))
         self.embedding = self._buffers.get(EMBEDDING, np.zeros((streams, 0), np.float32))
+        self.members = self._buffers.get(MEMBERS, self.value[:, None])
 
     def bridge(self, stream: int, steps: int) -> None:
         """Fill the gap before a stream's newest sample."""

@@ -31,6 +31,11 @@ def measure_gap(manifest: Manifest, elapsed_s: float) -> tuple[int, float]:
     return round(steps), min(math.log(round(steps)), LONGEST_PAUSE)
 
 
+def stride(manifest: Manifest, steps: int, pause: float) -> int:
+    """How far a sample moves the forecasts that wait for their truth: past them all, if the process was broken off."""
+    return manifest.steps + 1 if steps == RESTART or (manifest.per_row and pause > BREAK) else steps
+
+
 def filler(last: Singles, newest: Singles, steps: int, window: int) -> Singles:
     """The samples to insert before `newest`: a straight line across a gap, a flat past after a restart."""
     if steps == RESTART:

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, Manifest
-from edge_agent.inference.runner import EMBEDDING, NEXT, SPREAD, VALUE, Runner
+from edge_agent.inference.runner import EMBEDDING, MEMBERS, NEXT, SPREAD, VALUE, Runner
 from edge_agent.inference.session import open_session
 from edge_agent.inference.window import RESTART, Singles
-from edge_agent.training.graph import Graph
+from edge_agent.training.embedding import OWN_ANSWER, default_embedding
+from edge_agent.training.graph import Graph, concat
 from edge_agent.training.problem import Fitted, Problem
 from edge_agent.training.samples import Samples
 
@@ -23,10 +24,14 @@ class Answers:
     value: Singles
     spread: Singles
     embedding: Singles
+    members: Singles
 
 
 def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
-    """Returns how far the files' answers lie from the fitted model's, as a share of the outputs' scale."""
+    """Returns how far the files' answers lie from the fitted model's, as a share of the outputs' scale.
+
+    `problem` is the one that was first posed, even for a refit: the embedding must stay what was calibrated.
+    """
     manifest, scaling = problem.manifest, fitted.scaling or problem.scaling
     graph = Graph(len(manifest.columns), manifest.window)
     outputs, width = fitted.emit(graph), [problem.y.shape[1]]
@@ -39,10 +44,16 @@ def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
         )
     elif scaling.log:
         ends[SPREAD] = (value, width)
-    if outputs.embedding:
-        probe = open_session(graph.build({EMBEDDING: (outputs.embedding, [None])}).SerializeToString())
+    if outputs.members:
+        members = concat([scaling.emit(member) for member in outputs.members]).reshape(len(outputs.members), -1)
+        ends[MEMBERS] = (members, [len(outputs.members), *width])
+    if outputs.embedding or not problem.recipe.paper:
+        embedding = outputs.embedding or default_embedding(problem)(graph)
+        if not problem.forecasts:
+            embedding = concat((embedding, outputs.value * OWN_ANSWER))
+        probe = open_session(graph.build({EMBEDDING: (embedding, [None])}).SerializeToString())
         zeros = {port.name: np.zeros((1, *port.shape[1:]), np.float32) for port in probe.get_inputs()}
-        ends[EMBEDDING] = (outputs.embedding, [probe.run(None, zeros)[0].shape[1]])
+        ends[EMBEDDING] = (embedding, [probe.run(None, zeros)[0].shape[1]])
     (folder / MODEL_FILE).write_bytes(graph.build(ends).SerializeToString())
     (folder / AHEAD_FILE).unlink(missing_ok=True)
     if graph.updates:
@@ -61,8 +72,8 @@ def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
 def run_folder(folder: Path, manifest: Manifest, samples: Samples, start: int, stop: int) -> Answers:
     """Step the daemon's runner through samples. Carried state starts from zero at `start`."""
     runner, stop = Runner(folder, manifest, 1), min(stop, len(samples))
-    buffers = (runner.value, runner.spread, runner.embedding)
-    results = [np.empty((stop - start, buffer.shape[1]), np.float32) for buffer in buffers]
+    buffers = (runner.value, runner.spread, runner.embedding, runner.members)
+    results = [np.empty((stop - start, *buffer.shape[1:]), np.float32) for buffer in buffers]
     runner.bridge(0, RESTART)
     runner.window[:] = samples.windows(slice(start, start + 1))
     for index, (sample, steps) in enumerate(zip(samples.newest[start:stop], samples.steps[start:stop], strict=True)):

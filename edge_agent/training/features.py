@@ -30,6 +30,7 @@ class Bank:
 
 
 NEWEST = Bank((), ())
+DELAYED = Bank((1, 2, 3, 5, 7, 10, 14))  # an estimator's target may follow its inputs after a dead time
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ import numpy as np
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import Manifest
+from edge_agent.pipeline.prediction import Floats
 from edge_agent.training.problem import Problem, Progress, Scaling
 from edge_agent.training.recipe import Recipe
 from edge_agent.training.samples import Indices, Samples
@@ -48,6 +49,9 @@ def on_all_samples(problem: Problem, held_out: Indices) -> Problem:
 def _scaling(samples: Samples, manifest: Manifest, fit: Indices) -> Scaling:
     labels, targets = samples.labels[fit], np.arange(len(manifest.targets))
     floor = 1e-6 * np.nanmax(np.abs(labels), axis=(0, 2)) + 1e-12
+    if not manifest.steps and _is_multiplicative(labels[:, :, 0], samples.labels):
+        logs = np.log(labels)
+        return Scaling(np.nanmedian(logs, axis=(0, 2)), np.nanstd(logs, axis=(0, 2)), log=True)
     if not manifest.steps:
         return Scaling(np.nanmedian(labels, axis=(0, 2)), np.maximum(np.nanstd(labels, axis=(0, 2)), floor))
     changes = labels - samples.newest[fit][:, targets, None]
@@ -55,3 +59,11 @@ def _scaling(samples: Samples, manifest: Manifest, fit: Indices) -> Scaling:
     scale = np.maximum(1.5 * np.nanmean(np.abs(changes), axis=(0, 2)), floor)
     origins = np.repeat(targets, manifest.steps)
     return Scaling(np.zeros(len(origins)), scale[origins], origins)
+
+
+def _is_multiplicative(fitted: Floats, everything: Floats) -> bool:
+    """Whether the targets' logarithms are clearly nearer to normal than they are (Box-Cox), as a force's often are."""
+    if np.nanmin(everything) <= 0 or not np.nanstd(fitted, axis=0).all():
+        return False
+    logs = np.log(fitted)
+    return bool(np.mean(np.log(np.nanstd(fitted, axis=0) / np.nanstd(logs, axis=0)) - np.nanmean(logs, axis=0)) > 0.05)

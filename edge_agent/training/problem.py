@@ -1,7 +1,7 @@
 """What a method is given, and what it gives back."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.prediction import Floats
-from edge_agent.training.features import Bank, Features, build_features, newest
+from edge_agent.training.features import DELAYED, Bank, Features, build_features, newest
 from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.recipe import Recipe
 from edge_agent.training.samples import Indices, Samples
@@ -52,6 +52,7 @@ class Outputs:
     value: Tensor
     spread: Tensor | None = None  # a standard deviation, or anything in proportion to it
     embedding: Tensor | None = None  # streams x any, about unit variance: what online learning regresses on
+    members: Sequence[Tensor] = ()  # of a forecaster's blend, to be weighed live
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class Problem:
     check: Indices  # later ones, for stopping and choosing; empty in a refit
     progress: Progress = lambda stage, share: None
     season: int = 0
+    _features: dict[tuple[Bank, bool], Features] = field(default_factory=dict, init=False)
 
     @cached_property
     def y(self) -> Singles:
@@ -85,12 +87,21 @@ class Problem:
     def forecasts(self) -> bool:
         return self.manifest.steps > 0
 
+    @property
+    def label_every(self) -> int:
+        """In samples, where the recipe counts rows."""
+        rows_a_sample = max(float(np.median(np.diff(self.samples.rows))), 1)
+        return max(round((self.recipe.label_every or 1) / rows_a_sample), 1)
+
     def scaled(self, count: int, least: int = 1) -> int:
         """A number of epochs, trees or evaluations at the recipe's effort."""
         return max(round(count * self.recipe.effort), least)
 
     def features(self, bank: Bank | None = None, min_max: bool = False) -> Features:
-        return build_features(self.samples, self.manifest, self.fit, bank or Bank(season=self.season), min_max)
+        bank = bank or (Bank(season=self.season) if self.forecasts else DELAYED)
+        if (bank, min_max) not in self._features:
+            self._features[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max)
+        return self._features[bank, min_max]
 
     def error(self, predictions: Floats) -> float:
         """The mean absolute error, scaled, of predictions for the `check` samples."""

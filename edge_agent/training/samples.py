@@ -3,13 +3,14 @@
 import bisect
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.backtest.feed import row_clock
 from edge_agent.core.manifest import Manifest
-from edge_agent.inference.window import BREAK, RESTART, Singles, filler, measure_gap
+from edge_agent.inference.window import RESTART, Singles, filler, measure_gap, stride
 from edge_agent.pipeline.trained.pace import Pace
 from edge_agent.tables.table import Floats, Table
 
@@ -25,12 +26,13 @@ class Samples:
     rows: Indices  # the table's row that completed it
     at: Floats
     steps: Indices  # since the sample before; 0 after a restart
+    strides: Indices  # the same, as forecasts count them
     labels: Floats  # samples x targets x steps, NaN where unknown
 
     def __len__(self) -> int:
         return len(self.ends)
 
-    @property
+    @cached_property
     def newest(self) -> Singles:
         return self.tape[self.ends]
 
@@ -64,13 +66,13 @@ def cut_samples(table: Table, manifest: Manifest) -> Samples:
     for index in np.flatnonzero(steps != 1).tolist():
         inserted = filler(samples[index - 1], samples[index], steps[index], manifest.window)
         tape[ends[index] - len(inserted) : ends[index]] = inserted
+    strides = np.array([stride(manifest, *gap) for gap in gaps], np.intp)
     if manifest.steps:
-        breaks = (steps == RESTART) | (manifest.per_row & (pauses > BREAK))
-        labels = _futures(samples[:, : len(manifest.targets)], ends, breaks, manifest.steps)
+        labels = _futures(samples[:, : len(manifest.targets)], np.cumsum(strides), manifest.steps)
     else:
         measured = np.column_stack([table.column(target.name) for target in manifest.targets])
         labels = _means(measured, firsts, rows)[:, :, None]
-    return Samples(tape, ends, manifest.window, rows, clock[rows], steps, labels)
+    return Samples(tape, ends, manifest.window, rows, clock[rows], steps, strides, labels)
 
 
 def _pace(clock: Floats, values: Floats, complete: Indices, pace: Pace) -> tuple[Indices, Indices]:
@@ -101,9 +103,7 @@ def _means(values: Floats, firsts: Indices, lasts: Indices) -> Floats:
     return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)
 
 
-def _futures(targets: Singles, ends: Indices, breaks: NDArray[np.bool_], steps: int) -> Floats:
-    wanted = ends[:, None] + np.arange(1, steps + 1)
-    found = np.minimum(np.searchsorted(ends, wanted), len(ends) - 1)
-    stretch = np.cumsum(breaks)
-    known = (ends[found] == wanted) & (stretch[found] == stretch[:, None])
-    return np.where(known[:, None], targets[found].transpose(0, 2, 1), np.nan).astype(float)
+def _futures(targets: Singles, places: Indices, steps: int) -> Floats:
+    wanted = places[:, None] + np.arange(1, steps + 1)
+    found = np.minimum(np.searchsorted(places, wanted), len(places) - 1)
+    return np.where((places[found] == wanted)[:, None], targets[found].transpose(0, 2, 1), np.nan).astype(float)

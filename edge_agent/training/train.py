@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from edge_agent.backtest.predict import Predictions, mask_invalid, predict_table
 from edge_agent.backtest.scores import Score, score_predictions, thin_labels

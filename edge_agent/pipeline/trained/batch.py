@@ -15,7 +15,7 @@ from edge_agent.core.events import Condition, Estimate
 from edge_agent.core.health import ModelHealth
 from edge_agent.core.manifest import MANIFEST_FILE, Manifest
 from edge_agent.inference.runner import Runner
-from edge_agent.inference.window import measure_gap
+from edge_agent.inference.window import RESTART, measure_gap
 from edge_agent.pipeline.prediction import NoPath, Path
 from edge_agent.pipeline.scorecard import Tally
 from edge_agent.pipeline.trained.intake import Intake
@@ -43,6 +43,7 @@ class Batch(ABC):
         self.series = [(stream.name, output) for stream in streams for output in stream.outputs]
         self.benched = [False] * len(self.series)
         self.widening = np.ones(len(streams))
+        self.ages = [0] * len(streams)  # samples since the last restart
         self._fingerprint = zlib.crc32((folder / MANIFEST_FILE).read_bytes())
         self._ranges = [
             (column.low - FAR_OUT * (column.high - column.low), column.high + FAR_OUT * (column.high - column.low))
@@ -73,6 +74,7 @@ class Batch(ABC):
             if steps != 1:
                 runner.bridge(stream, steps)
                 self.widening[stream] = 1 + AFTER_GAP
+            self.ages[stream] = 1 if steps == RESTART else self.ages[stream] + 1
             self._sampled_at[stream] = at
             self._to_advance.append(stream)
         if self._to_advance:
@@ -96,6 +98,7 @@ class Batch(ABC):
         return {
             self._key(index): {
                 "age_s": min(at - self._sampled_at[index], 1e12),
+                "samples": self.ages[index],
                 "memory": [part.tobytes() for part in self.runner.memory(index)],
                 "series": [
                     [self.tally.snapshot(series), self.benched[series], self._save(series, at)]
@@ -109,7 +112,7 @@ class Batch(ABC):
         for index in range(len(self.streams)):
             if not (saved := state.get(self._key(index))):
                 continue
-            self._sampled_at[index] = at - saved["age_s"] - downtime_s
+            self._sampled_at[index], self.ages[index] = at - saved["age_s"] - downtime_s, saved["samples"]
             for part, content in zip(self.runner.memory(index), saved["memory"], strict=True):
                 part[:] = np.frombuffer(content, np.float32).reshape(part.shape)
             for series, (tally, benched, learnt) in zip(self.series_of(index), saved["series"], strict=True):

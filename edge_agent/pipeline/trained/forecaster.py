@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from edge_agent.core.manifest import Manifest
-from edge_agent.inference.window import BREAK, RESTART, measure_gap
+from edge_agent.inference.window import measure_gap, stride
 from edge_agent.pipeline.prediction import Floats, NoPath, Path
 from edge_agent.pipeline.scorecard import Scorecard
 from edge_agent.pipeline.trained.batch import BENCHED, Batch, Result
+from edge_agent.pipeline.trained.correction import Correction
 from edge_agent.pipeline.trained.intake import Intake
 from edge_agent.pipeline.trained.streams import Stream
 
 MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
+SETTLING = 10  # steps after a restart over which the path grows to its full size
 
 
 class Forecaster(Batch):
@@ -30,6 +32,8 @@ class Forecaster(Batch):
         self._horizon_s = manifest.step_s * np.array(steps)
         self._spread = np.array([target.spread for target in manifest.targets]).ravel()
         self._stepped_at = -math.inf
+        sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
+        self._correction = Correction(manifest.targets * len(streams), manifest.steps, *sizes)
 
     def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
         targets = len(self.manifest.targets)
@@ -38,17 +42,20 @@ class Forecaster(Batch):
                 NoPath(signal, model, reasons[index // targets]) for index, (model, signal) in enumerate(self.series)
             ]
         now = self.runner.newest[:, :targets].astype(float).ravel()
-        value = self.runner.value.astype(float).reshape(len(now), -1)
         for stream in reasons:
             now[self.series_of(stream)] = math.nan
-        steps, pause = measure_gap(self.manifest, at - self._stepped_at)
-        if steps == RESTART or (self.manifest.per_row and pause > BREAK):
-            steps = self.manifest.steps + 1
+        steps = stride(self.manifest, *measure_gap(self.manifest, at - self._stepped_at))
         self._stepped_at = at
         self.tally.advance(now, steps)
+        members = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)
+        members = members.reshape(len(now), *members.shape[2:])
+        value = self._correction.apply(now, members, self.runner.embedding.repeat(targets, axis=0), steps)
         starts = now.tolist()
         for index, start in enumerate(starts):
             target = self.manifest.targets[index % targets]
+            if (age := self.ages[index // targets]) < SETTLING:
+                # The window is still mostly copies of one sample, whose noise would pass for a steady state.
+                value[index] = start + (value[index] - start) * age / SETTLING
             if start > target.high or start < target.low:
                 past = self.runner.window[divmod(index, targets)]
                 follow_trend(value[index], past, 1 if start > target.high else -1)
@@ -64,10 +71,10 @@ class Forecaster(Batch):
         return results
 
     def _save(self, series: int, at: float) -> Any:
-        return None
+        return self._correction.snapshot(series)
 
     def _load(self, series: int, saved: Any, saved_at: float) -> None:
-        pass
+        self._correction.restore(series, saved)
 
 
 def follow_trend(path: Floats, past: Floats, outward: int) -> None:

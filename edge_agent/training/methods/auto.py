@@ -1,0 +1,142 @@
+"""`auto`: unlike models, on unlike features, blended by how they do on later rows.
+
+A forecaster's members are weighed live, by their recent errors. An estimator hears its truth too seldom for that, so
+its weights are set here, by the error that is left once lab values have corrected each member.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from edge_agent.inference.window import Singles
+from edge_agent.pipeline.prediction import Floats
+from edge_agent.training.dense import train_dense
+from edge_agent.training.descent import Schedule
+from edge_agent.training.embedding import study
+from edge_agent.training.features import Features
+from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.kernel_machine import fit_machine
+from edge_agent.training.problem import Fitted, Outputs, Problem
+from edge_agent.training.regression import least_absolute, with_constant
+from edge_agent.training.samples import Indices
+from edge_agent.training.trees import grow_forests
+from edge_agent.training.weighing import weigh_estimators
+
+PENALTY = 0.003
+KERNEL_CENTRES = 768
+NETWORK_UPDATES = 1500  # however long the recording
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    predictions: Floats
+    emit: Callable[[Graph], Tensor]
+
+
+def fit(problem: Problem) -> Fitted:
+    members = _train(problem, _roster(problem))
+    if problem.forecasts:
+        return _blend(members, None, lambda whole: _blend(_train(whole, _roster(whole)), None, None))
+
+    def weigh(rows: Indices) -> Floats:
+        return weigh_estimators(problem, np.array([member.predictions for member in members.values()]), rows)
+
+    def refit(whole: Problem) -> Fitted:
+        weights = weigh(whole.fit[whole.fit >= problem.check[0]])
+        kept = weights.any(axis=1)
+        roster = {name: train for (name, train), used in zip(_roster(whole).items(), kept, strict=True) if used}
+        return _blend(_train(whole, roster), weights[kept], None)
+
+    return _blend(members, weigh(problem.check), refit)
+
+
+def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
+    features, y = problem.features(), problem.y
+    everything, relative = np.ones_like(features.is_level), ~features.is_level
+    network, trees = partial(_network, problem, features), partial(_trees, problem)
+    if problem.forecasts:
+        return {
+            "linear": partial(_linear, problem, features.only(relative), y),
+            "network": partial(network, relative, y, 0),
+            "network with levels": partial(network, everything, y, 1),
+            "trees": partial(trees, features.only(relative), y),
+            "trees with levels": partial(trees, features, y),
+        }
+    # What wanders with time, lab values will supply. A model that tries to explain it by the inputs is often misled.
+    steady = y.copy()
+    steady[problem.fit] -= study(problem)[1].wander
+    return {
+        "linear": partial(_linear, problem, features, y),
+        "linear, steady": partial(_linear, problem, features, steady),
+        "kernel, steady": partial(_kernel, problem, steady),
+        "network": partial(network, everything, y, 0),
+        "network, steady": partial(network, everything, steady, 2),
+        "network of the moment": partial(network, features.is_level, y, 4),
+        "trees": partial(trees, features, y),
+        "trees of the moment": partial(trees, features.only(features.is_level), y),
+    }
+
+
+def _train(problem: Problem, roster: dict[str, Callable[[], Member]]) -> dict[str, Member]:
+    members: dict[str, Member] = {}
+    for name, train in roster.items():
+        problem.progress(name if len(problem.check) else f"{name}, on all rows", len(members) / len(roster))
+        members[name] = train()
+    return members
+
+
+def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[Problem], Fitted] | None) -> Fitted:
+    """`weights` are members x outputs; without them the graph gives each member, and their mean."""
+    shares = np.full((len(members), 1), 1 / len(members)) if weights is None else weights
+
+    def emit(graph: Graph) -> Outputs:
+        answers = [
+            (member.emit(graph), share) for member, share in zip(members.values(), shares, strict=True) if share.any()
+        ]
+        value = reduce(Tensor.__add__, (answer * share for answer, share in answers))
+        return Outputs(value, members=[answer for answer, _ in answers] if weights is None else ())
+
+    predictions = np.einsum("mso,mo->so", [member.predictions for member in members.values()], shares)
+    facts = (
+        {"members": "; ".join(members)}
+        if weights is None
+        else {f"weight of {name}": round(float(share.mean()), 2) for name, share in zip(members, shares, strict=True)}
+    )
+    return Fitted(predictions, emit, refit, facts=facts)
+
+
+def _linear(problem: Problem, features: Features, y: Singles) -> Member:
+    x = with_constant(features.values)
+    weights = least_absolute(x[problem.fit], y[problem.fit], PENALTY)
+    return Member(x @ weights, lambda graph: features.emit(graph) @ weights[:-1] + weights[-1])
+
+
+def _trees(problem: Problem, features: Features, y: Singles) -> Member:
+    forests = grow_forests(problem, features, y, problem.scaled(100 if problem.forecasts else 160), problem.recipe.seed)
+    return Member(forests.predict(), forests.emit)
+
+
+def _network(problem: Problem, features: Features, used: Floats, y: Singles, variant: int) -> Member:
+    """Two networks from different starts."""
+    epochs = int(np.clip(NETWORK_UPDATES * Schedule.batch / len(problem.fit), 20, 80))
+    schedule, unchecked = (
+        Schedule(problem.scaled(epochs), decay=0.1),
+        dataclasses.replace(problem, check=problem.check[:0]),
+    )
+    seeds = np.random.default_rng((problem.recipe.seed, variant)).integers(2**31, size=2).tolist()
+    one, other = (train_dense(unchecked, features, used, y, schedule, seed) for seed in seeds)
+    return Member((one.predict() + other.predict()) / 2, lambda graph: (one.emit(graph) + other.emit(graph)) * 0.5)
+
+
+def _kernel(problem: Problem, y: Singles) -> Member:
+    """Kernel regression on what a straight line leaves, since far from its rows a kernel says nothing."""
+    (features, relevance), rows = study(problem), problem.fit
+    line = _linear(problem, features, y)
+    misses = (y - line.predictions)[rows]
+    noise, reach = relevance.noise / relevance.signal, np.nanmean(np.abs(misses), axis=0)
+    machine = fit_machine(features.values[rows], misses, relevance.gains, noise, KERNEL_CENTRES, reach)
+    predictions = line.predictions + machine.predict(features.values)
+    return Member(predictions, lambda graph: line.emit(graph) + machine.emit(features.emit(graph)))
