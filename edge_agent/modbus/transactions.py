@@ -127,6 +127,8 @@ class Transactions:
             self.abandon(request, at)
             if ledger.lapsed:
                 ledger.vet(at)
+            elif pdu[0] & EXCEPTION:  # at worst a null, and the debt guards the next read
+                return pdu
             return faults.UNCONFIRMED
         self.line.finish(True)
         self.busy_s += at - self.sent_at

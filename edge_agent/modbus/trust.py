@@ -9,7 +9,7 @@ its shape is owed, and a marker, a small read of another shape, is sent to flush
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edge_agent.modbus.pdu import EXCEPTION, Read, could_answer
+from edge_agent.modbus.pdu import Read, could_answer
 
 MEMORY = 60.0  # how long a reply is waited out when markers can shorten the wait
 
@@ -96,7 +96,7 @@ class Ledger:
         return all(each.read and each.read.shape not in self._shapes for each in (debt, *self.owed))
 
     def is_twin(self, read: Read, reply: bytes) -> bool:
-        """Whether `reply` is new for `read` yet equals the unit's last, as it would if that were sent twice."""
-        twin = reply == self._latest and reply != self._previous.get(read) and not reply[0] & EXCEPTION
+        """Whether `reply` equals the unit's last, as if that were sent twice, and is not just `read`'s usual data."""
+        twin = reply == self._latest and (reply[0] >= EXCEPTION or reply != self._previous.get(read))
         self._latest = self._previous[read] = reply
-        return twin and self.marker is not None
+        return twin and (self.marker is not None or not self._vetted)  # with no marker, a check would take seconds

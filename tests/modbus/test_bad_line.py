@@ -137,6 +137,15 @@ def test_a_reply_sent_twice_is_not_taken_for_the_next_block():
     assert not rig.wrong
 
 
+def test_replies_sent_twice_while_a_read_is_being_split():
+    rig = settled(plant(units=1, bus=f"{SERIAL}\nbaud = 115200"))
+    rig.slaves.faults[1] = Faults(late=0.18, duplicate=True, holes=frozenset({1, 203}))
+    rig.run(10)
+    rig.slaves.faults.clear()
+    assert not rig.run(15)[-1].faults
+    assert not rig.wrong
+
+
 def test_a_reply_that_lay_unread_while_the_process_was_frozen_is_read_again():
     rig = settled(plant(units=1, blocks=(0,)))
     rig.run_until_request()
