@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import signal
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import uvloop
 from edge_agent import __version__
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
+from edge_agent.core.handover import take_reload_request
+from edge_agent.core.threads import Worker
 from edge_agent.daemon.gateway import CONFIG, Gateway
 from edge_agent.daemon.logs import configure_logs
 from edge_agent.daemon.plan import Plan, make_plan
@@ -18,6 +21,7 @@ from edge_agent.daemon.systemd import notify
 from edge_agent.pipeline.pipeline import GATEWAY
 
 BEAT_S = 1
+BEATS_BETWEEN_LOOKS = 5
 
 log = structlog.get_logger()
 
@@ -52,12 +56,20 @@ async def _serve(plans: list[Plan]) -> None:
 
 
 async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
-    loading: asyncio.Task[Plan] | None = None
-    while True:
+    disk, state_dir = Worker("reload"), gateway.config.gateway.state_dir
+    loading: asyncio.Future[Plan] | None = None
+    asked: asyncio.Future[bool] | None = None  # by `retrain`, which may not signal the service
+    for beat in itertools.count():
+        if asked and asked.done():
+            if asked.result():
+                reload.set()
+            asked = None
+        if asked is None and beat % BEATS_BETWEEN_LOOKS == 0:
+            asked = disk.run(lambda: take_reload_request(state_dir))
         if reload.is_set() and loading is None:
             reload.clear()
             notify("RELOADING=1")
-            loading = asyncio.create_task(asyncio.to_thread(make_plan, gateway.config.file))
+            loading = disk.run(lambda: make_plan(gateway.config.file))
         if loading:
             await asyncio.wait([loading], timeout=BEAT_S)
             if loading.done():
@@ -72,7 +84,7 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
             log.exception("the once-a-second chores failed")
 
 
-async def _reload(gateway: Gateway, loading: asyncio.Task[Plan]) -> None:
+async def _reload(gateway: Gateway, loading: asyncio.Future[Plan]) -> None:
     try:
         plan = loading.result()
         if plan.config.gateway.state_dir != gateway.config.gateway.state_dir:
