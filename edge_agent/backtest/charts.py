@@ -68,18 +68,19 @@ def chart(
     x = _Axis([each.x for each in drawn], _LEFT, width - _RIGHT, margin=0 if clock else 0.03)
     y = _Axis(ys, height - _BOTTOM, _TOP, margin=0.06)
     parts = []
-    for value, label in y.ticks(height // 55):
+    for value, label in y.ticks(height // 40):
         at = y.pixels(value)
         parts.append(f'<path d="M{x.start} {at:.0f}H{x.end}" stroke="#e3e7ea"/>')
         parts.append(_text(x.start - 6, float(at) + 4, label, "end"))
-    for value, label in x.clock_ticks(width // 130) if clock else x.ticks(width // 90):
+    for value, label in x.clock_ticks(width // 85) if clock else x.ticks(width // 90):
         parts.append(f'<path d="M{x.pixels(value):.0f} {y.start}v4" stroke="{GREY}"/>')
         parts.append(_text(float(x.pixels(value)), y.start + 17, label))
     parts.append(f'<path d="M{x.start} {y.start}H{x.end}" stroke="{GREY}"/>')
-    parts += [_draw(layer, x, y) for layer in layers]
+    shapes = [_draw(layer, x, y) for layer in layers]
+    parts += shapes
     parts.append(_text((x.start + x.end) / 2, height - 5, x_label))
     parts.append(f'<g transform="rotate(-90)">{_text(-(y.start + y.end) / 2, 12, y_label)}</g>')
-    keys = {layer.name: layer.colour for layer in layers if layer.name}
+    keys = {layer.name: layer.colour for layer, shape in zip(layers, shapes, strict=True) if layer.name and shape}
     legend = "".join(f'<span><i style="background:{escape(c)}"></i>{escape(name)}</span>' for name, c in keys.items())
     label = escape(f"{y_label} against {x_label}")
     svg = f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="{label}">{"".join(parts)}</svg>'
@@ -143,7 +144,9 @@ def _draw(layer: Layer, x: _Axis, y: _Axis) -> str:
             top, tall = (y.end, y.start - y.end) if layer.lane is None else (y.end - 9 - 9 * layer.lane, 6)
             shown = [(left, right) for left, right in ends.tolist() if right > x.start and left < x.end]
             path = "".join(f"M{left:.0f} {top}v{tall}H{max(right, left + 2):.0f}V{top}z" for left, right in shown)
-            return f'<path d="{path}" fill="{colour}" opacity="{0.25 if layer.lane is None else 0.9}"/>'
+            return (
+                f'<path d="{path}" fill="{colour}" opacity="{0.25 if layer.lane is None else 0.9}"/>' if shown else ""
+            )
 
 
 def _thin(x: Floats, least: Floats, most: Floats) -> tuple[Floats, Floats, Floats]:

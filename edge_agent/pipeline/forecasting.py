@@ -1,7 +1,7 @@
 """Trained and built-in predictors, joined so that each signal has one forecast."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -17,12 +17,15 @@ from edge_agent.pipeline.builtin.forecaster import Builtin
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.outlook import Lookout
 from edge_agent.pipeline.prediction import NoPath, Path
+from edge_agent.pipeline.prospect import Prospect
 
 RETRY_S = 10
 BRIEF_S = 60  # a warning outlives a restart this short, whatever the first new path says
+SILENCE = 1.5  # horizons after its last path at which a trained model gives way; a one-step path must bridge a step
 FIRST_PATH_S = 10  # how long a trained model has for its first path before the built-in one stands in
 
 log = structlog.get_logger()
+Finding = Path | Prospect | NoPath | Estimate | Condition
 Result = Forecast | Estimate | Condition
 
 
@@ -93,26 +96,26 @@ class Forecasting:
             if saved := state["trained"].get(_key(predictor)):
                 predictor.restore(saved, at, downtime_s)
 
-    def _publish(self, found: list[Path | NoPath | Estimate | Condition], at: float, time: datetime) -> list[Result]:
+    def _publish(self, found: Iterable[Finding], at: float, time: datetime) -> list[Result]:
         results: list[Result] = []
         for item in found:
-            if not isinstance(item, Path | NoPath):
+            if isinstance(item, Path):
+                item = Prospect.of(item) or NoPath(item.signal, item.model, "the forecast is not a number")
+            if not isinstance(item, (Prospect, NoPath)):
                 results.append(item)
-            elif self._speaks(item, at):
+            elif item.signal not in self._served_until or self._speaks(item, at):
                 results.append(self._lookouts[item.signal].review(item, at, time))
         return results
 
-    def _speaks(self, path: Path | NoPath, at: float) -> bool:
-        """Whether this is the signal's forecast: a trained model's while it has one, else the built-in one."""
+    def _speaks(self, path: Prospect | NoPath, at: float) -> bool:
+        """Whether this is the signal's forecast: its trained model's while that has one, else the built-in one."""
         signal = path.signal
-        if signal not in self._served_until:
-            return True
-        if path.model == BUILTIN:
+        if path.model != self.forecasts[signal]:
             if math.isnan(self._served_until[signal]):
                 self._served_until[signal] = at + FIRST_PATH_S
             return at > self._served_until[signal]
-        self._served_until[signal] = at + float(path.horizon_s[-1]) if isinstance(path, Path) else -math.inf
-        return isinstance(path, Path) or signal not in self._builtin.forecasts
+        self._served_until[signal] = -math.inf if isinstance(path, NoPath) else at + SILENCE * path.horizon_s[-1]
+        return isinstance(path, Prospect) or signal not in self._builtin.forecasts
 
     def _withdraw(self, predictor: Any, reason: str, at: float, time: datetime) -> Iterator[Result]:
         """Leave no number of a failed predictor standing."""

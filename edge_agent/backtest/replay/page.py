@@ -63,9 +63,10 @@ def _plot(
     times, values = replay.table.times[rows], review.values[rows]
     times, values = times[np.isfinite(values)], values[np.isfinite(values)]
     gaps = np.flatnonzero(np.diff(times) > max(3 * replay.table.period_s, review.truth.horizon_s / 20)) + 1
-    layers: list[Layer] = [Spans("early warning", replay.unix(review.ours.warnings))]
-    if len(review.hotter):
-        layers.append(Spans("hotter than load", replay.unix(review.hotter), charts.RED, lane=2))
+    layers: list[Layer] = [
+        Spans("early warning", replay.unix(review.ours.warnings)),
+        Spans("hotter than load", replay.unix(review.hotter), charts.GREY, lane=2),
+    ]
     for lane, (rule, (_, score)) in enumerate(review.rivals.items()):
         layers.append(Spans(rule.lower(), replay.unix(score.warnings), (charts.GREEN, charts.PURPLE)[lane], lane))
     ends = [times[0], times[-1]] if len(times) else []

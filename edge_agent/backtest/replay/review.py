@@ -11,7 +11,7 @@ from edge_agent.backtest.replay.scoring import Score, Truth, merge
 from edge_agent.pipeline.builtin.bank import HOTTER
 from edge_agent.pipeline.early_warning import EARLY_WARNING
 from edge_agent.pipeline.limits import KINDS, RISE
-from edge_agent.pipeline.outlook import Latch, judge_risk, sensitivity_of, warning_limits
+from edge_agent.pipeline.outlook import Latch, sensitivity_of, warning_limits
 from edge_agent.tables.table import Floats
 
 SENSITIVITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -44,7 +44,7 @@ def warnings_at(sensitivity: float, risks: Floats) -> Floats:
     row = int(worrying[0]) if len(worrying) else len(risks)
     while row < len(risks):
         at, risk, horizon_s = risks[row].tolist()
-        if latch.standing != latch.update(at, horizon_s, *judge_risk(risk, sensitivity)):
+        if latch.standing != latch.update(at, horizon_s, risk, sensitivity):
             turns.append(at)
         row += 1
         if not risk and not latch.standing:

@@ -5,19 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from edge_agent.config.fieldbus import Signal
 from edge_agent.config.settings import Config
 from edge_agent.core import faults
 from edge_agent.core.events import Condition
 from edge_agent.core.health import ModelHealth
-from edge_agent.pipeline.builtin.thermal import Paths, Plan, Thermal
+from edge_agent.core.units import same_units
+from edge_agent.pipeline.builtin.thermal import Plan, Setting, Thermal
 from edge_agent.pipeline.channels import Channel, Channels
-from edge_agent.pipeline.outlook import Trend, sensitivity_of, warning_limits
-from edge_agent.pipeline.prediction import Floats, NoPath, Path
+from edge_agent.pipeline.outlook import sensitivity_of, warning_limits
+from edge_agent.pipeline.prediction import Floats, NoPath
+from edge_agent.pipeline.prospect import Line, Prospect, compact
 
 BUILTIN, HOTTER = "builtin", "hotter-than-load"
 PUBLISH_S = 9  # the longest between two forecasts
 FIRST_READINGS_S = 5  # how long the first step waits to hear from every signal
 SLACK = 0.4  # of a step that is one poll long: how early or late its sample may come
+SEASONS_K = 7  # the allowance for the weather where no driver is a temperature
 LONGEST_DOWNTIME_S = 30 * 86400
 LARGEST_VALUE, LARGEST_DRIVER = 1e15, 1e8  # the state holds squares of the first, and fourth powers of the second
 
@@ -42,23 +46,18 @@ class Bank:
         drivers = [driver for signal in settings for driver in signal.drivers]
         self._signals = _Means([channels[name] for name in names], LARGEST_VALUE)
         self._drivers = _Means([channels[name] for name in drivers], LARGEST_DRIVER)
-        self._thermal = Thermal(
-            plan,
-            np.array([warning_limits(signal) for signal in settings]),
-            np.array([sensitivity_of(signal, config) for signal in settings]),
-            np.array([config.signals[name].is_temperature for name in drivers], bool).reshape(len(names), -1),
-        )
+        self._thermal = Thermal(plan, [_setting(signal, config) for signal in settings])
         self._horizon_s = plan.ahead * plan.step_s
         self._slack = SLACK * plan.step_s * any(config.device_of(name).poll >= plan.step_s for name in names)
         self._publish_s = PUBLISH_S if plan.step_s < PUBLISH_S else plan.step_s / math.ceil(plan.step_s / PUBLISH_S)
         self.due = self._publish_at = -math.inf
         self._next = self._start_by = self._stepped_at = math.nan
-        self._paths: Paths | None = None
+        self._paths: list[list[Line] | None] = []
         self._hot: list[bool | None] = [None] * len(names)  # as last reported
 
-    def step(self, at: float) -> list[Path | NoPath | Condition]:
+    def step(self, at: float) -> list[Prospect | NoPath | Condition]:
         step_s, signals = self._plan.step_s, self._signals
-        if self._paths is None:
+        if not self._paths:
             if self._awaits_first_readings(at):
                 self.due = at + 0.2
                 return []
@@ -71,7 +70,7 @@ class Bank:
             steps = int((at - self._next + self._slack) / step_s) + 1
             self._advance(at, steps)
             self._next += steps * step_s
-        results: list[Path | NoPath | Condition] = []
+        results: list[Prospect | NoPath | Condition] = []
         if at >= self._publish_at:
             self._publish_at = at + self._publish_s
             results = [*self._forecasts(at), *self._verdicts()]
@@ -119,23 +118,24 @@ class Bank:
     def _advance(self, at: float, steps: int) -> None:
         value, raw = self._signals.take(steps > 1)
         drivers = self._drivers.take(steps > 1)[0].reshape(len(value), -1) if self._plan.drivers else None
-        self._paths = self._thermal.step(value, raw, drivers, steps)
-        self._known = np.isfinite(value).tolist()
+        self._paths = compact(self._thermal.step(value, raw, drivers, steps))
         self._stepped_at = self._publish_at = at
 
-    def _forecasts(self, at: float) -> list[Path | NoPath]:
-        assert self._paths
-        horizon_s = np.maximum(self._horizon_s - (at - self._stepped_at), 0)
-        return [
-            Trend(
-                channel.name, BUILTIN, channel.value, horizon_s, value, low, high, course=course, least=least, most=most
+    def _forecasts(self, at: float) -> list[Prospect | NoPath]:
+        horizon_s = np.maximum(self._horizon_s - (at - self._stepped_at), 0).round(2).tolist()
+        found: list[Prospect | NoPath] = []
+        resolutions = self._thermal.resolution.tolist()
+        for channel, lines, resolution in zip(self._signals.channels, self._paths, resolutions, strict=True):
+            if lines is None or channel.fault:
+                found.append(NoPath(channel.name, BUILTIN, _reason(channel)))
+                continue
+            value, low, high, least, most, course = lines
+            found.append(
+                Prospect(
+                    channel.name, BUILTIN, channel.value, horizon_s, value, low, high, least, most, course, resolution
+                )
             )
-            if known and not channel.fault
-            else NoPath(channel.name, BUILTIN, _reason(channel))
-            for channel, known, value, low, high, course, least, most in zip(
-                self._signals.channels, self._known, *self._paths, strict=True
-            )
-        ]
+        return found
 
     def _verdicts(self) -> list[Condition]:
         baseline, conditions = self._thermal.baseline, []
@@ -147,6 +147,13 @@ class Bank:
                 news = f"runs {amount}hotter than its load explains" if hot else "is no hotter than its load explains"
                 conditions.append(Condition(name, HOTTER, hot, f"{name} {news}"))
         return conditions
+
+
+def _setting(signal: Signal, config: Config) -> Setting:
+    is_temperature = [config.signals[name].is_temperature for name in signal.drivers]
+    degrees = 1.8 if same_units(signal.units or "", "°F") else float(signal.is_temperature or signal.units is None)
+    seasons = 0 if any(is_temperature) else SEASONS_K * degrees
+    return Setting(warning_limits(signal), sensitivity_of(signal, config), seasons, is_temperature)
 
 
 def _reason(channel: Channel) -> str:

@@ -10,19 +10,18 @@ RIDGE = 0.01
 ALIKE = 10  # neighbouring samples that err alike, and so count as one
 ERRORS = 5  # the excess that warns, in standard errors
 LEAST_ERROR = 0.02  # of the headroom: the distance from the healthy mean to the limit
-SEASONS = 0.25  # of the headroom: the least excess that warns when no driver tells how warm the hall is
 CONFIRM, QUIET = 0.2, 6  # horizons of excess before it warns, and of work without it before it clears
 
 
 class Baseline:
     """Vectorised over signals. Call `review` at each point."""
 
-    def __init__(self, heat: Heat, high: Floats, sensitivity: Floats, points: float) -> None:
-        """`points` is how many make a horizon."""
+    def __init__(self, heat: Heat, high: Floats, sensitivity: Floats, seasons: Floats, points: float) -> None:
+        """`seasons` is how far the weather may move each signal unseen. `points` make a horizon."""
         signals, terms = heat.terms.shape
         self._heat, self._high, self._points = heat, high, points
         self._strictness = 2 ** (1 - 2 * sensitivity)
-        self._seasons = SEASONS * ~heat.is_temperature.any(axis=1)
+        self._seasons = seasons
         self.means = np.zeros((signals, terms + 1))  # of the terms and the signal
         self.moments = np.zeros((signals, terms + 1, terms + 1))  # about the means
         self.state = np.zeros((signals, 4))
@@ -57,14 +56,14 @@ class Baseline:
         self._inverse = np.linalg.inv(ridged(moments, sizes, RIDGE))
         self._weights = np.vecdot(self._inverse, with_signal[:, None])
         unexplained = np.abs(self.moments[:, -1, -1] - np.vecdot(self._weights, with_signal)) / count
-        self._headroom = np.abs(np.nan_to_num(self._high, posinf=0) - self.means[:, -1])
-        self._error = np.maximum(np.sqrt(unexplained), LEAST_ERROR * self._headroom)
+        headroom = np.abs(np.nan_to_num(self._high, posinf=0) - self.means[:, -1])
+        self._error = np.maximum(np.sqrt(unexplained), LEAST_ERROR * headroom)
 
     def _judge(self, sample: Floats, judged: Floats) -> None:
         terms = sample[:, :-1]
         self.excess = np.where(judged, sample[:, -1] - np.vecdot(self._weights, terms), np.nan)
         novelty = np.abs(np.vecdot(np.vecdot(self._inverse, terms[:, None]), terms))  # of this load, to the baseline
-        allowed = np.hypot(ERRORS * self._error * np.sqrt(1 + ALIKE * novelty), self._seasons * self._headroom)
+        allowed = np.hypot(ERRORS * self._error * np.sqrt(1 + ALIKE * novelty), self._seasons)
         allowed *= self._strictness
         hot = self.hot > 0
         disputed = np.where(hot, self.excess < allowed / 2, self.excess > allowed)

@@ -8,14 +8,15 @@ from edge_agent.config.settings import Config
 from edge_agent.core.commands import Refused
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError, suggest
-from edge_agent.core.events import Condition, Estimate
+from edge_agent.core.events import Condition
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.builtin.bank import BUILTIN, Bank
 from edge_agent.pipeline.builtin.baseline import LEARNING
 from edge_agent.pipeline.builtin.thermal import Plan
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.outlook import horizon_of
-from edge_agent.pipeline.prediction import NoPath, Path
+from edge_agent.pipeline.prediction import NoPath
+from edge_agent.pipeline.prospect import Prospect
 
 STEPS = 70  # a horizon, where the poll allows
 SHORTEST_STEP_S = 0.1
@@ -37,8 +38,8 @@ class Builtin:
         self.estimates: dict[str, str | None] = {}
         self.due = -math.inf if groups else math.inf
 
-    def step(self, at: float, time: datetime) -> list[Path | NoPath | Estimate | Condition]:
-        results: list[Path | NoPath | Estimate | Condition] = []
+    def step(self, at: float, time: datetime) -> list[Prospect | NoPath | Condition]:
+        results: list[Prospect | NoPath | Condition] = []
         for bank in self._banks.values():
             if at >= bank.due:
                 results += bank.step(at)

@@ -1,10 +1,10 @@
 """The built-in model: samples in, paths out, for many signals at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.pipeline.builtin.baseline import Baseline
 from edge_agent.pipeline.builtin.curves import Curves, Fit
@@ -46,20 +46,18 @@ class Plan:
         return self.stride * np.arange(1.0, max(1, round(self.horizon_s / self.step_s / self.stride)) + 1)
 
 
-class Paths(NamedTuple):
-    """Each is signals x points."""
+class Setting(NamedTuple):
+    """What is particular to one signal."""
 
-    value: Floats
-    low: Floats
-    high: Floats
-    course: Floats  # if all goes on as it is
-    least: Floats  # with `most`, how far the model doubts itself; unlike the band, this leaves out new loads
-    most: Floats
+    limits: tuple[float, float]  # low and high; infinite for none
+    sensitivity: float
+    seasons: float  # how far the weather may move it without a driver telling
+    is_temperature: list[bool]  # of each driver
 
 
 class Thermal:
-    def __init__(self, plan: Plan, limits: Floats, sensitivity: Floats, is_temperature: NDArray[np.bool_]) -> None:
-        """`limits` holds each signal's low and high one, infinite for none."""
+    def __init__(self, plan: Plan, settings: Sequence[Setting]) -> None:
+        limits, sensitivity, seasons, is_temperature = map(np.array, zip(*settings, strict=True))
         signals, ahead = len(limits), plan.ahead
         horizon = plan.lag_unit_s / plan.step_s
         self._stride, self._ahead, self._limits = plan.stride, ahead, limits[:, :, None]
@@ -70,6 +68,7 @@ class Thermal:
         # With drivers each signal has a second row: what they leave unexplained.
         self._curves = Curves(signals * (2 if plan.drivers else 1), horizon, ahead)
         self._history = History(signals, horizon, self._curves.depth)
+        self.resolution = self._history.resolution
         self._spells = Spells(signals, horizon)
         self._gains = Gains(signals, len(ahead), beliefs=(0, 1, 0))
         self._swings = np.zeros((signals, len(ahead)))  # the usual size of the change over each time ahead
@@ -79,10 +78,13 @@ class Thermal:
             self._heat = Heat(is_temperature, horizon, self._history.longest_gap)
             self._response = Response(self._heat, horizon, ahead)
             self._explained = np.zeros_like(self._history.values)  # by the drivers, since each past step
-            self.baseline = Baseline(self._heat, limits[:, 1], sensitivity, horizon / plan.stride)
+            self.baseline = Baseline(self._heat, limits[:, 1], sensitivity, seasons, horizon / plan.stride)
 
-    def step(self, value: Floats, raw: Floats, drivers: Floats | None, steps: int = 1) -> Paths:
-        """Each signal's mean over the step and its last raw value, and its drivers' means; NaN for none."""
+    def step(self, value: Floats, raw: Floats, drivers: Floats | None, steps: int = 1) -> Floats:
+        """Each signal's mean over the step and its last raw value, and its drivers' means; NaN for none.
+
+        Returns signals x the six lines of a `Prospect` x points.
+        """
         for signal in self._history.push(value, raw, steps):
             self._spells.restart(signal, value[signal])
             if self.baseline:
@@ -164,7 +166,7 @@ class Thermal:
 
     def _publish(
         self, now: Floats, plain: Floats, loaded: Floats, trusted: Floats, course: Floats, doubt: Floats, note: bool
-    ) -> Paths:
+    ) -> Floats:
         """Temper the path by what has come true, except as it nears a limit: a fault is unlike the past."""
         held, (_, keep, revert) = now[:, None], self._gains.gain.transpose(1, 0, 2)
         change, to_mean = trusted - held, self._history.values.mean(axis=1, keepdims=True) - held
@@ -183,8 +185,7 @@ class Thermal:
         low, high = self.scorecard.edges * spread
         least = np.minimum(value, held) - doubt + PERSISTENCE * np.minimum(beyond, 0)
         most = np.maximum(value, held) + doubt + PERSISTENCE * np.maximum(beyond, 0)
-        course = course + np.sign(course - held) * self._history.resolution[:, None] / 2  # 69.5 already reads as 70
-        return Paths(value, value - low, value + high, course, least, most)
+        return np.array((value, value - low, value + high, least, most, course)).swapaxes(0, 1)
 
     def _score(self, value: Floats, points: int) -> None:
         self.scorecard.advance(value, points)

@@ -1,0 +1,83 @@
+"""A path in plain numbers, rounded for publishing: how near it comes to a limit, and when it gets there."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.pipeline.prediction import Floats, Path
+
+DIGITS = 5
+Line = list[float]
+
+
+def compact(lines: Floats) -> list[list[Line] | None]:
+    """Signals x lines x points, each signal rounded to its own size; None for one that is not all numbers."""
+    size = np.abs(lines).max(axis=(1, 2))
+    sound = size < 1e200
+    unit = 10 ** np.maximum(DIGITS - 1 - np.floor(np.log10(np.where(sound, size + 1e-15, 1))), 0)[:, None, None]
+    rounded = np.rint(lines * unit) / unit
+    return [rows if usable else None for rows, usable in zip(rounded.tolist(), sound.tolist(), strict=True)]
+
+
+@dataclass(slots=True)
+class Prospect:
+    signal: str
+    model: str
+    now: float
+    horizon_s: Line
+    value: Line
+    low: Line
+    high: Line
+    # The doubt that warnings are drawn from. The band may be wider, since it also allows for loads not yet begun:
+    # were warnings drawn from that, a machine that sits just under its limit would never rest.
+    least: Line
+    most: Line
+    course: Line  # if all goes on as it is
+    resolution: float = 0  # of the sensor, if known
+    out_of_range: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(path: Path) -> "Prospect | None":
+        lines = compact(np.array([(path.value, path.low, path.high)], float))[0]
+        if lines is None or not math.isfinite(path.now):
+            return None
+        value, low, high = lines
+        horizon_s = path.horizon_s.astype(float).round(3).tolist()
+        now = float(path.now)
+        return Prospect(
+            path.signal, path.model, now, horizon_s, value, low, high, low, high, value, 0, path.out_of_range
+        )
+
+    def risk(self, limit: float, sign: int) -> float:
+        """0 until the near edge of the doubt touches the limit, a half when the path does, 1 when the far edge does.
+
+        `sign` is 1 for a high limit and -1 for a low one.
+        """
+        if sign * (self.now - limit) >= 0:
+            return 1.0
+        if max(self.most) < limit if sign > 0 else min(self.least) > limit:
+            return 0.0
+        far, near = (self.least, self.most)[::sign]
+        lean = min(
+            (gap := sign * (limit - value)) / (abs((near_edge if gap > 0 else far_edge) - value) + 1e-12)
+            for value, near_edge, far_edge in zip(self.value, near, far, strict=True)
+        )
+        if lean > 0 and self.most is not self.high:
+            lean = math.sqrt(lean)  # this edge lets a duty cycle run on, which only a high sensitivity should fear
+        return round(min(max((1 - lean) / 2, 0), 1), 3)
+
+    def time_to(self, limit: float, sign: int) -> float:
+        """When the path, or else its course, reaches the limit; the horizon's end if neither does."""
+        distance = sign * (limit - self.now)
+        if distance <= 0:
+            return 0.0
+        if self.resolution:  # on a sensor of whole degrees, 69.5 already reads as 70
+            distance = self.resolution * (max(math.ceil(distance / self.resolution - 0.01), 1) - 0.5)
+        for line in (self.value, self.course):
+            before_s, before = 0.0, distance
+            for ahead_s, value in zip(self.horizon_s, line, strict=True):
+                if (left := distance - sign * (value - self.now)) <= 0:
+                    return max(round(before_s + (ahead_s - before_s) * before / (before - left), 1), 0.1)
+                before_s, before = ahead_s, left
+        return self.horizon_s[-1]
