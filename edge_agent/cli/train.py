@@ -21,22 +21,28 @@ Number = TypeVar("Number", int, float)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="recordings; each file or sheet is a run of its own")
-    add("--target", required=True, type=_names, metavar="A[,B]", help="the columns to forecast or estimate")
-    add("--inputs", type=_names, metavar="X,Y", help='the columns that help (default: all others; "" for none)')
+    add("--target", required=True, type=names, metavar="A[,B]", help="the columns to forecast or estimate")
+    add("--inputs", type=names, metavar="X,Y", help='the columns that help (default: all others; "" for none)')
     add("--out", required=True, type=Path, metavar="DIR", help="the model folder to write")
     ahead = parser.add_mutually_exclusive_group().add_argument
-    ahead("--steps", type=_positive(int), metavar="N", help="forecast the next N steps; without it, estimate")
-    ahead("--horizon", type=_positive(parse_duration), metavar="DURATION", help="forecast this far, such as 10m")
-    add("--step", type=_positive(parse_duration), metavar="DURATION", help="average rows into steps of this length")
+    ahead("--steps", type=positive(int), metavar="N", help="forecast the next N steps; without it, estimate")
+    ahead("--horizon", type=positive(parse_duration), metavar="DURATION", help="forecast this far, such as 10m")
+    add("--step", type=positive(parse_duration), metavar="DURATION", help="average rows into steps of this length")
     add("--per-row", action="store_true", help="a row is one step whatever its duration: a shot, a coil")
-    add("--label-every", type=_positive(int), metavar="N", help="in service, one row in N will have a lab value")
+    add("--label-every", type=positive(int), metavar="N", help="in service, one row in N will have a lab value")
     add("--method", choices=METHODS, default="auto", help="default: auto")
     add("--seed", type=_seed, default=0, metavar="N", help="the same seed and data give the same model")
-    add("--valid", action="append", type=_valid, metavar="NAME=LOW:HIGH", help="other values are dropouts; repeatable")
-    add("--units", action="append", type=_pair, metavar="NAME=UNITS", help="where the file gives none; repeatable")
+    add(
+        "--valid",
+        action="append",
+        type=valid_range,
+        metavar="NAME=LOW:HIGH",
+        help="other values are dropouts; repeatable",
+    )
+    add("--units", action="append", type=pair, metavar="NAME=UNITS", help="where the file gives none; repeatable")
     add("--high", type=float, metavar="LIMIT", help="also report the precision and recall of overheat")
-    add("--effort", type=_positive(float), default=1, metavar="X", help="scales the time spent training (default: 1)")
-    add("--budget", type=_positive(int), metavar="N", help="the evaluations that a method's search may make")
+    add("--effort", type=positive(float), default=1, metavar="X", help="scales the time spent training (default: 1)")
+    add("--budget", type=positive(int), metavar="N", help="the evaluations that a method's search may make")
     add("--select", choices=("none", "grey"), help="input selection (default: the method's own)")
     add("--paper", action="store_true", help="use the method's published scaling, split and fitness")
     add_table_options(parser)
@@ -102,12 +108,12 @@ def summarise(training: "Training", out: Path) -> list[str]:
     return lines
 
 
-def _names(text: str) -> tuple[str, ...]:
+def names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
-def _positive(parse: Callable[[str], Number]) -> Callable[[str], Number]:
-    def positive(text: str) -> Number:
+def positive(parse: Callable[[str], Number]) -> Callable[[str], Number]:
+    def checked(text: str) -> Number:
         try:
             if 0 < (number := parse(text)) < math.inf:
                 return number
@@ -116,7 +122,7 @@ def _positive(parse: Callable[[str], Number]) -> Callable[[str], Number]:
         kind = {int: "whole number", float: "number"}.get(parse, "duration, such as 10m,")  # type: ignore[call-overload]
         raise argparse.ArgumentTypeError(f'"{text}" is not a {kind} above zero')
 
-    return positive
+    return checked
 
 
 def _seed(text: str) -> int:
@@ -125,15 +131,15 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-def _pair(text: str) -> tuple[str, str]:
+def pair(text: str) -> tuple[str, str]:
     name, _, value = text.rpartition("=")
     if not name or not value:
         raise argparse.ArgumentTypeError(f'"{text}" is not a column, "=" and a value')
     return name.strip(), value.strip()
 
 
-def _valid(text: str) -> tuple[str, tuple[float, float]]:
-    name, bounds = _pair(text)
+def valid_range(text: str) -> tuple[str, tuple[float, float]]:
+    name, bounds = pair(text)
     try:
         low, high = map(float, bounds.split(":"))
     except ValueError:

@@ -59,6 +59,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     step_s: Positive  # for a per-row model, the usual duration of a row
     per_row: bool = False
     window: Annotated[int, Meta(ge=1, le=LONGEST_WINDOW)]
+    trained_until: float | None = None  # the time of the last row, in Unix seconds
     recipe: dict[str, Any] = field(default_factory=dict)  # the options that trained it
 
     @property

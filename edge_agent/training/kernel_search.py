@@ -12,7 +12,7 @@ from edge_agent.training.samples import Indices
 
 MOST_PHASES, MOST_PAIRS = 10, 160_000  # pairs of a lab value and a judged sample, over all phases
 FACTORS = (8, 4, 2)  # each round tries each figure so many times larger and smaller
-WORTHWHILE = 0.999
+WORTHWHILE = 0.03  # over the root of the number of lab values: a smaller share of the error gained may be luck
 
 
 class Rehearsals:
@@ -25,6 +25,7 @@ class Rehearsals:
         self._embedded = float(moments.shape[1] > 1)
         usable = usable[-CAPACITY * stride :]
         count = len(usable) // stride
+        self._bar = 1 - WORTHWHILE / count**0.5
         phases = np.unique(np.linspace(0, stride, np.clip(600 // count, 1, MOST_PHASES), endpoint=False).astype(int))
         thinning = max(count * len(usable) * len(phases) // (2 * MOST_PAIRS), 1)
         self._phases = []
@@ -60,19 +61,20 @@ class Rehearsals:
             return float(np.abs(self.play(kernel, residuals)[0]) @ weights[self.judged])
 
         best = Kernel(
-            noise=0.2,
+            noise=0.05,
             offset=0.1,
             drift=0.2,
-            drift_s=5 * self._between_s,
-            local=0.5 * self._embedded,
+            drift_s=10 * self._between_s,
+            local=0.4 * self._embedded,
+            reach=2,
             local_s=100 * self._between_s,
-            slope=0.02 * self._embedded,
+            slope=0.05 * self._embedded,
         )
         least = error(best)
         for factor in FACTORS:
             for name, value in asdict(best).items():
                 for candidate in (value * factor, value / factor) if value else ():
-                    if (tried := error(kernel := replace(best, **{name: candidate}))) < WORTHWHILE * least:
+                    if (tried := error(kernel := replace(best, **{name: candidate}))) < self._bar * least:
                         best, least = kernel, tried
                         break
         return best

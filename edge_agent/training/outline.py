@@ -55,6 +55,7 @@ def outline(table: Table, recipe: Recipe, window: int = WINDOW) -> Manifest:
         step_s=step_s,
         per_row=recipe.per_row,
         window=window,
+        trained_until=float(table.times[-1]) if table.timed else None,
         recipe=msgspec.to_builtins(recipe),
     )
 

@@ -61,6 +61,7 @@ class Fitted:
     emit: Callable[[Graph], Outputs]
     refit: Callable[["Problem"], "Fitted"] | None = None  # train again on other rows, with the settings found
     scaling: Scaling | None = None  # if not the problem's
+    unseen: Floats | None = None  # like `predictions`, but each from a model that was not fitted to that sample
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # chart title -> line -> values
     facts: dict[str, Any] = field(default_factory=dict)  # label -> short text or number, for the report
     ranking: dict[str, float] = field(default_factory=dict)  # input -> its grade, if the method ranks them

@@ -9,7 +9,7 @@ import msgspec
 from edge_agent.backtest.predict import Predictions, mask_invalid, predict_table
 from edge_agent.backtest.scores import Score, score_predictions, thin_labels
 from edge_agent.core.manifest import Manifest, write_manifest
-from edge_agent.tables.table import Table
+from edge_agent.tables.table import Floats, Table
 from edge_agent.training.calibrate import calibrate
 from edge_agent.training.export import export, run_folder
 from edge_agent.training.folder import staged
@@ -61,11 +61,14 @@ def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda s
         if grades:
             trial = dataclasses.replace(trial, fitted=dataclasses.replace(trial.fitted, ranking=grades))
         progress("calibrating", 0)
-        manifest = _calibrated(problem, folder, held_out[-1] + 1)
+        manifest = calibrated(problem, folder, held_out[-1] + 1)
         final = trial.fitted
         if final.refit:
             final = final.refit(on_all_samples(problem, held_out))
-        training = Training(manifest, problem, trial, linear, export(final, problem, folder))
+        mismatch = export(final, problem, folder)
+        if final.unseen is not None:
+            manifest = _calibrated_throughout(problem, folder, final.unseen)
+        training = Training(manifest, problem, trial, linear, mismatch)
         write_manifest(manifest, folder)
     return training
 
@@ -85,7 +88,11 @@ def try_method(method: Method, problem: Problem, held_out: Indices, table: Table
     fitted = method(problem)
     problem.progress("trying it on the latest rows", 0)
     export(fitted, problem, folder)
-    manifest = _calibrated(problem, folder, held_out[0])
+    return try_folder(fitted, problem, held_out, table, folder)
+
+
+def try_folder(fitted: Fitted, problem: Problem, held_out: Indices, table: Table, folder: Path) -> Trial:
+    manifest = calibrated(problem, folder, held_out[0])
     write_manifest(manifest, folder)
     samples, recipe = problem.samples, problem.recipe
     first = max(held_out[0], len(samples) - MOST_TRIED)
@@ -97,10 +104,17 @@ def try_method(method: Method, problem: Problem, held_out: Indices, table: Table
     return Trial(fitted, tried, predictions, score_predictions(predictions, tried, given, recipe.high))
 
 
-def _calibrated(problem: Problem, folder: Path, stop: int) -> Manifest:
+def calibrated(problem: Problem, folder: Path, stop: int) -> Manifest:
     start = max(problem.check[0], stop - MOST_CALIBRATED)
     answers = run_folder(folder, problem.manifest, problem.samples, start, stop)
     return calibrate(problem.manifest, problem.samples, start, answers, problem.label_every)
+
+
+def _calibrated_throughout(problem: Problem, folder: Path, unseen: Floats) -> Manifest:
+    samples = problem.samples
+    answers = run_folder(folder, problem.manifest, samples, 0, len(samples))
+    answers.members[:, 0] = problem.scaling.decode(unseen, samples)
+    return calibrate(problem.manifest, samples, 0, answers, problem.label_every)
 
 
 def _from_row(table: Table, row: int) -> Table:

@@ -42,6 +42,7 @@ class Estimator(Batch):
         self._residuals = [Residuals(target.kernel, size) for target in self._targets]
         self._trails = [Trail(_FIGURES + size) for _ in self.series]
         self._last_lab = [(-math.inf, math.nan)] * len(self.series)
+        self._started_at = [-math.inf] * len(self.series)  # the last restart of its stream
         self._heard: dict[int, tuple[float, float | None]] = {}
         self._waiting: deque[tuple[int, float, float]] = deque(maxlen=256)  # lab values newer than the last step
         self._stepped_at = -math.inf
@@ -78,10 +79,11 @@ class Estimator(Batch):
         if (np.abs(residuals.lessons[:, 1] - step_at) < 1e-3).any():
             raise Refused("That moment already has a lab value")
         network, spread, estimate = row[:3]
+        first = self._last_lab[series][0] <= self._started_at[series] - manifest.step_s
         figures = np.full((5, len(self.series), 1), math.nan)
         figures[:, series, 0] = value, *row[2:_FIGURES]
         self.tally.score(*figures)
-        residuals.learn(np.append(step_at, row[_FIGURES:]), (value - network) / spread)
+        residuals.learn(np.append(step_at, row[_FIGURES:]), float((value - network) / spread), first)
         if sampled_at > self._last_lab[series][0]:
             self._last_lab[series] = sampled_at, value
         return f"The estimate for that time was {estimate:.5g}; the model has learnt from the difference"
@@ -118,6 +120,8 @@ class Estimator(Batch):
 
     def _estimate(self, series: int, stream: int, column: int, at: float) -> Any:
         runner, target = self.runner, self._targets[series]
+        if self.ages[stream] == 1:
+            self._started_at[series] = at
         network, spread = float(runner.value[stream, column]), float(runner.spread[stream, column])
         mean, deviation = self._residuals[series].expect(np.append(at, runner.embedding[stream]))
         value = network + mean * spread

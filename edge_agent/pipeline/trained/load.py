@@ -5,6 +5,7 @@ from pathlib import Path
 from edge_agent.config.models import Model
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
+from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.trained.batch import Batch
@@ -25,7 +26,10 @@ def load_models(config: Config, channels: Channels) -> list[Batch]:
         if not model.path.is_dir():
             raise UserError(f"{place}, path", f"there is no folder {model.path}", "Give the folder that `train` wrote")
         groups.setdefault((model.path, model.trigger), []).append(model)
-    batches = [_load(models, config, channels) for models in groups.values()]
+    batches = []
+    for (folder, _), models in groups.items():
+        with steady(folder):
+            batches.append(_load(models, config, channels))
     served: dict[str, str] = {}
     for batch in batches:
         for name, output in batch.series:

@@ -12,8 +12,7 @@ from edge_agent.core.manifest import Kernel
 from edge_agent.pipeline.prediction import Floats
 
 CAPACITY, KEPT = 384, 288  # lab values remembered; when full, the oldest quarter goes
-SURPRISE = 3.0  # in standard deviations: a lone lab value teaches no more than this
-SHIFT = 6.0  # two in a row that agree and lie this far out are a new level
+SURPRISE = 5.0  # in standard deviations: a lab value teaches no more, unless the one before bears it out
 
 
 def covariance(kernel: Kernel, apart_s: Floats, distances: Floats, products: Floats) -> Floats:
@@ -34,7 +33,7 @@ class Residuals:
     def __init__(self, kernel: Kernel, embedding_size: int) -> None:
         self._kernel = kernel
         self.level = 0.0
-        self._surprise = math.nan
+        self._surprises = 0  # in a row and on one side; negative when below
         self.remember(np.empty((0, 2 + embedding_size)))
 
     def remember(self, lessons: Floats) -> None:
@@ -49,16 +48,18 @@ class Residuals:
         """The mean and standard deviation of the residual at a moment."""
         return self._project(moment)[1:]
 
-    def learn(self, moment: Floats, residual: float) -> None:
+    def learn(self, moment: Floats, residual: float, first: bool) -> None:
+        """A lone surprise may be a typing error. The third in a row is a new level, as is the `first` of a run."""
         if len(self.lessons) >= CAPACITY:
             self.remember(self.lessons[-KEPT:])
         projection, mean, deviation = self._project(moment)
-        surprise = residual - mean
-        agrees = abs(surprise - self._surprise) < 0.3 * abs(surprise)
-        if abs(surprise) > SHIFT * deviation and (agrees or not len(self.lessons)):
-            self.level, mean, surprise = self.level + surprise, residual, 0.0
-        self._surprise = surprise
-        innovation = min(max(surprise / deviation, -SURPRISE), SURPRISE)
+        innovation = (residual - mean) / deviation
+        side = (innovation > SURPRISE) - (innovation < -SURPRISE)
+        self._surprises = self._surprises + side if side * self._surprises > 0 else side
+        if side and (first or abs(self._surprises) >= 3):
+            self.level, mean, innovation = self.level + residual - mean, residual, 0.0
+        elif abs(self._surprises) == 1:
+            innovation = side * SURPRISE
         # One more row of the inverse Cholesky factor.
         whiten = np.pad(self._whiten, (0, 1))
         whiten[-1] = np.append(-projection @ self._whiten, 1) / deviation

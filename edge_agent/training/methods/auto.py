@@ -21,11 +21,11 @@ from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.kernel_machine import fit_machine
 from edge_agent.training.problem import Fitted, Outputs, Problem
 from edge_agent.training.regression import least_absolute, with_constant
-from edge_agent.training.samples import Indices
 from edge_agent.training.trees import grow_forests
 from edge_agent.training.weighing import weigh_estimators
 
 PENALTY = 0.003
+FEW_LAB_VALUES, MOST_CROSSED, FOLDS = 100, 10_000, 4
 KERNEL_CENTRES = 768
 NETWORK_UPDATES = 1500  # however long the recording
 
@@ -41,16 +41,28 @@ def fit(problem: Problem) -> Fitted:
     if problem.forecasts:
         return _blend(members, None, lambda whole: _blend(_train(whole, _roster(whole)), None, None))
 
-    def weigh(rows: Indices) -> Floats:
-        return weigh_estimators(problem, np.array([member.predictions for member in members.values()]), rows)
+    predictions = np.array([member.predictions for member in members.values()])
 
     def refit(whole: Problem) -> Fitted:
-        weights = weigh(whole.fit[whole.fit >= problem.check[0]])
+        rows, answers, crossed = whole.fit[whole.fit >= problem.check[0]], predictions, False
+        if rows[-1] - rows[0] < FEW_LAB_VALUES * problem.label_every and len(whole.fit) <= MOST_CROSSED:
+            rows, answers, crossed = whole.fit, _cross_predict(whole, predictions), True
+        weights = weigh_estimators(problem, answers, rows)
         kept = weights.any(axis=1)
         roster = {name: train for (name, train), used in zip(_roster(whole).items(), kept, strict=True) if used}
-        return _blend(_train(whole, roster), weights[kept], None)
+        unseen = np.einsum("mso,mo->so", answers, weights) if crossed else None
+        return dataclasses.replace(_blend(_train(whole, roster), weights[kept], None), unseen=unseen)
 
-    return _blend(members, weigh(problem.check), refit)
+    return _blend(members, weigh_estimators(problem, predictions, problem.check), refit)
+
+
+def _cross_predict(whole: Problem, predictions: Floats) -> Floats:
+    """Each member's answers with each part of the recording left out in turn, when its end alone is too little."""
+    unseen = predictions.copy()
+    for part in np.array_split(whole.fit, FOLDS):
+        others = dataclasses.replace(whole, fit=np.setdiff1d(whole.fit, part))
+        unseen[:, part] = [member.predictions[part] for member in _train(others, _roster(others)).values()]
+    return unseen
 
 
 def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
