@@ -9,7 +9,7 @@ its shape is owed, and a marker, a small read of another shape, is sent to flush
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edge_agent.modbus.pdu import Read, could_answer
+from edge_agent.modbus.pdu import EXCEPTION, Read, could_answer
 
 MEMORY = 60.0  # how long a reply is waited out when markers can shorten the wait
 
