@@ -9,6 +9,8 @@ from pathlib import Path
 from edge_agent.core.durations import parse_duration
 from edge_agent.core.errors import UserError
 
+KINDS = "readings", "events", "forecasts", "estimates", "lab-values"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     when = "2h, 30d (that long ago) or 2026-03-02T08:00 (local time, unless it ends in Z or an offset)"
@@ -16,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--since", type=_moment, metavar="WHEN", help=when)
     parser.add_argument("--until", type=_moment, metavar="WHEN", help="likewise")
     parser.add_argument("--signals", default="", metavar="A,B", help="signals or whole devices (default: all)")
-    parser.add_argument("--kind", choices=("readings", "events", "forecasts", "estimates"), default="readings")
+    parser.add_argument("--kind", choices=KINDS, default="readings")
     parser.add_argument("--out", type=Path, required=True, metavar="CSV", help='"-" for standard output')
 
 

@@ -1,7 +1,8 @@
 """Sends the readings that the broker missed: oldest first, and one message at a time, so that live data never waits."""
 
 import asyncio
-from collections.abc import Iterator
+import math
+from collections import deque
 from time import monotonic
 
 import structlog
@@ -14,18 +15,38 @@ from edge_agent.store.disk import FAILURES
 from edge_agent.store.outbox import runs
 from edge_agent.store.store import Store
 
-LARGEST_MESSAGE, SMALLEST_MESSAGE = 32_000, 250
+LARGEST_MESSAGE, FIRST_MESSAGE, SMALLEST_MESSAGE = 32_000, 1000, 250
+LONGEST_DELAY_S = 0.2  # that a message may cause to live data behind it
 PAUSE_S = 1.0
 RETRY_S = 5.0
 
 log = structlog.get_logger()
 
 
+class Pace:
+    """The size of the next message: what the link carries in a moment, and the broker accepts."""
+
+    def __init__(self) -> None:
+        self.size, self._ceiling, self._proven = FIRST_MESSAGE, LARGEST_MESSAGE, 0
+        self._round_trip_s = math.inf
+
+    def acknowledged(self, size: int, took_s: float) -> None:
+        self._proven, self._round_trip_s = max(self._proven, size), min(self._round_trip_s, took_s)
+        if took_s - self._round_trip_s > LONGEST_DELAY_S:
+            self.size = max(self.size // 2, SMALLEST_MESSAGE)
+        elif took_s - self._round_trip_s < LONGEST_DELAY_S / 2:
+            self.size = min(max(self.size, 2 * size), self._ceiling)
+
+    def failed(self, size: int) -> None:
+        """Under 3.1.1 a broker just hangs up on a message that is too large, so a new record size is suspect."""
+        if size > self._proven:
+            self.size = self._ceiling = max(self._proven, size // 2, SMALLEST_MESSAGE)
+
+
 class BacklogSender:
     def __init__(self, store: Store, connection: Connection, topics: Topics) -> None:
         self._store, self._connection, self._topics = store, connection, topics
-        self._size = LARGEST_MESSAGE
-        self._proven = False  # the link has carried a message of about this size
+        self._pace = Pace()
         self._refused_until: dict[str, float] = {}
         self.wake = asyncio.Event()
 
@@ -42,7 +63,7 @@ class BacklogSender:
                 else:
                     await asyncio.sleep(0 if more else PAUSE_S)
             if not self._store.outbox.debts:
-                self._size, self._proven = LARGEST_MESSAGE, False
+                self._pace = Pace()
 
     async def _send_round(self) -> bool:
         """False if there is no hurry for the next."""
@@ -52,36 +73,34 @@ class BacklogSender:
             return False
         found = await self._store.owed_readings(devices)
         for device in devices:
-            if await self._send(device, found.readings.get(device, [])):
+            if await self._send(device, deque(found.readings.pop(device, ()))):
                 outbox.end_round(device, found.end)
         return found.more
 
-    async def _send(self, device: str, readings: list[tuple[int, bytes]]) -> bool:
+    async def _send(self, device: str, readings: deque[tuple[int, bytes]]) -> bool:
         topic = self._topics.backlog + device
-        for message in _split(readings, min(self._size, self._connection.largest_packet - len(topic.encode()) - 12)):
+        while readings:
             if not self._connection.connected:
                 return False
-            payload = json_array(payload for _, payload in message)
+            message = _take(readings, min(self._pace.size, self._connection.largest_packet - len(topic.encode()) - 12))
+            payload, sent_at = json_array(payload for _, payload in message), monotonic()
             failure = await self._connection.deliver(topic, payload)
             if failure is None:
-                self._proven |= len(payload) > self._size // 2
+                self._pace.acknowledged(len(payload), monotonic() - sent_at)
                 self._store.outbox.settle(device, runs(seq for seq, _ in message))
                 continue
-            # Under 3.1.1 a broker hangs up on a message that is too large, and so does a very slow link.
-            if len(message) > 1 and (failure == TOO_LARGE or (failure == LOST and not self._proven)):
-                self._size = max(len(payload) // 2, SMALLEST_MESSAGE)
+            if failure in (LOST, TOO_LARGE) and len(message) > 1:
+                self._pace.failed(len(payload))
             elif failure != LOST:
                 self._refused_until[device] = monotonic() + RETRY_S
             return False
         return True
 
 
-def _split(readings: list[tuple[int, bytes]], limit: int) -> Iterator[list[tuple[int, bytes]]]:
-    first = size = 0
-    for index, (_, payload) in enumerate(readings):
-        size += len(payload) + 1
-        if size > limit and index > first:
-            yield readings[first:index]
-            first, size = index, len(payload) + 1
-    if readings:
-        yield readings[first:]
+def _take(readings: deque[tuple[int, bytes]], limit: int) -> list[tuple[int, bytes]]:
+    """At least one, and as many as make a JSON array of at most `limit` bytes."""
+    taken = [readings.popleft()]
+    size = len(taken[0][1]) + 2
+    while readings and (size := size + len(readings[0][1]) + 1) <= limit:
+        taken.append(readings.popleft())
+    return taken

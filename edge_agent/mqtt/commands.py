@@ -33,7 +33,7 @@ def answer(verb: str, payload: bytes, allowed: Collection[str], carry_out: Calla
     except Exception:
         log.exception("a command failed", verb=verb)
         ok, message = False, "The command failed. See the gateway's log"
-    log.info("command carried out" if ok else "command refused", verb=repr(verb), reply=repr(message))
+    log.info("command carried out" if ok else "command refused", verb=verb, reply=message)
     return Reply(time=datetime.now(UTC), verb=verb, id=id_, ok=ok, message=message)
 
 

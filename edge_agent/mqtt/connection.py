@@ -174,9 +174,8 @@ class Connection:
                     await asyncio.sleep(RETRY_S * random.uniform(0.5, 1.5))  # a fleet does not return in step
 
     def _prepare(self, link: socket.socket, v5: bool) -> Session:
-        client_id = (self.config.mqtt.client_id or f"edge-agent-{self.config.gateway.name}") + self._suffix
         topic, payload = self._will()
-        session = Session(link, client_id, v5, self._dispatch, self._on_failure)
+        session = Session(link, self._names["client"], v5, self._dispatch, self._on_failure)
         session.client.will_set(topic, payload, qos=1, retain=self._retain_will)
         session.client.on_subscribe = self._on_suback
         return session
@@ -195,7 +194,7 @@ class Connection:
                 self._guarded(listener.on_connect)
             for message in early:
                 session.send(message)
-            log.info("connected to the broker", broker=self._broker, version="5" if session.client.v5 else "3.1.1")
+            log.info("connected to the broker", **self._names, version="5" if session.client.v5 else "3.1.1")
             while session.open and not self._leave.is_set():
                 await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED)
                 session.check(self.keepalive / 2)
@@ -263,8 +262,9 @@ class Connection:
         key, at = (what, *details.values()), monotonic()
         if at - self._logged_at.get(key, -REPEAT_LOG_S) >= REPEAT_LOG_S:
             self._logged_at[key] = at
-            log.warning(what, broker=self._broker, **details)
+            log.warning(what, **self._names, **details)
 
     @property
-    def _broker(self) -> str:
-        return "{}:{}".format(*self.config.mqtt.address)
+    def _names(self) -> dict[str, str]:
+        client = (self.config.mqtt.client_id or f"edge-agent-{self.config.gateway.name}") + self._suffix
+        return {"broker": "{}:{}".format(*self.config.mqtt.address), "client": client}

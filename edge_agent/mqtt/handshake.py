@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import socket
 from collections.abc import Callable
+from time import monotonic
 
 from edge_agent.config.delivery import Mqtt
 from edge_agent.core.threads import Worker
-from edge_agent.mqtt.dialling import CONNECT_S, dial, explain
+from edge_agent.mqtt.dialling import dial, explain
 from edge_agent.mqtt.session import Session
 
+ANSWER_S = 10.0
 V5_SILENCE_S = 2.0  # some 3.1.1 brokers neither answer a version 5 client nor hang up
 
 
@@ -29,17 +31,21 @@ class Handshake:
 
     async def connect(self, settings: Mqtt) -> Session:
         if settings.version != "auto":
-            return await self._attempt(settings, settings.version == "5", 2 * CONNECT_S)
+            return await self._attempt(settings, settings.version == "5", ANSWER_S)
+        patience_s = V5_SILENCE_S
         while True:
             expected, self._expect_311 = self._expect_311, False
             with contextlib.suppress(_NotVersion5):
-                return await self._attempt(settings, True, V5_SILENCE_S)
-            session = await self._attempt(settings, False, 2 * CONNECT_S)
+                return await self._attempt(settings, True, patience_s)
+            began = monotonic()
+            session = await self._attempt(settings, False, ANSWER_S)
             self._expect_311 = True
-            if expected:
+            # Version 5 gets another chance if the broker is merely slow, or may have come back between the two.
+            if patience_s < ANSWER_S and monotonic() - began > patience_s / 2:
+                patience_s = ANSWER_S
+            elif expected:
                 return session
-            # The broker may simply have come back between the two attempts, so version 5 gets another chance.
-            session.client.disconnect()
+            await session.say_goodbye()
             session.client.abort(ConnectionError())
 
     async def _attempt(self, settings: Mqtt, v5: bool, patience_s: float) -> Session:

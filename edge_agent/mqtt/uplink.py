@@ -11,7 +11,7 @@ import msgspec
 import structlog
 
 from edge_agent.config.settings import Config
-from edge_agent.core.commands import Command
+from edge_agent.core.commands import Command, LabValue
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
 from edge_agent.core.health import OutboxHealth
 from edge_agent.mqtt.alarms import AlarmSender
@@ -148,8 +148,14 @@ class Uplink:
         if retained:
             log.warning("ignored a retained command", topic=topic)
             return
-        reply = answer(topic.rpartition("/")[2], payload, self._config.mqtt.commands, self._on_command)
+        reply = answer(topic.rpartition("/")[2], payload, self._config.mqtt.commands, self._carry_out)
         self.connection.publish(self._topics.reply, _encode(reply), 1)
+
+    def _carry_out(self, command: Command) -> str:
+        reply = self._on_command(command)
+        if isinstance(command, LabValue):
+            self._store.add_lab_value(command)
+        return reply
 
     def _on_signal_message(self, topic: str, payload: bytes, retained: bool) -> None:
         self._signals.receive(topic, payload, retained, monotonic(), datetime.now(UTC))

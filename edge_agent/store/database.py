@@ -1,4 +1,4 @@
-"""The SQLite file: three tables of batches with one layout, and what must survive a restart."""
+"""The SQLite file: tables of batches with one layout, and what must survive a restart."""
 
 import itertools
 import os
@@ -15,7 +15,7 @@ PAGE = 1024  # each commit rewrites a few whole pages, so small ones spare the S
 SIDE_FILES = ("-wal", "-shm")
 EARLIEST, LATEST = -(2**62), 2**62
 
-Kind = Literal["readings", "predictions", "events"]
+Kind = Literal["readings", "predictions", "lab_values", "events"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _SCHEMA = (
@@ -79,13 +79,15 @@ class Database:
     def used_bytes(self) -> int:
         return (self._pragma("page_count") - self._pragma("freelist_count")) * PAGE
 
-    def fit(self, max_size: int) -> None:
-        """Keep the log within its share of `max_size`, and give back what a lowered limit has freed."""
+    def fit(self, max_size: int) -> bool:
+        """Keep the log within its share of `max_size`. True if the file had to shrink, and did."""
         log_bytes = (max_size - room(max_size)) // 2
         self.sql.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE}")
         self.sql.execute(f"PRAGMA journal_size_limit = {log_bytes}")
-        if self._pragma("page_count") * PAGE > room(max_size) + log_bytes // 2:
+        pages = self._pragma("page_count")
+        if pages * PAGE > room(max_size) + log_bytes // 2:
             self.sql.executescript("PRAGMA incremental_vacuum(8192); PRAGMA wal_checkpoint(PASSIVE)")
+        return self._pragma("page_count") < pages
 
     def put(self, kind: Kind, batch: Batch) -> None:
         """A batch replaces the smaller ones that it covers."""

@@ -61,6 +61,7 @@ class Report:
     problem: str | None = None
     notice: str | None = None  # something that is over, but must be told
     size: int = 0
+    still_too_large: bool = False  # and another write would shrink it further
     unsaved: int = 0  # records thrown away before they reached the disk
     gone: list[tuple[str, int, int]] = field(default_factory=list)  # device and seq range that can no longer be sent
     found: Saved | None = None
@@ -161,7 +162,7 @@ class Disk:
         self._disconnect()  # first, or the new connection would share the old one's read-only side file
         database = self._database = Database(self._folder, writable)
         if not self._loaded:
-            self._report.found, self._loaded = _load(database), True
+            self._report.found, self._loaded = load(database), True
         return database
 
     def _disconnect(self) -> None:
@@ -206,13 +207,13 @@ class Disk:
         self._report.gone += gone
         self._unwritten = {kind: [] for kind in KINDS}
         self._changed_alarms, self._state_changed = set(), False
-        database.fit(limits.max_size)
+        self._report.still_too_large = database.fit(limits.max_size)
 
     def _shed(self) -> None:
         """Forecasts go first, then the oldest readings, and events last."""
         excess = sum(len(batch.data) + BATCH_OVERHEAD for kind in KINDS for batch in self._unwritten[kind])
         excess -= MOST_UNWRITTEN_BYTES
-        for kind in ("predictions", "readings", "events"):
+        for kind in ("predictions", "readings", "lab_values", "events"):
             while excess > 0 and self._unwritten[kind]:
                 batch = self._unwritten[kind].pop(0)
                 excess -= len(batch.data) + BATCH_OVERHEAD
@@ -225,7 +226,7 @@ def _is_damage(error: Exception) -> bool:
     return is_corrupt(error) or isinstance(error, msgspec.DecodeError | UnicodeError)
 
 
-def _load(database: Database) -> Saved:
+def load(database: Database) -> Saved:
     sql = database.sql
     row = sql.execute("SELECT data FROM ledger").fetchone()
     ledger = msgspec.msgpack.decode(row[0], type=Ledger) if row else Ledger()
@@ -238,15 +239,16 @@ def _load(database: Database) -> Saved:
 def _trim(database: Database, ledger: Ledger, limits: History) -> list[tuple[str, int, int]]:
     """Delete what is too old, unless it is owed, and then the oldest until the rest fits. Returns owed losses."""
     readings_owed_from = min((debt.start for debt in ledger.debts.values()), default=LATEST)
-    owed_from = {"readings": readings_owed_from, "predictions": LATEST, "events": ledger.events_owed_from}
+    owed_from = {"readings": readings_owed_from, "events": ledger.events_owed_from}
     gone = []
     for _ in range(MOST_TRIMMED):
         oldest = {kind: batch for kind in KINDS if (batch := next(database.onward(kind, 0), None))}
-        owed = {kind for kind, batch in oldest.items() if batch.serial + batch.size > owed_from[kind]}
+        owed = {kind for kind, batch in oldest.items() if batch.serial + batch.size > owed_from.get(kind, LATEST)}
         due = [kind for kind in oldest.keys() - owed if ledger.uptime - oldest[kind].uptime > limits.retention]
         if not due and oldest and database.used_bytes > room(limits.max_size):
-            # Owed events outlast owed readings, which outlast all that has been delivered.
-            due = [min(oldest, key=lambda kind: (kind in owed, kind in owed and kind == "events", oldest[kind].uptime))]
+            # What has been delivered goes first, and owed events last. Lab values stay as long as their readings.
+            rank = {"readings": "readings" in owed, "lab_values": "readings" in owed, "events": 2 * ("events" in owed)}
+            due = [min(oldest, key=lambda kind: (rank.get(kind, 0), oldest[kind].uptime))]
         if not due:
             break
         for kind in due:

@@ -14,6 +14,7 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm
 from edge_agent.core.files import spreadsheet_text
 from edge_agent.store.codec import microseconds
+from edge_agent.store.database import Kind
 from edge_agent.store.history import History
 from edge_agent.store.rows import Column, RowMaker, survey
 
@@ -24,7 +25,9 @@ _RECORDS = {
         *("horizon_s", "value", "low", "high"),
     ),
     "estimates": ("time", "signal", "value", "low", "high", "reason"),
+    "lab-values": ("time", "signal", "value"),
 }
+_TABLES: dict[str, Kind] = {"events": "events", "lab-values": "lab_values"}
 
 
 def export(history: History, config: Config, kind: str, names: Sequence[str], out: BinaryIO) -> int:
@@ -76,7 +79,7 @@ def _matches(signal: str, name: str) -> bool:
 
 
 def _records(history: History, kind: str) -> Iterator[dict[str, Any]]:
-    for payload in history.payloads("events" if kind == "events" else "predictions"):
+    for payload in history.payloads(_TABLES.get(kind, "predictions")):
         record = msgspec.json.decode(payload)
         if ("target" in record) == (kind == "estimates"):
             if kind == "estimates":

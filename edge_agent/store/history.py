@@ -10,13 +10,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+import msgspec
 import structlog
 
+from edge_agent.core.commands import LabValue
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Reading
+from edge_agent.core.events import Alarm, Reading
 from edge_agent.store.batching import payloads_of
 from edge_agent.store.codec import Block, Damaged, microseconds, unpack
 from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind
+from edge_agent.store.disk import load
 
 
 class History:
@@ -53,9 +56,19 @@ class History:
                 structlog.get_logger().warning("skipped a damaged batch of history", readings=batch.size)
 
     def payloads(self, kind: Kind) -> Iterator[bytes]:
-        """Events or predictions, as JSON. The first and last few may lie beyond the time range."""
+        """Anything but readings, as JSON. The first and last few may lie beyond the time range."""
         for batch in self._batches(kind):
             yield from payloads_of(batch)
+
+    def lab_values(self) -> Iterator[LabValue]:
+        """Those given by command, by their sampling time."""
+        labs = (msgspec.json.decode(payload, type=LabValue) for payload in self.payloads("lab_values"))
+        return (lab for lab in labs if self.start <= microseconds(lab.time) <= self.end)
+
+    def standing_alarms(self) -> list[Alarm]:
+        """The last transition of each alarm, whatever the time range."""
+        with self.database() as database:
+            return [alarm for alarm in load(database).alarms if alarm.change != "removed"] if database else []
 
     def _batches(self, kind: Kind) -> Iterator[Batch]:
         with self.database() as database:

@@ -16,6 +16,7 @@ from edge_agent.store.codec import Block, microseconds
 
 SECOND = 1_000_000
 LATE = 60 * SECOND  # a value that arrives this long after its own time is a lab result
+MOST_PROMPT = 1000  # after so many prompt values it is no lab's, and they need not be kept
 HOLD_POLLS = 1.5
 LAB_PLACES = 3  # periods of the table within which a lab value needs a row
 
@@ -26,8 +27,26 @@ Rows = tuple[NDArray[np.int64], NDArray[np.float64]]  # times in microseconds; v
 class Column:
     name: str
     hold: float  # microseconds for which a value fills the rows after it
-    late: bool = False
+    first: int  # the time of its first reading
+    stamped: bool = False  # the config says that it is a lab value
+    lateness: int = 0  # values that arrived late, less those that did not
+    latest: int | None = None
     samples: dict[int, float] = field(default_factory=dict)  # values by their own time
+
+    @property
+    def is_lab(self) -> bool:
+        return self.stamped or self.lateness > 0
+
+    def note(self, arrived: int, sampled: int, value: float) -> None:
+        if sampled != self.latest and not math.isnan(value):
+            # The very first reading may only repeat a value that arrived before the export begins.
+            if arrived > self.first:
+                self.lateness += 1 if arrived - sampled > LATE else -1
+            elif arrived - sampled > LATE + self.hold:
+                self.lateness += 1
+            if self.stamped or self.lateness > -MOST_PROMPT:
+                self.samples[sampled] = value
+            self.latest = sampled
 
 
 def survey(batches: Iterable[list[Block]], config: Config) -> list[Column]:
@@ -40,7 +59,7 @@ def survey(batches: Iterable[list[Block]], config: Config) -> list[Column]:
         if (block.device, block.names) not in known or block.device not in config.devices:
             known.add((block.device, block.names))
             for name in (f"{block.device}.{signal}" for signal in block.names):
-                column = columns.setdefault(name, Column(name, 0, late=name in stamps))
+                column = columns.setdefault(name, Column(name, 0, block.start, stamped=name in stamps))
                 column.hold = _hold(config, name) or HOLD_POLLS * block.period or column.hold
         if block.sampled or block.device in stamped:
             _note_lab_values(block, columns, stamps)
@@ -57,19 +76,14 @@ def _hold(config: Config, name: str) -> float | None:
 def _note_lab_values(block: Block, columns: dict[str, Column], stamps: dict[str, str]) -> None:
     times, values = block.times(), block.values()
     for index, signal in enumerate(block.names):
-        column, own = columns[f"{block.device}.{signal}"], []
+        column = columns[f"{block.device}.{signal}"]
         if (stamp := stamps.get(column.name)) in block.names:
             seconds = values[:, block.names.index(stamp)]
             own = [(row, int(seconds[row] * SECOND)) for row in np.flatnonzero(np.isfinite(seconds)).tolist()]
         else:
             own = [(row, microseconds(sampled[signal])) for row, sampled in block.sampled.items() if signal in sampled]
         for row, sampled_at in own:
-            if not math.isnan(values[row, index]):
-                column.samples[sampled_at] = values[row, index]
-        # The first row may only repeat a value that arrived earlier, which says nothing about its delay.
-        column.late |= any(times[row] - at > LATE + (0 if row else column.hold) for row, at in own)
-        if not column.late and len(column.samples) > 10_000:
-            column.samples.clear()
+            column.note(int(times[row]), sampled_at, values[row, index])
 
 
 class RowMaker:
@@ -77,7 +91,7 @@ class RowMaker:
         self._index = {column.name: index for index, column in enumerate(columns)}
         self._holds = np.array([column.hold for column in columns])
         self._period = period_s * SECOND
-        self._labs = {index: sorted(column.samples.items()) for index, column in enumerate(columns) if column.late}
+        self._labs = {index: sorted(column.samples.items()) for index, column in enumerate(columns) if column.is_lab}
         # The row that is still open: who is in it, when it began, its values, and when each was read.
         self._devices: set[str] = set()
         self._began = -(2**62)

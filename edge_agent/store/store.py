@@ -13,10 +13,12 @@ import msgspec
 import structlog
 
 from edge_agent.config.settings import Config
+from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Alarm, Condition, Forecast
 from edge_agent.core.threads import Worker
 from edge_agent.store.batching import Round, collect, packed_batch, payloads_of, plain_batch
 from edge_agent.store.codec import to_blocks
+from edge_agent.store.database import Kind
 from edge_agent.store.disk import Disk, Ledger, Report, Saved
 from edge_agent.store.folder import FLUSH_REQUEST
 from edge_agent.store.outbox import Outbox, Receipt
@@ -25,6 +27,7 @@ TICK_S = 1.0  # how often unacknowledged readings are synced
 PACK_EVERY_S = 120  # how often the others are
 PACK_BYTES = 1_000_000
 MOST_HELD_BYTES = 8_000_000  # while a write hangs
+SHED_AT_ONCE = 200
 MOST_HELD_EVENTS = 2000
 RETRY_S = 5
 HUNG_S = 30
@@ -58,18 +61,19 @@ class Store:
         self._state, self._new_state = saved.state, False
         self._born = clock() - saved.ledger.uptime
         self._serial = max(saved.ledger.ceiling, int(time.time() * NUMBERS_A_SECOND))
-        self._event_serial = self._prediction_serial = self._events_owed_from = self._ticked_serial = self._serial
+        self._event_serial = self._other_serial = self._events_owed_from = self._ticked_serial = self._serial
         self._readings: list[bytes] = []  # since the last packing; the first `_synced` of them are on the disk
         self._predictions: list[bytes] = []
         self._events: deque[tuple[int, bytes]] = deque(maxlen=MOST_HELD_EVENTS)  # the latest that are owed
         self._new_alarms: list[tuple[int, Alarm]] = []
+        self._lab_values: deque[bytes] = deque(maxlen=MOST_HELD_EVENTS)
         self._forecasts: dict[str, tuple[float, str]] = {}
         self._held_bytes = self._synced = 0
         self._packed_at = self._tried_at = clock()
         self._busy_since = math.inf
         self._notice, self._notice_until = "", -math.inf
         self._verdict: Condition | None = None
-        self._ledger_changed = False
+        self._due = False  # a write, though no reading needs one
         self._take_over(saved)
         self._apply(self._disk.write(self._ledger(HEADROOM), self._limits))
         self._worker, self._turn = Worker("store"), asyncio.Lock()
@@ -111,6 +115,10 @@ class Store:
             self._forecasts[forecast.signal] = at, forecast.outlook
             self.add_estimate(payload)
 
+    def add_lab_value(self, lab: LabValue) -> None:
+        self._lab_values.append(msgspec.json.encode(lab))
+        self._due = True
+
     def add_alarm(self, alarm: Alarm) -> int:
         """Returns its serial number. It is on the disk after the next `flush`."""
         self.alarms[alarm.signal, alarm.kind] = alarm
@@ -139,7 +147,7 @@ class Store:
         return list(itertools.islice(self._events, limit))
 
     def settle_event(self, serial: int) -> None:
-        self._events_owed_from, self._ledger_changed = serial + 1, True
+        self._events_owed_from, self._due = serial + 1, True
         self.events_owed = max(self.events_owed - 1, 0)
         if self._events and self._events[0][0] == serial:
             self._events.popleft()
@@ -172,7 +180,7 @@ class Store:
             asked = await self._worker.run(lambda: os.access(request, os.F_OK))
             self._busy_since = math.inf
             pack = asked or self._held_bytes >= PACK_BYTES or at - self._packed_at >= PACK_EVERY_S
-            changed = self.outbox.changed or self._ledger_changed or self._new_state or self._new_alarms
+            changed = self.outbox.changed or self._due or self._new_state or self._new_alarms
             if pack or changed or self.problem or (stuck and self._synced < len(self._readings)):
                 await self._write(pack)
             if asked:
@@ -207,16 +215,17 @@ class Store:
         return self.outbox.latest >= self._serial - len(self._readings) + self._synced
 
     async def _write(self, pack: bool = False, headroom: int = HEADROOM) -> None:
-        at, disk, limits, ledger = self._clock(), self._disk, self._limits, self._ledger(headroom)
+        at, disk, limits = self._clock(), self._disk, self._limits
         readings = self._readings[0 if pack else self._synced :]
-        first, first_prediction = self._serial - len(readings), self._prediction_serial
-        predictions: list[bytes] = []
+        first, first_other = self._serial - len(readings), self._other_serial
+        others: dict[Kind, list[bytes]] = {"lab_values": list(self._lab_values)}
+        self._lab_values.clear()
         if pack:
-            predictions, self._predictions, self._readings = self._predictions, [], []
-            self._prediction_serial += len(predictions)
+            others["predictions"], self._predictions, self._readings = self._predictions, [], []
             self._held_bytes, self._packed_at = 0, at
         self._synced = len(self._readings)
-        alarms, self._new_alarms = self._new_alarms, []
+        self._other_serial += sum(map(len, others.values()))
+        ledger, alarms, self._new_alarms = self._ledger(headroom), self._new_alarms, []
         state, self._new_state = self._state if self._new_state else None, False
         if attempt := not self.problem or at - self._tried_at >= RETRY_S:
             self._tried_at = at
@@ -224,8 +233,9 @@ class Store:
         def write() -> Report:
             if readings:
                 disk.add("readings", (packed_batch if pack else plain_batch)(first, ledger.uptime, readings))
-            if predictions:
-                disk.add("predictions", plain_batch(first_prediction, ledger.uptime, predictions))
+            for kind, payloads in others.items():
+                if payloads:
+                    disk.add(kind, plain_batch(first_other, ledger.uptime, payloads))
             for serial, alarm in alarms:
                 disk.add("events", plain_batch(serial, ledger.uptime, [msgspec.json.encode(alarm)]))
                 disk.set_alarm(alarm)
@@ -241,8 +251,8 @@ class Store:
         self._apply(report)
 
     def _ledger(self, headroom: int) -> Ledger:
-        self._ledger_changed = False
-        ceiling = max(self._serial, self._event_serial, self._prediction_serial) + headroom
+        self._due = False
+        ceiling = max(self._serial, self._event_serial, self._other_serial) + headroom
         return Ledger(
             ceiling, self._clock() - self._born, self.outbox.snapshot(self.in_flight()), self._events_owed_from
         )
@@ -261,6 +271,7 @@ class Store:
             self._take_over(report.found)
             self.on_found()
         self.problem, self.size = report.problem, report.size
+        self._due |= report.still_too_large
         unsent = sum(self.outbox.settle(device, [(a, b)]) for device, a, b in report.gone)
         self.dropped += report.unsaved or unsent
         full = "The outbox is full, so the oldest unsent data is being dropped. Restore the broker, or raise max_size"
@@ -270,11 +281,14 @@ class Store:
 
     def _shed(self) -> None:
         """A write hangs, and memory must not grow meanwhile."""
-        if self._held_bytes > MOST_HELD_BYTES:
-            for block in to_blocks(self._readings[self._synced :]):
+        while self._held_bytes > MOST_HELD_BYTES:
+            readings, predictions = self._readings[:SHED_AT_ONCE], self._predictions[:SHED_AT_ONCE]
+            del self._readings[:SHED_AT_ONCE], self._predictions[:SHED_AT_ONCE]
+            for block in to_blocks(readings[self._synced :]):
                 self.outbox.settle(block.device, [(block.seq, block.seq + block.count)])
-            self.dropped += len(self._readings) - self._synced + len(self._predictions)
-            self._readings, self._predictions, self._held_bytes, self._synced = [], [], 0, 0
+            self.dropped += len(readings[self._synced :]) + len(predictions)
+            self._held_bytes -= sum(map(len, readings + predictions))
+            self._synced = max(self._synced - len(readings), 0)
         if len(self._new_alarms) > MOST_HELD_EVENTS:
             latest = {(alarm.signal, alarm.kind): (serial, alarm) for serial, alarm in self._new_alarms}
             self.dropped += len(self._new_alarms) - len(latest)

@@ -1,7 +1,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from edge_agent.mqtt import alarms, backlog, connection, refusals
+from edge_agent.mqtt import alarms, backlog, connection, handshake, refusals
 
 
 @pytest.fixture(autouse=True)
@@ -10,6 +10,7 @@ def quick_retries(monkeypatch):
         monkeypatch.setattr(module, "RETRY_S", 0.05)
     monkeypatch.setattr(backlog, "PAUSE_S", 0.05)
     monkeypatch.setattr(refusals, "FIRST_REST_S", 0.3)
+    monkeypatch.setattr(handshake, "V5_SILENCE_S", 30)
 
 
 @pytest.fixture

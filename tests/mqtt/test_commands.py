@@ -2,7 +2,8 @@ import pytest
 
 from edge_agent.core.commands import VERBS, Refused, Shelve
 from edge_agent.mqtt.commands import answer
-from tests.support.uplink import Box, on_loop, until
+from edge_agent.store.history import History
+from tests.support.uplink import START, Box, on_loop, until
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,16 @@ def test_the_reply_repeats_the_id_even_of_a_refusal():
     reply = answer("test-alarm", b'{"id": "8"}', VERBS, refuse)
     assert (reply.id, reply.ok, reply.message) == ("8", False, "No such alarm")
     assert not answer("test-alarm", b"", VERBS, lambda _: 1 / 0).ok
+
+
+@on_loop
+async def test_a_lab_value_is_stored_by_its_sampling_time(broker, tmp_path):
+    client, lab = broker.client(), {"signal": "bath.acid", "value": 4.2, "time": "2026-03-02T07:00:00Z"}
+    async with Box(tmp_path, broker.port, 'commands = ["lab-value"]') as box:
+        await until(lambda: client.raw("edge/t/status"))
+        client.publish("edge/t/command/lab-value", lab)
+        await until(lambda: list(History(box.store.folder, until=START).lab_values()) == box.commands != [])
+    assert not list(History(box.store.folder, since=START).lab_values())
 
 
 @on_loop

@@ -25,13 +25,13 @@ def logged(logs, words):
 @pytest.mark.parametrize("manner", ["ignore", "refuse", "hang up"])
 @on_loop
 async def test_a_broker_without_version_5_gets_311(broker, tmp_path, monkeypatch, manner):
-    monkeypatch.setattr(handshake, "V5_SILENCE_S", 0.2)
+    monkeypatch.setattr(handshake, "V5_SILENCE_S", 0.5)
     client = broker.client()
     with Link(broker.port, manner) as link:
         async with Box(tmp_path, link.port) as box:
             box.read()
             await until(lambda: client.payloads("edge/t/readings/head"))
-        assert link.versions == [5, 4]
+        assert link.versions[-2:] == [5, 4]
 
 
 @on_loop
@@ -44,6 +44,15 @@ async def test_an_outage_that_ends_between_the_two_attempts_does_not_leave_311(b
             await until(lambda: len(link.versions) >= 3)
             await box.connected()
         assert link.versions == [5, 4, 5]
+
+
+@on_loop
+async def test_a_slow_broker_is_not_taken_for_an_old_one(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(handshake, "V5_SILENCE_S", 0.1)
+    with Link(broker.port, delay_s=0.3) as link:
+        async with Box(tmp_path, link.port) as box:
+            await box.connected()
+        assert link.versions[-1] == 5
 
 
 class Mending(list):

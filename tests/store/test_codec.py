@@ -11,7 +11,7 @@ from edge_agent.store.codec import Damaged, unpack
 from tests.support.uplink import START
 
 KINDS = [
-    lambda chance: round(chance.gauss(50, 20), 1),
+    lambda chance: round(chance.gauss(50, 20), 1) + 0.0,
     lambda chance: round(chance.uniform(-1, 1), chance.randrange(12)) + 0.0,  # -0.0 would come back as 0.0
     lambda chance: chance.randrange(-32768, 65536),
     lambda chance: chance.choice([2**64 - 1, -(2**63), 2**53 + 1, 7]),

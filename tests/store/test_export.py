@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from edge_agent.cli.main import main
+from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Estimate, Forecast, Reading
 from edge_agent.tables.read import read_table
 from tests.support.processes import free_port
@@ -137,10 +138,12 @@ async def test_events_forecasts_and_estimates_export_and_text_stays_text(box):
                 Forecast(signal=signal, time=START, model="m", outlook="safe", time_to_limit_s=None, **arrays)
             )
         box.uplink.publish(Estimate(time=START, model="m", target="acid", value=4.0, low=3.0, high=5.0))
+        box.store.add_lab_value(LabValue(signal="m.acid", value=4.1, time=START))
     assert list(export(box)[0]) == ["time", '\'=cmd|"a,b".x']
     assert [row["signal"] for row in export(box, "--kind", "events")] == ["'=cmd.x", "head.bearing"]
     assert [row["id"] for row in export(box, "--kind", "events", "--since", "2026-03-02T08:01Z")] == ["a-100"]
     assert column(export(box, "--kind", "forecasts"), "value") == [-1, 2, None]
+    assert column(export(box, "--kind", "lab-values"), "value") == [4.1]
     assert [(row["signal"], row["value"]) for row in export(box, "--kind", "estimates")] == [("m.acid", "4.0")]
 
 

@@ -58,10 +58,12 @@ async def test_alarms_and_model_state_survive_a_restart(offline):
         box.store.save_state(b"weights")
     async with offline() as box:
         assert (box.store.load_state(), box.store.standing_alarms()) == (b"weights", [alarm(2, change="cleared")])
+    assert History(box.store.folder).standing_alarms() == [alarm(2, change="cleared")]
 
 
 @on_loop
-async def test_with_the_broker_up_readings_are_written_only_every_two_minutes(broker, tmp_path):
+async def test_with_the_broker_up_readings_are_written_only_every_two_minutes(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "TICK_S", 1000)
     async with Box(tmp_path, broker.port) as box:
         for _ in range(3):
             box.read()

@@ -1,12 +1,14 @@
 import contextlib
 import socket
 import threading
+import time
 
 
 class Link:
     """A loopback TCP relay to a broker, which can go dead without closing or play a broker that has only 3.1.1."""
 
-    def __init__(self, broker_port, version_5="pass"):
+    def __init__(self, broker_port, version_5="pass", delay_s=0):
+        self._delay_s = delay_s
         self.version_5 = version_5  # or "ignore", "refuse", "hang up"
         self.dead, self.versions = False, []
         self._broker_port, self._sockets, self._era = broker_port, [], 0
@@ -48,6 +50,7 @@ class Link:
         self._sockets.append(broker := socket.create_connection(("127.0.0.1", self._broker_port)))
         for end in (client, broker):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        time.sleep(self._delay_s)
         broker.sendall(connect)
         self._spawn(self._relay, broker, client, self._era)
         self._relay(client, broker, self._era)

@@ -1,0 +1,145 @@
+"""A simulated day through the real store and uplink to a real Mosquitto, on a clock that is handed in.
+
+Usage: python scripts/bench_store.py [HOURS [with_broker | outage]]
+The load is 64 signals at 1 Hz from simulated machines: 16 devices of 4, with a forecast for 16 of them every 10 s,
+and 50 kB of model state every 10 minutes. It works in /var/tmp, which must be a real disk for writes to count.
+"""
+
+import asyncio
+import contextlib
+import json
+import select
+import sqlite3
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import psutil
+import structlog
+import uvloop
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from edge_agent.core.events import Forecast
+from edge_agent.simulator.plants import machine
+from edge_agent.store import store
+from edge_agent.store.database import size_on_disk
+from edge_agent.store.export import export
+from edge_agent.store.history import History
+from tests.support.broker import Mosquitto
+from tests.support.uplink import START, Box
+
+DEVICES, WIDTH = 16, 4
+HOURS = float(sys.argv[1]) if sys.argv[1:] else 24
+SECONDS = round(HOURS * 3600)
+STEPS = np.arange(1, 11) * 60.0
+process = psutil.Process()
+
+
+def mib() -> float:
+    return process.memory_info().rss / 2**20
+
+
+def play(box: Box, values: np.ndarray, names: list[str]) -> Iterator[int]:
+    random = np.random.default_rng(0)
+    for second, row in enumerate(values):
+        cells, jitter = row.tolist(), random.uniform(0, 0.003, DEVICES).tolist()
+        for device in range(DEVICES):
+            own = slice(device * WIDTH, (device + 1) * WIDTH)
+            box.at = second + device * 0.02 + jitter[device]
+            box.read(dict(zip(names[own], cells[own], strict=True)), f"device{device}")
+            if second % 10 == 0:
+                path, band = cells[own][0] + STEPS * random.normal(0, 0.003), STEPS * random.uniform(0.001, 0.004)
+                value, low, high = ((path + side * band).round(2).tolist() for side in (0, -1, 1))
+                arrays = {"horizon_s": STEPS.tolist(), "value": value, "low": low, "high": high}
+                signal, now = f"device{device}.{names[own][0]}", START + timedelta(seconds=box.at)
+                box.uplink.publish(
+                    Forecast(signal=signal, time=now, model="builtin", outlook="safe", time_to_limit_s=None, **arrays)
+                )
+        if second % 600 == 0:
+            box.store.save_state(random.bytes(50_000))
+        yield second
+
+
+async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> dict[str, float]:
+    with Mosquitto(folder / "broker") as broker:
+        before = process.io_counters().write_bytes
+        async with Box(folder, broker.port) as box:
+            await box.connected()
+            for _ in play(box, values, names):
+                session = box.uplink.connection._session  # simulated seconds are too short for the loop's timers
+                while session.flying:
+                    select.select([session.client.socket()], [], [])
+                    session.check(60)
+                await box.store.tick()
+        written = process.io_counters().write_bytes - before
+    started = time.perf_counter()
+    with (folder / "out.csv").open("wb") as out:
+        export(History(box.store.folder), box.config, "readings", [], out)
+    export_s, whole = time.perf_counter() - started, size_on_disk(box.store.folder)
+    with contextlib.closing(sqlite3.connect(box.store.folder / "history.db")) as sql:
+        (readings,) = sql.execute("SELECT sum(length(data)) FROM readings").fetchone()
+    return {
+        "file_bytes_a_sample": whole / values.size,
+        "of_which_readings": readings / values.size,
+        "written_mb_a_day": written / 1e6 * 24 / HOURS,
+        "export_s": export_s,
+    }
+
+
+async def outage(folder: Path, values: np.ndarray, names: list[str]) -> dict[str, float]:
+    broker, rss = Mosquitto(folder / "broker"), []
+    before = process.io_counters().write_bytes
+    async with Box(folder, broker.port, 'keepalive = "60s"') as box:
+        for second in play(box, values, names):
+            await box.store.tick()
+            if second % (SECONDS // 24) == 0:
+                rss.append(mib())
+        written, owed = process.io_counters().write_bytes - before, box.uplink.health().pending
+        seen: dict[str, list[int]] = {}
+
+        def count(_client: object, _data: object, message) -> None:
+            seqs = [reading["seq"] for reading in json.loads(message.payload)]
+            span = seen.setdefault(message.topic, [seqs[0], seqs[0]])
+            if seqs == list(range(span[1], span[1] + len(seqs))):
+                span[1] += len(seqs)
+
+        with broker:
+            broker.client("edge/t/backlog/+").paho.on_message = count
+            await box.connected()
+            started, peak = time.perf_counter(), 0.0
+            while (arrived := sum(end - first for first, end in seen.values())) < owed:
+                await asyncio.sleep(0.05)
+                peak = max(peak, mib())
+                if time.perf_counter() - started > 60 + 20 * HOURS:
+                    break
+            drain_s = time.perf_counter() - started
+    return {
+        "owed": owed,
+        "arrived_in_order": arrived,
+        "drain_s": drain_s,
+        "growth_mib_after_first_24th": rss[-1] - rss[1],
+        "growth_mib_draining": peak - rss[-1],
+        "written_mb_a_day": written / 1e6 * 24 / HOURS,
+    }
+
+
+def main() -> None:
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    store.TICK_S = 1e6  # the simulated clock does the ticking
+    recordings = [machine.record(seed, HOURS) for seed in range(8)]
+    values = np.hstack([recording.values for recording in recordings])[:SECONDS, : DEVICES * WIDTH].copy()
+    names = [name for recording in recordings for name in recording.names]
+    del recordings
+    for scenario in (one for one in (with_broker, outage) if sys.argv[2:] in ([], [one.__name__])):
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+            figures = uvloop.run(scenario(Path(folder), values, names))
+        print(scenario.__name__, json.dumps({name: round(value, 2) for name, value in figures.items()}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

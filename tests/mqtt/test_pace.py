@@ -1,0 +1,36 @@
+import pytest
+
+from edge_agent.mqtt.backlog import LARGEST_MESSAGE, LONGEST_DELAY_S, Pace
+from edge_agent.mqtt.refusals import FIRST_REST_S, LONGEST_REST_S, Refusals
+
+
+def settled_size(bytes_a_second, round_trip_s, broker_limit=10**6):
+    pace, failures = Pace(), 0
+    for _ in range(50):
+        if pace.size > broker_limit:
+            failures += 1
+            pace.failed(pace.size)
+        else:
+            pace.acknowledged(pace.size, round_trip_s + pace.size / bytes_a_second)
+    assert failures <= 1
+    return pace.size
+
+
+@pytest.mark.parametrize("round_trip_s", [0.001, 0.8])
+def test_backlog_messages_suit_the_links_speed_whatever_its_latency(round_trip_s):
+    assert settled_size(1e7, round_trip_s) == LARGEST_MESSAGE
+    assert 1000 < settled_size(8000, round_trip_s) <= 8000 * LONGEST_DELAY_S + 1000
+    assert 2500 < settled_size(1e7, round_trip_s, broker_limit=5000) <= 5000
+
+
+def test_a_topic_rests_longer_each_time_that_it_is_refused(monkeypatch):
+    monkeypatch.undo()
+    refusals, tries = Refusals(), []
+    for second in range(1500):
+        if not refusals.resting("a", second):
+            tries.append(second)
+            refusals.note("a", second)
+            refusals.note("a", second)  # two were on their way
+    assert tries[:4] == [0, FIRST_REST_S, 3 * FIRST_REST_S, 7 * FIRST_REST_S]
+    assert tries[-1] - tries[-2] == LONGEST_REST_S
+    assert not refusals.resting("b", 0)
