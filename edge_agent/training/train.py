@@ -18,6 +18,7 @@ from edge_agent.training.outline import outline
 from edge_agent.training.pose import on_all_samples, pose
 from edge_agent.training.problem import Fitted, Problem, Progress
 from edge_agent.training.recipe import Recipe
+from edge_agent.training.report.page import write_report
 from edge_agent.training.samples import Indices, cut_samples
 from edge_agent.training.season import find_season
 from edge_agent.training.selection import grey_grades, keep, wants_selection
@@ -70,6 +71,7 @@ def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda s
             manifest = _calibrated_throughout(problem, folder, final.unseen)
         training = Training(manifest, problem, trial, linear, mismatch)
         write_manifest(manifest, folder)
+        write_report(training, folder)
     return training
 
 
