@@ -22,6 +22,8 @@ def find_season(samples: Samples, manifest: Manifest, count: int) -> int:
         changes[ends] = np.sign(moves) * np.sqrt(np.abs(moves))  # so that a few huge moves do not decide
         found = correlate(changes, changes, method="fft")[len(changes) - 1 :][: len(likeness)]
         likeness += found / max(found[0], 1e-30) / len(manifest.targets)
-    peaks = find_peaks(likeness, height=LEAST_LIKENESS, prominence=LEAST_LIKENESS)[0]
+    chance = np.sqrt(2 * np.square(likeness[: 3 * lead + 5]).sum() / count)  # Bartlett's standard error
+    least = max(LEAST_LIKENESS, 4 * chance)
+    peaks = find_peaks(likeness, height=least, prominence=least)[0]
     peaks = peaks[peaks > max(2 * lead, 5)]
     return int(peaks[likeness[peaks] >= 0.8 * likeness[peaks].max()][0]) if len(peaks) else 0

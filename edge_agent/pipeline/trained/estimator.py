@@ -146,6 +146,7 @@ class Estimator(Batch):
         residuals.remember(lessons)
         for row in trail:
             self._trails[series].add(saved_at + row[0], row[1:])
+            self._stepped_at = max(self._stepped_at, saved_at + row[0])
 
 
 def _rows(content: bytes, width: int) -> Floats:
