@@ -164,6 +164,7 @@ def main(devices: int = 4, seconds: int = 10) -> None:
             measure(f"+ {name}", daemon, polls, seconds)
             assert others.is_alive(), f"{name}: the clients failed"
             others.kill()
+        assert "Traceback" not in process.log.read_text(), process.log.read_text()
 
 
 if __name__ == "__main__":

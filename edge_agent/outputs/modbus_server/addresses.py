@@ -5,6 +5,7 @@ order, or anything stored. So it is the same after any edit and on any box. What
 rather than shifted. The ledger of addresses once served only ever refuses; it never chooses.
 """
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Collection
@@ -19,6 +20,7 @@ FIRST_AUTOMATIC, END = 2048, 65536  # below is the gateway's block, then room fo
 MOST_AUTOMATIC = 500  # a clash for one signal in sixteen, beyond which choosing all by hand is less work
 
 
+@functools.cache
 def name_tag(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[4:8])
 

@@ -51,7 +51,7 @@ export function drawChart(svg, { width, height }, { trend, past, future, path, l
   // A wide band is cut off, or it would flatten everything else.
   const low = Math.max(Math.min(least, ...path.map((row) => row[2])), least - (most - least) / 2);
   const high = Math.min(Math.max(most, ...path.map((row) => row[3])), most + (most - least) / 2);
-  const levels = ticks(low, high, roundStep(((high - low) * 1.8 * rem) / height));
+  const levels = ticks(low, high, roundStep(((high - low) * 2.3 * rem) / height));
   const labels = levels.map((level) => `${+level.toPrecision(10)}`);
   const left = (Math.max(...labels.map((label) => label.length)) * 0.5 + 0.5) * rem;
   const [right, top, bottom] = [width - 0.4 * rem, 0.6 * rem, height - 1.3 * rem];
