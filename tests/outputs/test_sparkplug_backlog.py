@@ -21,7 +21,7 @@ def test_whatever_the_link_does_each_reading_has_arrived_or_is_owed(seed):
         if chance.random() > 0.1:
             continue
         if not live:
-            backlog.session_began(second, lambda _: second + 1)
+            backlog.session_began(second, {"d": second + 1}.get)
             arrived.add(second)  # in the birth
         elif chance.random() < 0.2:  # a restart of the daemon, through the saved account
             backlog.session_ended(cleanly=True)
