@@ -2,14 +2,15 @@
 
     python scripts/bench_inference.py [--methods lstm,bp] [--keep DIR] [--memory]
 
-The usual code keeps a deque of rows, makes an array of it, and calls `run` on a default session. The models are trained
-on the simulated machine. "answer" runs from the last sample to the network's outputs; "in all" adds what is done ahead of
-time for the next step; "of 32" is a stream's share of the answer in a batch. Times are medians, in microseconds.
-With --memory, a real daemon then runs ten copies of each model, and its resident memory is shown.
+The usual code keeps a deque of rows, makes an array of it, and calls `run` on a default session. The models are
+trained on the simulated machine. "answer" runs from the last sample to the network's outputs; "in all" adds what is
+done ahead of time for the next step; "of 32" is a stream's share of the answer in a batch. Times are medians, in
+microseconds. With --memory, a real daemon then runs ten copies of each model, and its resident memory is shown.
 """
 
 import argparse
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
@@ -93,9 +94,9 @@ def time_steps(*steps: Step) -> list[tuple[float, float]]:
 
 def daemon_mib(folder: Path, work: Path) -> float:
     names = [column.name for column in read_manifest(folder).columns]
-    with serve_tcp(Slaves({1: dict(enumerate(map(int, SAMPLE)))}, "tcp")) as endpoint:
-        # The broker's port is the slave's: no message gets out, and nothing else on this machine is spoken to.
-        lines = ['[gateway]\nname = "bench"', f'[mqtt]\nhost = "{endpoint.host}"\nport = {endpoint.port}']
+    with serve_tcp(Slaves({1: dict(enumerate(map(int, SAMPLE)))}, "tcp")) as endpoint, socket.socket() as no_broker:
+        no_broker.bind(("127.0.0.1", 0))
+        lines = ['[gateway]\nname = "bench"', f'[mqtt]\nhost = "127.0.0.1"\nport = {no_broker.getsockname()[1]}']
         lines.append(f'[[bus]]\nname = "line"\ntcp = "{endpoint}"')
         for copy in range(COPIES):
             shutil.copytree(folder, work / f"m{copy}")

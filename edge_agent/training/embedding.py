@@ -1,7 +1,6 @@
 """What online learning regresses on, for a method that offers nothing of its own."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from edge_agent.training.relevance import ITERATIONS, Relevance, find_relevance
 Embed = Callable[[Graph], Tensor]
 MOST_FOR_FORECASTS, MOST_FOR_ESTIMATES = 96, 24
 OWN_ANSWER = 2.0  # an estimator's answer joins its embedding with this weight: like answers have like errors
+NOISES = 1e-3, 10.0
 COARSE = Bank((1, 3, 7), (3, 10, 40))
 
 
@@ -29,11 +29,11 @@ def default_embedding(problem: Problem) -> Embed:
     return lambda graph: features.emit(graph).take(chosen) * gains
 
 
-@lru_cache(maxsize=2)
 def study(problem: Problem) -> tuple[Features, Relevance]:
     """Which of an estimator's features matter, and what part of its target only wanders with time."""
     features, rows = problem.features(COARSE), problem.fit
-    every_s = max(5 * problem.label_every, 50) * problem.manifest.step_s
-    iterations = problem.scaled(ITERATIONS, least=3)
-    clock = problem.samples.at[rows] / every_s
-    return features, find_relevance(features.values[rows], problem.y[rows], (1e-3, 10), iterations, clock)
+    if study not in problem.worked_out:
+        clock = problem.samples.at[rows] / (max(5 * problem.label_every, 50) * problem.manifest.step_s)
+        iterations = problem.scaled(ITERATIONS, least=3)
+        problem.worked_out[study] = find_relevance(features.values[rows], problem.y[rows], NOISES, iterations, clock)
+    return features, problem.worked_out[study]

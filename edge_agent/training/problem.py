@@ -78,7 +78,7 @@ class Problem:
     check: Indices  # later ones, for stopping and choosing; empty in a refit
     progress: Progress = lambda stage, share: None
     season: int = 0
-    _features: dict[tuple[Bank, bool], Features] = field(default_factory=dict, init=False)
+    worked_out: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def y(self) -> Singles:
@@ -100,9 +100,9 @@ class Problem:
 
     def features(self, bank: Bank | None = None, min_max: bool = False) -> Features:
         bank = bank or (Bank(season=self.season) if self.forecasts else DELAYED)
-        if (bank, min_max) not in self._features:
-            self._features[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max)
-        return self._features[bank, min_max]
+        if (bank, min_max) not in self.worked_out:
+            self.worked_out[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max)
+        return self.worked_out[bank, min_max]
 
     def error(self, predictions: Floats) -> float:
         """The mean absolute error, scaled, of predictions for the `check` samples."""

@@ -17,6 +17,7 @@ from edge_agent.inference.window import Singles
 from edge_agent.training.descent import Descent, Schedule, descend, predict
 from edge_agent.training.features import Features
 from edge_agent.training.graph import Graph, Tensor, ints
+from edge_agent.training.lstm_layer import lstm_layer
 from edge_agent.training.problem import Fitted, Outputs, Problem
 from edge_agent.training.samples import Indices
 
@@ -40,20 +41,12 @@ class _Network:
     def __call__(self, weights: Any, data: Any, samples: jax.Array, key: jax.Array | None) -> jax.Array:
         x, age, window, units = data
         back = jnp.arange(self.window)[::-1, None]
-        used = ((back <= age[samples]) & (back < window))[..., None] * units
+        used = (back <= age[samples])[..., None] * units
         rows = x[jnp.maximum(samples - back, 0)]
         for depth, (inward, recurrent, bias) in enumerate(weights["layers"]):
-
-            def cell(state: Any, step: Any, recurrent: jax.Array = recurrent) -> Any:
-                admit, forget, emit, new = jnp.split(step[0] + state[0] @ recurrent, 4, axis=1)
-                memory = (jax.nn.sigmoid(forget) * state[1] + jax.nn.sigmoid(admit) * jnp.tanh(new)) * step[1]
-                hidden = jax.nn.sigmoid(emit) * jnp.tanh(memory)
-                return (hidden, memory), hidden
-
-            zero = jnp.zeros((len(samples), len(units)))
-            _, rows = jax.lax.scan(cell, (zero, zero), (rows @ inward + bias, used))
+            rows = lstm_layer(rows @ inward + bias, recurrent, used, self.window - window)
             if key is not None and self.dropout:
-                kept = jax.random.bernoulli(jax.random.fold_in(key, depth), 1 - self.dropout, zero.shape)
+                kept = jax.random.bernoulli(jax.random.fold_in(key, depth), 1 - self.dropout, rows.shape[1:])
                 rows = rows * kept / (1 - self.dropout)
         outputs = rows[-1] @ weights["head"] + weights["bias"]
         return outputs + x[samples] @ weights["skip"] if "skip" in weights else outputs

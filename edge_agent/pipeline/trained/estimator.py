@@ -27,6 +27,7 @@ from edge_agent.pipeline.trained.trail import Trail
 MEMORY, LEAST_SCORED, BAND_RATE = 60, 20, 0.15  # in lab values
 SAVED_STEPS = 480  # of the trail: eight hours or more, so that a restart does not orphan a sample still in the lab
 CLOCK_SKEW_S = 300
+ABSURD = 20  # times the target's size in training
 _FIGURES = 6  # a trail row: the network's value and spread; the estimate, its band, the last lab value; the embedding
 
 
@@ -73,6 +74,9 @@ class Estimator(Batch):
         step = self._trails[series].find(
             sampled_at, (10 if manifest.per_row else 2) * manifest.step_s, manifest.per_row
         )
+        target = self._targets[series]
+        if abs(value - target.high) > ABSURD * max(target.high - target.low, abs(target.high)):
+            raise Refused(f"The model was trained on {target.low:.4g} to {target.high:.4g}. Check the value's units")
         if step is None:
             raise Refused("No estimate is on record for that time: it is too old, or the inputs were missing then")
         step_at, row = step

@@ -1,6 +1,8 @@
 """A trained forecaster, live: the network's paths, corrected, banded and scored."""
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path as Folder
@@ -29,7 +31,9 @@ class Forecaster(Batch):
         self.forecasts = {signal: model for model, signal in self.series}
         steps = range(1, manifest.steps + 1)
         self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
-        self._horizon_s = manifest.step_s * np.array(steps)
+        self._ahead = np.array(steps)
+        self._horizon_s = manifest.step_s * self._ahead
+        self._cycles_s = deque([manifest.step_s] * 5, maxlen=5)
         self._spread = np.array([target.spread for target in manifest.targets]).ravel()
         self._stepped_at = -math.inf
         sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
@@ -45,6 +49,10 @@ class Forecaster(Batch):
         for stream in reasons:
             now[self.series_of(stream)] = math.nan
         steps = stride(self.manifest, *measure_gap(self.manifest, at - self._stepped_at))
+        if self.manifest.per_row and math.isfinite(self._stepped_at):
+            # Rows ahead become seconds at the pace of the line today, which a stoppage does not move.
+            self._cycles_s.append(at - self._stepped_at)
+            self._horizon_s = self._ahead * statistics.median(self._cycles_s)
         self._stepped_at = at
         self.tally.advance(now, steps)
         members = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)

@@ -58,6 +58,7 @@ class Residuals:
         self._surprises = self._surprises + side if side * self._surprises > 0 else side
         if side and (first or abs(self._surprises) >= 3):
             self.level, mean, innovation = self.level + residual - mean, residual, 0.0
+            self._surprises = -2 * side  # so that the next lab value can take it back
         elif abs(self._surprises) == 1:
             innovation = side * SURPRISE
         # One more row of the inverse Cholesky factor.

@@ -111,6 +111,14 @@ def test_a_counter_steps_a_per_row_model(tmp_path):
     assert rig.put(120, b_shots=None)[0].reason == "b.shots: no reply"
 
 
+def test_rows_ahead_become_seconds_at_the_live_cycle_time(tmp_path):
+    handmade(tmp_path / "m", per_row=True)
+    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    paths = [rig.put(at, a_heat=40, a_load=0, a_shots=at)[0] for at in (0, 2, 4, 6, 8, 900)]
+    assert paths[0].horizon_s.tolist() == [10, 20, 30]
+    assert paths[-1].horizon_s.tolist() == [2, 4, 6]
+
+
 def test_a_bad_model_is_benched_stays_so_over_a_restart_and_returns(tmp_path):
     handmade(tmp_path / "m", gain=0.05)
     rig = Rig(tmp_path)
@@ -156,6 +164,8 @@ def test_a_lab_value_hours_late_is_held_against_its_own_moment(bath, tmp_path):
         bath.model.lab_value("m.heat", 70, 1800 - 18_060, 0)
     with pytest.raises(Refused, match="too old"):
         bath.model.lab_value("m.heat", 70, -30_000, 0)
+    with pytest.raises(Refused, match="units"):
+        bath.model.lab_value("m.heat", 1e30, -600, 0)
     with pytest.raises(Refused, match="future"):
         bath.model.lab_value("m.heat", 70, 3600, 0)
 
