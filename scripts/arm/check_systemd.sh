@@ -45,7 +45,7 @@ boot() {
     tail -f --pid $! "$scratch/console" &
     until grep -q 'cut the power' "$scratch/console"; do [ -e "/proc/$!" ] && sleep 0.2 || return 1; done
     kill -KILL "$(cat "$scratch/pid")"
-    wait $!
+    wait $! &>/dev/null
     grep -q "$1" "$scratch/console"
 }
 boot 'first boot passed'

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs inside the guest that check_systemd.sh boots: once before the power cut and once after.
-set -euo pipefail
-trap 'echo "FAILED at line $LINENO"; journalctl --no-pager -n 40 -u edge-agent' ERR
+set -Eeuo pipefail
+trap 'echo "FAILED at line $LINENO"; journalctl --no-pager -n 40 -u edge-agent -o cat' ERR
 cd /check
 CONFIG=/etc/edge-agent/agent.toml
 
