@@ -1,11 +1,19 @@
 """What the papers have in common, for `--paper`: levels in and out, scaled to between 0 and 1."""
 
+import dataclasses
+
 import numpy as np
 
 from edge_agent.pipeline.prediction import Floats
 from edge_agent.training.features import NEWEST, Features
 from edge_agent.training.problem import Problem
 from edge_agent.training.samples import Indices
+
+
+def without_check(problem: Problem) -> Problem:
+    """No paper keeps later rows back to stop or choose on."""
+    rows = np.concatenate((problem.fit, problem.check))
+    return dataclasses.replace(problem, fit=rows, check=rows[:0]).min_max()
 
 
 def levels(problem: Problem) -> Features:

@@ -8,15 +8,17 @@ import numpy as np
 from edge_agent.inference.window import Singles
 from edge_agent.training.autoencoder import Encoder, train_encoder
 from edge_agent.training.baseline import Baseline, fit_baseline
+from edge_agent.training.embedding import default_embedding
 from edge_agent.training.features import Features
-from edge_agent.training.graph import Graph
+from edge_agent.training.graph import Graph, concat
 from edge_agent.training.kernel_machine import Machine, fit_machine, thin
 from edge_agent.training.problem import Fitted, Outputs, Problem
-from edge_agent.training.published import levels
+from edge_agent.training.published import levels, without_check
 from edge_agent.training.relevance import ITERATIONS, find_relevance
 
 NOISE = 0.001  # its variance: the paper's, and by default the least
 CENTRES = 768
+OWN_FEATURES = 0.5  # their weight in online learning
 DOUBTS = (1, 5, 25, 125, 3000)  # times the likeliest noise; neighbouring rows share their errors, which hides noise
 
 
@@ -31,9 +33,10 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
 
     baseline = fit_baseline(problem)
     problem.progress("gaussian process", 0)
-    misses = np.clip(baseline.misses[problem.fit], -4 * baseline.reach, 4 * baseline.reach)
     noises = NOISE, NOISE if paper else 10
-    found = find_relevance(codes[problem.fit], misses, noises, problem.scaled(ITERATIONS, least=5))
+    found = find_relevance(
+        codes[problem.fit], baseline.tamed()[problem.fit], noises, problem.scaled(ITERATIONS, least=5)
+    )
 
     def regress(baseline: Baseline, problem: Problem, doubt: float) -> Machine:
         rows, noise = problem.fit, doubt * found.noise / found.signal
@@ -44,6 +47,7 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
         return float(np.nanmean(np.abs(regress(baseline, problem, doubt).predict(codes[rows]) - baseline.misses[rows])))
 
     doubt = 1 if paper else min(DOUBTS, key=error)
+    embed = None if paper else default_embedding(problem)
 
     def learn(baseline: Baseline, problem: Problem) -> Fitted:
         machine = regress(baseline, problem, doubt)
@@ -52,10 +56,12 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
             given = (encoder.emit(graph, features.emit(graph)) - centre) / scale
             spread = machine.emit_deviation(given) * np.full(problem.y.shape[1], (found.signal / doubt) ** 0.5)
             embedding = given * (found.gains / np.sqrt(np.mean(found.gains**2)))
-            return Outputs(baseline.emit(graph, machine.emit(given)), spread, embedding)
+            if embed:  # ten features alone tell two rows apart less well than the inputs do
+                embedding = concat((embedding * OWN_FEATURES, embed(graph)))
+            return Outputs(baseline.emit(graph) + machine.emit(given), spread, embedding)
 
         return Fitted(
-            baseline.add(machine.predict(codes)),
+            baseline.line + machine.predict(codes),
             emit,
             # The encoder stays as it is, so that its features keep the meaning that online learning was tuned to.
             None if paper else lambda whole: learn(baseline.refit(whole), whole),
@@ -71,13 +77,13 @@ def share_rows(problem: Problem) -> tuple[Problem, Problem]:
     """For the regression and for the autoencoder. The paper gives the first third to the autoencoder alone."""
     if not problem.recipe.paper:
         return problem, problem
-    rows = np.concatenate((problem.fit, problem.check))
-    problem = dataclasses.replace(problem, fit=rows[len(rows) // 3 :]).min_max()
-    return problem, dataclasses.replace(problem, fit=rows[: len(rows) // 3])
+    problem = without_check(problem)
+    first, rest = np.split(problem.fit, [len(problem.fit) // 3])
+    return dataclasses.replace(problem, fit=rest), dataclasses.replace(problem, fit=first)
 
 
 def encoder_inputs(problem: Problem) -> Features:
     if problem.recipe.paper:
         return levels(problem)
     features = problem.features()
-    return features.only(~features.is_level if problem.forecasts else features.is_level)
+    return features.only(features.is_level != problem.forecasts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.training.descent import EPOCH_SAMPLES, Schedule
 from edge_agent.training.problem import Fitted, Problem
-from edge_agent.training.published import levels
+from edge_agent.training.published import levels, without_check
 from edge_agent.training.recurrent import Shape, fit_lstm
 
 SHAPE = Shape(window=10, hidden=128, layers=3, dropout=0.2)
@@ -29,7 +29,7 @@ def _fit_as_published(problem: Problem, epochs: int) -> Fitted:
     mean, deviation = (find(labels[rows], axis=(0, 2), keepdims=True) for find in (np.nanmean, np.nanstd))
     labels = np.where(np.abs(labels - mean) > OUTLIER * deviation + 1e-9 * np.abs(mean), np.nan, labels)
     samples = dataclasses.replace(problem.samples, labels=labels)
-    problem = dataclasses.replace(problem, samples=samples, fit=rows, check=rows[:0]).min_max()
+    problem = without_check(dataclasses.replace(problem, samples=samples))
     schedule = Schedule(epochs, batch=32, rate=0.001, averaged=False)
     fitted = fit_lstm(problem, levels, dataclasses.replace(SHAPE, skip=False), schedule, problem.recipe.seed)
     return dataclasses.replace(fitted, refit=None, scaling=problem.scaling)

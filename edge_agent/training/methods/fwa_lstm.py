@@ -8,7 +8,7 @@ import numpy as np
 from edge_agent.training.descent import EPOCH_SAMPLES, Schedule
 from edge_agent.training.kernel_machine import thin
 from edge_agent.training.problem import Fitted, Problem
-from edge_agent.training.published import levels, percentage_error
+from edge_agent.training.published import levels, percentage_error, without_check
 from edge_agent.training.recurrent import Shape, fit_lstm, run_lstm, train_lstm
 from edge_agent.training.samples import Indices
 from edge_agent.training.search.fireworks import FIREWORKS, fireworks
@@ -22,8 +22,7 @@ RATE, JUDGED = 0.005, 2048
 
 def fit(problem: Problem) -> Fitted:
     if problem.recipe.paper:
-        rows = np.concatenate((problem.fit, problem.check))
-        problem = dataclasses.replace(problem, fit=rows, check=rows[:0]).min_max()
+        problem = without_check(problem)
     budget = problem.recipe.budget or problem.scaled(BUDGET, least=FIREWORKS)
     objective = Objective(trial(problem), BOUNDS, 1, budget, lambda share: problem.progress("fireworks", share))
     fireworks(objective, problem.recipe.seed)

@@ -8,7 +8,6 @@ import numpy as np
 from edge_agent.pipeline.prediction import Floats
 from edge_agent.training.baseline import Baseline, fit_baseline
 from edge_agent.training.features import Features
-from edge_agent.training.graph import Graph
 from edge_agent.training.kernel_machine import fit_machine, thin
 from edge_agent.training.problem import Fitted, Outputs, Problem
 from edge_agent.training.published import levels
@@ -49,14 +48,9 @@ def fit(problem: Problem, search: Callable[[Objective, int], None] = swarm) -> F
     def learn(baseline: Baseline, problem: Problem) -> Fitted:
         rows = problem.fit
         machine = fit_machine(x[rows], baseline.misses[rows], gains / sigma, 1 / c, CENTRES, baseline.reach)
-
-        def emit(graph: Graph) -> Outputs:
-            given = features.emit(graph)
-            return Outputs(baseline.emit(graph, machine.emit(given)), embedding=given * (gains * len(gains) ** 0.5))
-
         return Fitted(
-            baseline.add(machine.predict(x)),
-            emit,
+            baseline.line + machine.predict(x),
+            lambda graph: Outputs(baseline.emit(graph) + machine.emit(features.emit(graph))),
             None if recipe.paper else lambda whole: learn(baseline.refit(whole), whole),
             problem.scaling,
             curves={"Least error by evaluation of the swarm": {"best": objective.curve}},
@@ -72,10 +66,7 @@ def _scaled_inputs(problem: Problem, baseline: Baseline) -> tuple[Features, Floa
         features = levels(problem)
         return features, np.ones(features.values.shape[1])
     problem.progress("weighing the inputs", 0)
-    features, rows = problem.features(), problem.fit
-    if problem.forecasts:
-        features = features.only(~features.is_level)
-    misses = np.clip(baseline.misses[rows], -4 * baseline.reach, 4 * baseline.reach)
+    features, rows, misses = baseline.features, problem.fit, baseline.tamed()[problem.fit]
     gains = find_relevance(features.values[rows], misses, (1e-4, 10), problem.scaled(ITERATIONS, least=5)).gains
     kept = np.argsort(-gains * (features.gain > 0), kind="stable")[:MOST_FEATURES]
     return features.only(kept), gains[kept] / np.linalg.norm(gains[kept])
