@@ -50,6 +50,7 @@ def _devices(playback: Playback, poll: str) -> Iterator[str]:
                 units=instrument.units,
                 fault_words=[NO_READING] if counted else None,
                 high=instrument.high,
+                probe_checks=False if instrument.jumps else None,
                 sampled_at=SAMPLED if lab else None,
             )
         if lab:

@@ -58,10 +58,13 @@ class Playback:
         """How long one pass takes on the real clock."""
         return (self.recording.length_s - self._from_s) / self.speed
 
+    @property
+    def elapsed_s(self) -> float:
+        return max(self._clock() - self._started, 0)
+
     def position(self) -> tuple[int, float]:
         """The passes completed, and the seconds into the recording."""
-        elapsed = max(self._clock() - self._started, 0)
-        laps, elapsed = divmod(elapsed, self.lap_s) if self._loop else (0, elapsed)
+        laps, elapsed = divmod(self.elapsed_s, self.lap_s) if self._loop else (0, self.elapsed_s)
         return int(laps), self._from_s + elapsed * self.speed
 
     def units(self) -> dict[int, Registers]:

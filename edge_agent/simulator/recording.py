@@ -20,6 +20,7 @@ class Instrument:
     resolution: float = 1  # the worth of one count
     noise: float = 0  # standard deviation
     high: float | None = None
+    jumps: bool = False  # each row is another piece of steel, so a temperature that leaps and returns is no fault
     lab_delay_s: float | None = None  # of a lab value: how long after its sample it is known
     type: Literal["int16", "float32", "float64"] = "int16"
 

@@ -14,6 +14,7 @@ from edge_agent.config.load import load_config
 from edge_agent.core.events import Alarm, Forecast
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.simulator.demo import gateway
+from edge_agent.simulator.demo.ports import claim_port
 from edge_agent.simulator.demo.shift import SPEED, demo_shift
 from edge_agent.tables.table import Table
 from tests.support.broker import Client
@@ -85,6 +86,13 @@ def test_it_can_end_before_it_has_begun(processes, scratch, ending):
     assert demo.wait() == 0
     assert "Traceback" not in demo.log.read_text()
     assert not list(scratch.iterdir())
+
+
+def test_a_usual_port_that_is_busy_or_claimed_is_passed_over():
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        taken = busy.getsockname()[1]
+        with claim_port(taken, 0) as first, claim_port(first, 0) as second:
+            assert len({taken, first, second} - {None}) == 3
 
 
 def test_a_chosen_port_that_is_busy_is_refused():

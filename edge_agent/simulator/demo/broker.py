@@ -3,20 +3,12 @@
 import asyncio
 import contextlib
 import logging
-import socket
 from collections.abc import AsyncIterator
 
 from amqtt.broker import Broker
 from amqtt.client import MQTTClient
 
-from edge_agent.simulator.demo.gateway import HOST
-
-
-def free_port(wanted: int) -> int | None:
-    """`wanted` if nothing listens there. For 0, any port that is free."""
-    with contextlib.suppress(OSError), socket.create_server((HOST, wanted)) as probe:
-        return probe.getsockname()[1]
-    return None
+from edge_agent.simulator.demo.ports import HOST
 
 
 @contextlib.asynccontextmanager

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 import edge_agent
 from edge_agent.core.manifest import read_manifest, write_manifest
 from edge_agent.simulator.agent_config import agent_config, model_tables, table
+from edge_agent.simulator.demo.ports import HOST
 from edge_agent.simulator.playback import Playback
 
 NAME = "demo"
 MODEL = "machine-lstm"
-HOST = "127.0.0.1"
 POLL_S = 0.25
 STOP_PATIENCE_S = 10
 _PR_SET_PDEATHSIG = 1

@@ -8,7 +8,7 @@ from edge_agent.simulator.demo.shift import Cue
 from edge_agent.simulator.playback import Playback
 
 SIGNAL = "head.bearing"
-STATUS_EVERY_S = 3
+STATUS_EVERY = 3  # forecasts
 _BOLD, _YELLOW, _RED, _DIM = "1", "1;33", "1;31", "2"
 
 
@@ -20,7 +20,7 @@ class Narrator:
         self._values: dict[str, float | None] = {}
         self._forecast: dict[str, Any] = {}
         self._warning: tuple[float, float] | None = None  # when the standing warning came, and the time that it gave
-        self._status_due = 0.0
+        self._forecasts = itertools.count()
 
     def hear(self, topic: str, payload: dict[str, Any], now: float) -> Iterator[str]:
         """`topic` is below the gateway's own; `now` is seconds since the first reading."""
@@ -31,8 +31,7 @@ class Narrator:
             self._values |= payload["values"]
         elif topic == f"forecast/{SIGNAL}":
             self._forecast = payload
-            if now >= self._status_due:
-                self._status_due = (now // STATUS_EVERY_S + 1) * STATUS_EVERY_S
+            if next(self._forecasts) % STATUS_EVERY == 0:
                 yield self._line(now, self._status())
         elif topic == "events":
             yield self._event(payload, now)
@@ -45,7 +44,7 @@ class Narrator:
         value, low, high, ahead_s = (forecast[key][-1] for key in ("value", "low", "high", "horizon_s"))
         left = forecast["time_to_limit_s"]
         outlook = forecast["outlook"] if left is None else f"limit in {left:.0f} s" if left else "over the limit"
-        return f"{state}  in {ahead_s:.0f} s: {value:.1f} ({low:.0f} to {high:.0f})  {outlook}"
+        return f"{state}  in {ahead_s:.0f} s: {value:.1f} °C ({low:.0f} to {high:.0f})  {outlook}"
 
     def _event(self, alarm: dict[str, Any], now: float) -> str:
         kind, message = alarm["kind"], alarm["message"]

@@ -16,7 +16,7 @@ INSTRUMENTS = (
     Instrument("stand", "force", "kN", 10, noise=60),
     Instrument("stand", "entry_thickness", "mm", 0.01, noise=0.05),
     Instrument("stand", "exit_width", "mm", 1, noise=1),
-    Instrument("stand", "temperature", "°C", 1, noise=3),
+    Instrument("stand", "temperature", "°C", 1, noise=3, jumps=True),
     Instrument("stand", "speed", "m/s", 0.01),
     Instrument("stand", "slab_width", "mm", 1),
     Instrument("stand", "carbon", "%", 0.001, noise=0.002),
