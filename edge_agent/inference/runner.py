@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, Manifest
 from edge_agent.inference.session import Session, broken, open_session
@@ -89,4 +88,4 @@ class Runner:
                     self._buffers[port.name] = np.zeros((len(self.window), *port.shape[1:]), np.float32)
                 buffer = self._buffers[port.name]
                 bind(port.name, "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
-        return partial(session.run_with_iobinding, binding, onnxruntime.RunOptions())
+        return partial(session.run_with_iobinding, binding)

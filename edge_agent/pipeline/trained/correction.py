@@ -34,6 +34,8 @@ class Correction:
         self._embeddings = np.ones((series, depth, size))
         self._truths = np.lib.stride_tricks.sliding_window_view(self._now[:, 1:], steps, axis=1)
         self._filled = steps
+        self.doubt = np.ones(series)  # of the latest paths: above 1 when the members disagree more than usual
+        self._discord, self._blended = np.zeros(series), 0
         self._series = np.arange(series)[:, None, None]
 
     def apply(self, now: Floats, members: Floats, embedding: Floats, steps: int) -> Floats:
@@ -64,7 +66,12 @@ class Correction:
         weights = self._weights[self._series, members.argsort(axis=1)]
         upto = weights.cumsum(axis=1)
         kept = np.maximum(np.minimum(upto, 1 - TRIM) - np.maximum(upto - weights, TRIM), 0)
-        return (np.sort(members, axis=1) * kept).sum(axis=1) / (1 - 2 * TRIM)
+        ranked = np.sort(members, axis=1)
+        discord = (ranked[:, -1] - ranked[:, 0]).sum(axis=1) + 1e-30
+        self._blended = min(self._blended + 1, MEMORY)
+        np.add(self._discord, (discord - self._discord) / self._blended, out=self._discord, where=np.isfinite(discord))
+        self.doubt = np.sqrt(0.3 + 0.7 * np.minimum(discord / self._discord, 20))
+        return (ranked * kept).sum(axis=1) / (1 - 2 * TRIM)
 
     def _weigh(self) -> None:
         best = self._errors.min(axis=1, keepdims=True)

@@ -68,7 +68,7 @@ class Forecaster(Batch):
                 past = self.runner.window[divmod(index, targets)]
                 follow_trend(value[index], past, 1 if start > target.high else -1)
         spread = self.runner.spread * self._spread * self.widening[:, None]
-        low, high = self.tally.record(now, value, spread.reshape(value.shape))
+        low, high = self.tally.record(now, value, spread.reshape(value.shape) * self._correction.doubt[:, None])
         results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
         for index, (model, signal) in enumerate(self.series):
             if reason := reasons.get(index // targets, self.benched[index] and BENCHED):
