@@ -1,0 +1,1 @@
+"""`wrap`: a network from another framework, made into a model folder."""
