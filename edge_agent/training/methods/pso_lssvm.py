@@ -21,11 +21,12 @@ CENTRES, MOST_FEATURES = 1024, 24
 SEARCH_ROWS, SEARCH_CENTRES = 1200, 256  # a candidate is a smaller machine
 
 
-def fit(problem: Problem, search: Callable[[Objective, int], None] = swarm) -> Fitted:
-    recipe = problem.recipe
-    if recipe.paper:
-        problem = _split_at_random(problem).min_max()
-    baseline = fit_baseline(problem)
+def fit(problem: Problem) -> Fitted:
+    return fit_by(swarm, _split_at_random(problem).min_max() if problem.recipe.paper else problem)
+
+
+def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted:
+    recipe, baseline = problem.recipe, fit_baseline(problem)
     features, gains = _scaled_inputs(problem, baseline)
     learnt = thin(problem.fit, SEARCH_ROWS)
     judged = learnt if recipe.paper else thin(problem.check, SEARCH_ROWS)
