@@ -1,0 +1,1 @@
+"""`retrain`: trains on the gateway's own history, and keeps the result only if it is better."""
