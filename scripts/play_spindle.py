@@ -77,7 +77,7 @@ def main() -> int:
             processes.start("run", "--config", config)
             client.wait("edge/+/readings/#")
             time.sleep(PLAY_S)
-            return 0 if report(client, began) else 1
+    return 0 if report(client, began) else 1
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import shlex
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from edge_agent.backtest.feed import feed
@@ -42,7 +43,8 @@ def test_an_example_reads_its_plant_and_follows_it(example):
 
     polls = np.arange(0, recording.length_s / speed)
     rows = np.searchsorted(recording.seconds, polls * speed, "right") - 1
-    table = Table(recording.names, recording.values[rows], polls, 1)
+    held = pd.DataFrame(recording.values).ffill().to_numpy()  # a register keeps the last lab value
+    table = Table(recording.names, held[rows], polls, 1)
     columns = {f"{each.device}.{each.name}": table.column(each.name) for each in recording.instruments}
     errors = {}
     for poll, _, _, events in feed(Pipeline(load_config(example)), table, columns):
