@@ -9,6 +9,7 @@ from edge_agent.inference.window import Singles
 from edge_agent.training.backpropagation import ITERATIONS, Perceptron, backpropagate
 from edge_agent.training.features import NEWEST, Bank
 from edge_agent.training.graph import Graph
+from edge_agent.training.parsimony import Choose, fit_sparingly
 from edge_agent.training.problem import Fitted, Outputs, Problem
 from edge_agent.training.regression import with_constant
 
@@ -21,12 +22,12 @@ LOOK_EVERY = 10
 def fit(problem: Problem, adaptive: bool = True) -> Fitted:
     if problem.recipe.paper:
         return _fit_as_published(problem, adaptive)
-    return _fit(problem.scaled(ITERATIONS), adaptive, problem)
+    return fit_sparingly(problem, lambda choose: _fit(choose, problem.scaled(ITERATIONS), adaptive, problem))
 
 
-def _fit(iterations: int, adaptive: bool, problem: Problem) -> Fitted:
+def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> Fitted:
     """Changes in and out, a linear skip, an absolute error, and the iteration that did best on later rows."""
-    features, rows = problem.features(), problem.fit[:: -(-len(problem.fit) // MOST_ROWS)]
+    features, rows = choose(problem), problem.fit[:: -(-len(problem.fit) // MOST_ROWS)]
     whiten = _whitening(features.values[rows])
     x = with_constant(features.values @ whiten)
     random, (inputs, outputs) = np.random.default_rng(problem.recipe.seed), (x.shape[1], problem.y.shape[1])
@@ -56,7 +57,7 @@ def _fit(iterations: int, adaptive: bool, problem: Problem) -> Fitted:
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": best}
-    return Fitted(network.answer(x)[0], emit, partial(_fit, best, adaptive), curves=curves, facts=facts)
+    return Fitted(network.answer(x)[0], emit, partial(_fit, choose, best, adaptive), curves=curves, facts=facts)
 
 
 def _whitening(x: Singles) -> Singles:
