@@ -8,6 +8,7 @@ import uvloop
 from edge_agent.core.events import Reading
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.store.store import Store
+from tests.outputs.plant import wait_out
 
 
 def ignore(*_):
@@ -51,9 +52,11 @@ class Rig:
             self.output.handle(event)
 
     def beat(self, after=1):
-        self.board.clock.at += after
-        self.call(self.board.beat)
-        self.call(self.output.beat)
+        self.call(self._beat, after)
+
+    def _beat(self, after):
+        wait_out(self.board, after)
+        self.output.beat()
 
     def __enter__(self):
         self.store, self.seqs = self.call(Store, self.board.config, ignore), {}

@@ -4,6 +4,7 @@ import random
 import re
 
 import pytest
+import structlog
 
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
@@ -39,41 +40,53 @@ def serve_once(*arguments):
     asyncio.run(run())
 
 
-def cure_of(refusal):
-    return re.search(r"addresses = \{.*\}", refusal.value.cure)[0]
+def cure_for(*arguments):
+    lines = re.findall(r"add to addresses: (.*)", "\n".join(describe(config_with(*arguments), NOTHING)))
+    return f"addresses = {{ {', '.join(lines)} }}"
 
 
 def test_the_address_and_tag_of_a_name_are_fixed_for_good():
     assert (automatic_address("head.bearing"), name_tag("head.bearing")) == (7664, 0x583AE4B9)
 
 
-def test_no_accepted_edit_moves_an_address_even_on_a_box_with_no_state(tmp_path):
+def test_no_edit_moves_an_address_even_on_a_box_with_no_state(tmp_path):
     chance, seen = random.Random(1), {}
     for _ in range(60):
         names = chance.sample([f"s{number}" for number in range(200)], 30)
-        try:
-            addresses = printed_map(names, tmp_path)
-        except UserError:
-            continue
-        assert len(set(addresses.values())) == len(names)
+        addresses = printed_map(names, tmp_path)
+        assert len(set(addresses.values())) == len(addresses) >= len(names) - 4
         assert all(seen.setdefault(name, address) == address for name, address in addresses.items())
     assert len(seen) > 150
 
 
-def test_a_newcomer_that_clashes_is_refused_and_the_printed_cure_moves_nothing(tmp_path):
+def test_a_newcomer_that_clashes_is_left_out_and_the_printed_cure_moves_nothing(tmp_path):
     serve_once(["old"], tmp_path)
-    with pytest.raises(UserError, match=f'"d.{TWIN}" would take address .* expect "d.old"') as refusal:
-        printed_map([TWIN, "old"], tmp_path)
+    kept = {"old": automatic_address("d.old")}
+    assert printed_map([TWIN, "old"], tmp_path) == printed_map(["old", TWIN], tmp_path) == kept
     for box in (tmp_path, tmp_path / "spare"):
-        assert printed_map([TWIN, "old"], box, cure_of(refusal)) == {"old": automatic_address("d.old"), TWIN: 16}
+        assert printed_map([TWIN, "old"], box, cure_for([TWIN, "old"], tmp_path)) == kept | {TWIN: 16}
+
+
+def test_with_no_record_of_which_came_first_neither_of_a_pair_is_served_and_the_rest_are(tmp_path):
+    names = [TWIN, "old", "other"]
+    with structlog.testing.capture_logs() as logs:
+        serve_once(names, tmp_path)
+    assert sum("is not served" in entry["event"] for entry in logs) == 2
+    assert list(printed_map(names, tmp_path)) == ["other"]
+    assert len(printed_map(names, tmp_path, cure_for(names, tmp_path))) == 3
 
 
 def test_the_address_of_a_removed_signal_is_not_given_to_another_nor_suggested(tmp_path):
     serve_once(["old", "pinned"], tmp_path, 'addresses = { "d.pinned" = 16 }')
     serve_once(["other"], tmp_path)
-    with pytest.raises(UserError, match=r'expect "d\.old"') as refusal:
-        printed_map(["other", TWIN], tmp_path)
-    assert printed_map(["other", TWIN], tmp_path, cure_of(refusal))[TWIN] == 32
+    assert list(printed_map(["other", TWIN], tmp_path)) == ["other"]
+    assert printed_map(["other", TWIN], tmp_path, cure_for(["other", TWIN], tmp_path))[TWIN] == 32
+
+
+def test_a_chosen_address_cannot_push_out_a_signal_that_is_served_there(tmp_path):
+    serve_once(["old"], tmp_path)
+    with pytest.raises(UserError, match=r'may expect "d\.old"'):
+        printed_map(["old", "new"], tmp_path, f'addresses = {{ "d.new" = {automatic_address("d.old")} }}')
 
 
 def test_a_renamed_signal_can_keep_its_address(tmp_path):

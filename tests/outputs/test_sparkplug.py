@@ -185,6 +185,17 @@ def test_a_broker_that_falls_behind_ends_the_session_and_loses_nothing(rig, host
     catch_up(rig, host, [1, 2])
 
 
+def test_a_stalled_pipeline_is_a_dead_node_until_it_beats_again(rig, host):
+    rig.board.clock.at += 6
+    assert host.next("NDEATH").values == {"bdSeq": 0}
+    rig.post(reading(1), reading(2))
+    wait_for(lambda: rig.output._birth_waits)
+    assert host.metrics("bdSeq").count(1) == 0
+    rig.beat(0)
+    assert host.next("NBIRTH").values["bdSeq"] == 1
+    catch_up(rig, host, [1, 2])
+
+
 def test_names_that_differ_only_in_case_are_refused():
     twin = '[[device]]\nname = "HEAD"\nsignal = [{ name = "x", topic = "x" }]\n'
     with pytest.raises(UserError, match="differ only in case"):

@@ -1,14 +1,16 @@
 """Where each signal's block of registers starts.
 
 An address depends only on the signal's own name, or on its own line in `addresses`: never on its neighbours, their
-order, or anything stored. So it is the same after any edit and on any box. What cannot be placed that way is refused
-rather than shifted. The ledger of addresses once served only ever refuses; it never chooses.
+order, or anything stored. So it is the same after any edit and on any box. Of names that hash alike, the one that the
+ledger says was served there keeps the address. The others are left out until they have a line, rather than shifted.
 """
 
 import functools
 import hashlib
 import itertools
+from collections import Counter
 from collections.abc import Collection
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,6 +20,11 @@ from edge_agent.core.errors import UserError, suggest
 BLOCK = 16
 FIRST_AUTOMATIC, END = 2048, 65536  # below is the gateway's block, then room for addresses chosen by hand
 MOST_AUTOMATIC = 500  # a clash for one signal in sixteen, beyond which choosing all by hand is less work
+
+
+class Placement(NamedTuple):
+    blocks: dict[int, str]
+    left_out: list[str]  # why, and the line to add
 
 
 @functools.cache
@@ -30,7 +37,7 @@ def automatic_address(name: str) -> int:
     return FIRST_AUTOMATIC + BLOCK * (digest % ((END - FIRST_AUTOMATIC) // BLOCK))
 
 
-def place_blocks(config: Config, names: Collection[str], ledger: dict[int, str]) -> dict[int, str]:
+def place_blocks(config: Config, names: Collection[str], ledger: dict[int, str]) -> Placement:
     assert config.modbus_server
     place = f"{config.file}: [modbus_server]"
     chosen = config.modbus_server.addresses
@@ -39,16 +46,17 @@ def place_blocks(config: Config, names: Collection[str], ledger: dict[int, str])
     if len(rest) > MOST_AUTOMATIC:
         cause = f"{len(rest)} signals are more than the {MOST_AUTOMATIC} that can be placed automatically"
         raise UserError(place, cause, "Set automatic = false, and list those that the PLC needs in addresses")
-    clashes: dict[str, str] = {}
-    for name in sorted(rest, key=lambda name: ledger.get(automatic_address(name)) != name):  # those served come first
-        address = automatic_address(name)
-        if (holder := blocks.get(address, ledger.get(address, name))) == name:
+    wanted = {name: automatic_address(name) for name in rest}
+    demand, clashing = Counter(wanted.values()), []
+    for name, address in wanted.items():
+        if address in blocks and ledger.get(address) == name:
+            cause = f'"{blocks[address]}" = {address} is where a PLC may expect "{name}"'
+            raise UserError(f"{place}, addresses", cause, f'Choose another, or give "{name}" a line too')
+        if address not in blocks and ledger.get(address, name if demand[address] == 1 else None) == name:
             blocks[address] = name
         else:
-            clashes[name] = holder
-    if clashes:
-        raise _explain(clashes, blocks, ledger, place)
-    return dict(sorted(blocks.items()))
+            clashing.append(name)
+    return Placement(dict(sorted(blocks.items())), _explain(clashing, wanted, ledger | blocks))
 
 
 def _chosen_blocks(chosen: dict[str, int], names: Collection[str], place: str) -> dict[int, str]:
@@ -64,12 +72,14 @@ def _chosen_blocks(chosen: dict[str, int], names: Collection[str], place: str) -
     return blocks
 
 
-def _explain(clashes: dict[str, str], blocks: dict[int, str], ledger: dict[int, str], place: str) -> UserError:
-    free = (address for address in itertools.count(BLOCK, BLOCK) if address not in blocks and address not in ledger)
-    causes = (
-        f'"{name}" would take address {automatic_address(name)}, where a PLC may expect "{holder}"'
-        for name, holder in clashes.items()
-    )
-    lines = ", ".join(f"{msgspec.json.encode(name).decode()} = {next(free)}" for name in clashes)
-    cure = f"Give whichever of each pair no PLC reads yet an address of its own, as in addresses = {{ {lines} }}"
-    return UserError(place, "; ".join(causes), cure)
+def _explain(clashing: list[str], wanted: dict[str, int], taken: dict[int, str]) -> list[str]:
+    free = (address for address in itertools.count(BLOCK, BLOCK) if address not in taken)
+    lines = []
+    for name in clashing:
+        address = wanted[name]
+        rival = taken.get(address) or next(other for other in clashing if other != name and wanted[other] == address)
+        line = f"{msgspec.json.encode(name).decode()} = {next(free)}"
+        lines.append(
+            f'{name} is not served, as "{rival}" has a claim to {address}. To serve it, add to addresses: {line}'
+        )
+    return lines

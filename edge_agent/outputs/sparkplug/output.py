@@ -30,6 +30,7 @@ MOST_UNWRITTEN, BACKLOG_UNWRITTEN = 2000, 10
 REBIRTH_GAP_S = 1
 SAVE_GAP_S = 5
 RETRY_S = 60
+WATCH_S = 1
 
 log = structlog.get_logger()
 
@@ -56,7 +57,7 @@ class EdgeNode(Output):
         self._catching_up: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._born_at = self._saved_at = self._host_timestamp = -math.inf
-        self._rebirth_wanted = self._leaving = self._dropped = False
+        self._rebirth_wanted = self._leaving = self._dropped = self._birth_waits = False
 
     def describe(self) -> list[str]:
         host = self._settings.primary_host
@@ -73,6 +74,7 @@ class EdgeNode(Output):
         filters = [self._topic("NCMD"), *([f"spBv1.0/STATE/{host}"] if host else [])]
         self._connection.listen(filters, self._on_message, None if host else self._begin)
         self._connection.start()
+        self._watching = asyncio.create_task(self._watch())
 
     def handle(self, event: Event) -> None:
         session = self._session
@@ -96,6 +98,8 @@ class EdgeNode(Output):
         if self._session and self._dropped:
             self._leave(cleanly=False)
             raise ConnectionError("the broker is too far behind, or takes no message as large as the node's birth")
+        if self._birth_waits:
+            self._begin()
         self._rebirth_if_wanted()
         if session := self._session:
             session.beat()
@@ -105,6 +109,7 @@ class EdgeNode(Output):
                 self._catching_up = asyncio.create_task(self._catch_up(session))
 
     async def stop(self) -> None:
+        self._watching.cancel()
         if self._session:
             self._leave(cleanly=not self._dropped and not self._connection.unwritten)
         self._leaving = True
@@ -129,7 +134,8 @@ class EdgeNode(Output):
         )
 
     def _begin(self) -> None:
-        if not self._leaving:
+        self._birth_waits = not self._board.alive(self._board.clock())
+        if not self._leaving and not self._birth_waits:
             self._backlog.session_began(self._board.clock(), self._store.first_seq)
             self._dropped = False
             self._be_born()
@@ -163,7 +169,7 @@ class EdgeNode(Output):
         if self._session:
             self._end_session()
             self._backlog.session_ended(cleanly=False)
-        self._leaving, self._host_timestamp = False, -math.inf
+        self._leaving, self._birth_waits, self._host_timestamp = False, False, -math.inf
 
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
         if topic != self._topic("NCMD"):
@@ -180,12 +186,20 @@ class EdgeNode(Output):
             return
         if state.timestamp < self._host_timestamp:  # the will of one of the host's earlier sessions
             return
-        self._host_timestamp = state.timestamp
+        self._host_timestamp, self._birth_waits = state.timestamp, False
         if state.online and not self._session:
             self._begin()
         elif self._session and not state.online:
             log.warning("the Sparkplug primary host is offline; its data is kept", host=self._settings.primary_host)
             self._leave(cleanly=False)  # its will, too, comes some time after its link died
+
+    async def _watch(self) -> None:
+        """A host keeps the last values as good until the node dies, and a stalled pipeline sends no beat to say so."""
+        while True:
+            was_alive = self._board.alive(self._board.clock())
+            await asyncio.sleep(WATCH_S)  # a loop that was only held up has its beat in this time
+            if self._session and not was_alive and not self._board.alive(self._board.clock()):
+                self._leave(cleanly=False)
 
     async def _catch_up(self, session: Session) -> None:
         try:
