@@ -15,6 +15,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read a date such as 01/02/24")
     add("--timezone", metavar="ZONE", help="the zone of local times, such as Europe/Prague (default: UTC)")
     add("--period", metavar="DURATION", help="the time between rows of a file that has no times, such as 10s")
+    add("--hold", metavar="DURATION", help="for tags logged on change: how long a value stands at most, such as 1h")
     add("--decimal", choices=("point", "comma"), help="the decimal mark")
     add("--encoding", metavar="NAME", help="the text encoding, such as cp1252 or gbk")
     add("--header-line", type=int, metavar="N", help="the line that names the columns; 0 if none does")
@@ -28,7 +29,8 @@ def table_options(args: argparse.Namespace) -> ReadOptions:
         time_format=args.time_format,
         date_order=args.date_order,
         zone=_zone(args.timezone) if args.timezone else None,
-        period_s=_period(args.period) if args.period else None,
+        period_s=_duration("--period", args.period) if args.period else None,
+        hold_s=_duration("--hold", args.hold) if args.hold else None,
         decimal=None if args.decimal is None else "," if args.decimal == "comma" else ".",
         encoding=args.encoding,
         header_line=args.header_line,
@@ -46,10 +48,10 @@ def _zone(name: str) -> ZoneInfo:
         ) from None
 
 
-def _period(text: str) -> float:
+def _duration(option: str, text: str) -> float:
     try:
         if (seconds := parse_duration(text)) >= 1e-6:
             return seconds
     except ValueError:
         pass
-    raise UserError("--period", f'"{text}" is not a duration above zero', "Write a number and a unit, such as 10s")
+    raise UserError(option, f'"{text}" is not a duration above zero', "Write a number and a unit, such as 10s")

@@ -48,12 +48,17 @@ def find_clock(grid: Grid, findings: Findings) -> Clock | None:
         line, example = next(iter(grid.cells[columns[-1]].dropna().items()), (grid.layout.first_line, ""))
         raise UserError(grid.sheet.at(line), f"{quoted(example)} in column {names} is not a known time", FORMAT_CURE)
     findings.note(f"The time is in {names}{f', read as {taken}' if taken else ''}.")
-    for column in grid.cells:
-        if column not in columns and _MILLISECONDS.fullmatch(fold(grid.names[column])):
-            millis = grid.numbers(column).values
-            if not ((millis < 0) | (millis > 999)).any():
-                stamps, columns = _shifted(stamps, np.nan_to_num(millis) / 1000), (*columns, column)
+    if (column := max(columns) + 1) in grid.cells and (size := _fraction_unit(fold(grid.names[column]))):
+        fractions = grid.numbers(column).values / size
+        if not ((fractions < 0) | (fractions >= 1)).any():
+            stamps, columns = _shifted(stamps, np.nan_to_num(fractions)), (*columns, column)
+            findings.note(f"Its fractions of a second are in {quoted(grid.names[column])}.")
     return Clock(columns, _with_header_zone(stamps, " ".join(_header(grid, column) for column in columns)))
+
+
+def _fraction_unit(name: str) -> int | None:
+    """How many of a column's units make a second, if its name says that it adds to the time before it."""
+    return 1000 if _MILLISECONDS.fullmatch(name) else 1 if name == "sec" else None
 
 
 def _named(grid: Grid, name: str) -> int:
@@ -83,14 +88,20 @@ def _choose(grid: Grid) -> tuple[int, ...]:
     hours = [c for c in grid.cells if c in plain or re.fullmatch(_PARTS[3], fold(grid.names[c]))]
     choices: list[tuple[int, ...]] = [(column,) for column in written if column not in dates + clocks]
     for date in dates:
-        near = sorted(clocks, key=lambda column: abs(column - date - 0.5)) or [c for c in hours if c == date + 1]
-        choices.append((date, *near[:1]))
-    if choices:
-        return max(
-            sorted(choices),
-            key=lambda columns: round(np.log1p(len(head.cells[list(columns)].dropna().drop_duplicates()))),
-        )
-    if parts := _parts(grid):
+        near = sorted(clocks, key=lambda column: abs(column - date - 0.5))[:1] or [c for c in hours if c == date + 1]
+        split = () if clocks else _parts(grid, _PARTS[3:], 2)
+        choices.append((date, *(split or near)))
+    told_apart = {columns: len(head.cells[list(columns)].dropna().drop_duplicates()) for columns in sorted(choices)}
+
+    def merit(columns: tuple[int, ...]) -> tuple[int, bool]:
+        has_zone = columns[-1] in stamps and stamps[columns[-1]].zoned.any()
+        says_utc = _HEADER_ZONE.search(fold(_header(grid, columns[-1])))
+        return round(np.log1p(told_apart[columns])), bool(has_zone or says_utc)
+
+    # A start that every row repeats is no clock, where an elapsed time stands beside it.
+    if choices and (max(told_apart.values()) > 1 or not any(map(_advances, numeric.values())) or len(head.cells) < 3):
+        return max(told_apart, key=merit)
+    if parts := _parts(grid, _PARTS, 3):
         return parts
     if clocks:
         return (*unknown[:1], clocks[0])
@@ -142,15 +153,15 @@ def _is_dateless(stamps: Stamps) -> bool:
     return all(not (seconds > -69 * 365 * DAY).any() for seconds in stamps.readings.values())
 
 
-def _parts(grid: Grid) -> tuple[int, ...]:
-    """Columns for the year, month and day, and for as much of the time as there is."""
+def _parts(grid: Grid, parts: tuple[str, ...], least: int) -> tuple[int, ...]:
+    """A column for each of the parts, as far as there are any."""
     columns: list[int] = []
-    for part in _PARTS:
+    for part in parts:
         found = [column for column in grid.cells if re.fullmatch(part, fold(grid.names[column]))]
         if not found:
             break
         columns.append(found[0])
-    return tuple(columns) if len(columns) >= 3 else ()
+    return tuple(columns) if len(columns) >= least else ()
 
 
 def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Stamps, str]:
@@ -162,11 +173,15 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Stamps, str]:
             "--time-format", f'"{spelling}" is not known', 'Write s, ms, min, h, excel or the like of "%H:%M"'
         )
     if len(columns) > 2:
-        year, month, day, *clock = (grid.numbers(column).values for column in columns)
-        seconds = civil_days(np.where(year < 100, year + 2000, year), month, day) * DAY
-        return Stamps(
-            {"": seconds + sum(part * size for part, size in zip(clock, (3600, 60, 1), strict=False))}, True
-        ), ""
+        if re.fullmatch(_PARTS[3], fold(grid.names[columns[1]])):
+            date, clock = _one_column(grid, columns[0])[0], columns[1:]
+        else:
+            year, month, day = (grid.numbers(column).values for column in columns[:3])
+            days = civil_days(np.where(year < 100, year + 2000, year), month, day)
+            date, clock = Stamps({"": days * DAY}, dated=True), columns[3:]
+        for column, size in zip(clock, (3600, 60, 1), strict=False):
+            date = _shifted(date, grid.numbers(column).values * size)
+        return date, ""
     if len(columns) == 1:
         return _one_column(grid, columns[0])
     # Some loggers write the date only when it changes.
@@ -182,8 +197,8 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Stamps, str]:
 
 def _one_column(grid: Grid, column: int) -> tuple[Stamps, str]:
     header = _header(grid, column)
-    if grid.layout.kinds[column] is not Kind.STAMP and np.isfinite(values := grid.numbers(column).values).any():
-        return numeric_stamps(values, header, grid.place(column), grid.options.time_format)
+    if grid.layout.kinds[column] is not Kind.STAMP and np.isfinite((numbers := grid.numbers(column)).values).any():
+        return numeric_stamps(numbers.values, f"{header} {numbers.unit}", grid.place(column), grid.options.time_format)
     minutes_first = bool(re.search(r"(?<!h:)\bm+(in)?:s+", fold(header)))
     texts = grid.texts(column)
     beside = grid.cells[column + 1].head(1) if column + 1 in grid.cells else ()

@@ -9,6 +9,7 @@ class Findings:
     notes: dict[str, None] = field(default_factory=dict)  # in order, and once even if every sheet has it
     unread: dict[str, str] = field(default_factory=dict)
     missing: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # column -> mark -> cells
+    has_tags: bool = False  # with times of their own
 
     def note(self, sentence: str) -> None:
         self.notes[sentence] = None

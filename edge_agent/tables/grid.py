@@ -2,10 +2,11 @@
 
 import io
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
@@ -29,6 +30,7 @@ class Grid:
     options: ReadOptions
     names: list[str]  # every column has one, and no two the same
     cells: pd.DataFrame  # by line number and column number
+    disowned: dict[int, pd.Index] = field(default_factory=dict)  # a column of quality -> the lines that it calls bad
 
     def place(self, column: int) -> str:
         return f'{self.sheet.place}, column "{self.names[column]}"'
@@ -37,6 +39,13 @@ class Grid:
         cells = self.cells[column].to_numpy(object, na_value="").tolist()
         is_text = self.layout.kinds[column] is Kind.STAMP
         return cells if is_text else [str(cell).removesuffix(".0") for cell in cells]
+
+    def labels(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's index into the column's different labels; -1 if it has none."""
+        codes, cells = pd.factorize(self.cells[column].to_numpy(object))
+        texts = [f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split()) or None for cell in cells]
+        same, labels = pd.factorize(np.array([*texts, None], object))
+        return same[codes], labels.tolist()
 
     def numbers(self, column: int) -> Column:
         usual = _USUAL_MARK.get(self.layout.separator, ".")

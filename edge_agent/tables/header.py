@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from itertools import accumulate
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
@@ -56,6 +58,7 @@ def read_labels(rows: list[Row], header: int, kinds: list[Kind]) -> tuple[Row, R
         if len(cells) == len(unnamed) and not _mostly_units(cells):
             names = [row[index] if index in unnamed else name for index, name in enumerate(names)]
             break
+    names = _under_groups(names, rows[max(0, header - 4) : header - 1], kinds)
     units = [split_unit(name)[1] for name in names]
     for row in [*rows[header:], *(row for row in nearby if row and words.UNIT.fullmatch(fold(row[0]).rstrip(":")))]:
         cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is not Kind.STAMP]
@@ -64,6 +67,21 @@ def read_labels(rows: list[Row], header: int, kinds: list[Kind]) -> tuple[Row, R
             units = [unit or below for unit, below in zip(units, stated, strict=False)]
             break
     return names, units
+
+
+def _under_groups(names: Row, above: list[Row], kinds: list[Kind]) -> Row:
+    """ "Temp" under "Spindle" and "Temp" under "Motor", where each title stands over the first of its columns."""
+    numeric = [index for index, kind in enumerate(kinds[: len(names)]) if kind is Kind.NUMBER and names[index]]
+    counts = Counter(names[index] for index in numeric)
+    repeated = [index for index in numeric if counts[names[index]] > 1]
+    for row in reversed(above) if repeated else ():
+        titles = (row + [""] * len(names))[repeated[0] : repeated[-1] + 1]
+        if titles[0] and not _mostly_units(titles) and all(kind_of(title) is Kind.TEXT for title in titles if title):
+            spread = list(accumulate(titles, lambda before, title: title or before))
+            joined = {index: f"{spread[index - repeated[0]]} {names[index]}" for index in repeated}
+            if len(set(joined.values())) == len(joined):
+                return [joined.get(index, name) for index, name in enumerate(names)]
+    return names
 
 
 def align_names(place: str, names: Row, units: Row, kinds: list[Kind], separator: str) -> tuple[Row, Row]:

@@ -17,14 +17,18 @@ from edge_agent.tables.findings import quoted
 from edge_agent.tables.names import fold, is_unit
 from edge_agent.tables.table import Floats
 
-_NUMBER = re.compile(r"([-+]?) ?([.,]?\d(?:[\d.,'’ ]*\d)?[.,]?)([eE][-+]?\d+)?(-?) ?(\D.*)?", re.ASCII)
+_NUMBER = re.compile(r"([-+]?) *([.,]?\d(?:[\d.,'’ ]*\d)?[.,]?)([eE][-+]?\d+)?(-?) ?(\D.*)?", re.ASCII)
 _DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:[,'’ ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d*))?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'’ ]\d{3})+)(?:,(\d*))?"),
 }
-_NO_READING = re.compile(r"[-–—*?_/. ]*|#[^ ]*[!?]|#+|#n[/.]?[a-z]|-?1\.#.*|[<>]=? ?[\d.,]+")
+_NO_READING = re.compile(r"[-+–—*?_/. ]*|#[^ ]*[!?]|#+|#n[/.]?[a-z]|-?1\.#.*|[<>]=? ?[\d.,]+")
+_TEXT = "holds text"
 _OVERLOAD = 1e30  # instruments write 9.9E+37; PLCs the largest float32
-_PLACEHOLDERS = (999.9, 999.25, 999, 3276.7, 3276.8, 6999, 7999, 9999, 9999.9, 32767, 32768, 99999, 999999)
+_PLACEHOLDERS = (
+    *(999, 999.25, 999.9, 999.99, 6999, 7999, 8888, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999),
+    *(327.67, 327.68, 3276.7, 3276.8, 6553.5, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1),  # a register's ends
+)
 
 
 class Number(NamedTuple):
@@ -50,11 +54,11 @@ class Column:
     values: Floats
     unit: str = ""
     stray: Counter[str] | None = None  # the cells that are neither numbers nor blank
-    is_text: bool = False
+    unread: str = ""  # why it is no column of numbers
 
 
 def parse_number(cell: str) -> Number | None:
-    text = unicodedata.normalize("NFKC", cell).strip(" \t'\"=").replace("−", "-")
+    text = unicodedata.normalize("NFKC", cell).strip(" \t'\"=").replace("−", "-").replace("–", "-")
     if not (match := _NUMBER.fullmatch(text)):
         return None
     sign, digits, exponent, minus_after, unit = match.groups("")
@@ -92,7 +96,7 @@ def read_column(cells: pd.Series, place: str, stated: str | None, likely: str | 
     texts = {index: cell for index, cell in enumerate(unique) if isinstance(cell, str)}
     sample = [parse_number(cell) for cell in list(texts.values())[:: len(texts) // 500 + 1]]
     if len(texts) > max(5000, len(unique) / 2) and not any(sample):  # identifiers, or a second time
-        return Column(np.full(len(cells), nan), is_text=True)
+        return Column(np.full(len(cells), nan), unread=_TEXT)
     mark = stated or decimal_mark(sample) or likely
     values = np.array([*(_plain(cell, mark) for cell in unique), nan], float)
     texts = {index: texts[index] for index in np.flatnonzero(np.isnan(values[:-1])).tolist()}
@@ -112,10 +116,11 @@ def read_column(cells: pd.Series, place: str, stated: str | None, likely: str | 
     else:
         is_text = counts[unknown].sum() > counts[read].sum() and len(unknown) >= read.sum()
     units = sorted({number.unit for number in numbers.values()} - {""})
-    if len(units) > 1 and not is_text:
-        raise UserError(place, f"mixes the units {units[0]} and {units[1]}", "Write the column in one unit")
+    if is_text or len(units) > 1:
+        reason = _TEXT if is_text else f"mixes the units {units[0]} and {units[1]}"
+        return Column(np.full(len(cells), nan) if units[1:] else values[codes], unread=reason)
     stray = Counter({quoted(texts[index]): int(counts[index]) for index in others if np.isnan(values[index])})
-    return Column(values[codes], "".join(units), stray, bool(is_text))
+    return Column(values[codes], "".join(units), stray)
 
 
 def _plain(cell: str | float, mark: str | None) -> float:

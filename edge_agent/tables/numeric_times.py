@@ -22,6 +22,14 @@ _UNIT_WORDS = {
 _UNIX_RANGE = (3e8, 4.2e9)  # 1979 to 2103
 _SERIAL_RANGE = (25569, 73051)  # 1970 to 2100
 _SERIAL_1970 = 25569
+# Other counts from an epoch: their number at 1970, seconds to the unit, and whether they are UTC.
+_EPOCHS = {
+    ".NET ticks": (621355968e9, 1e-7, False),
+    "Windows file times": (116444736e9, 1e-7, True),
+    "MATLAB date numbers": (719529, DAY, False),
+    "Julian dates": (2440587.5, DAY, True),
+}
+_EPOCH_RANGE = (9e8, 2.5e9)  # 1998 to 2049
 
 
 def unit_seconds(text: str) -> float | None:
@@ -50,6 +58,11 @@ def numeric_stamps(values: Floats, header: str, place: str, stated: str | None) 
         return Stamps({"": packed}, dated=True), "year, month, day and time in one number"
     if stated is None and unit is None and _is_packed_clock(values):
         return Stamps({"": packed_clock(values)}, dated=False, wrap_s=DAY), "hours, minutes and seconds in one number"
+    for kind, (origin, tick, utc) in _EPOCHS.items() if stated is None and unit is None else ():
+        counted_on = tick < 1 or not _whole(values[np.isfinite(values)], 0.001, 1e-8)  # not seconds since a start
+        if counted_on and _EPOCH_RANGE[0] < (middle - origin) * tick < _EPOCH_RANGE[1]:
+            seconds = np.round((values - origin) * tick, 3) if tick < 1 else _serial_seconds(values - origin, 1e-9)
+            return Stamps({"": seconds}, dated=True, zoned=np.array([utc])), kind
     size = unix_unit(values)
     if size and unit in (None, size) and (size == 1 or unit is None or middle * size > 1e9):
         return Stamps({"": np.round(values / round(1 / size), 6)}, dated=True, zoned=np.ones(1, bool)), "Unix time"
@@ -71,11 +84,11 @@ def _is_serial(values: Floats, header: str, place: str) -> bool:
     return True
 
 
-def _serial_seconds(days: Floats) -> Floats:
+def _serial_seconds(days: Floats, noise: float = 2e-11) -> Floats:
     """Undo the rounding of a serial: 45361.42014 is 10:05:00, not 10:05:00.096."""
     known = days[np.isfinite(days)]
-    decimals = next((count for count in range(10) if _whole(known, 10.0**-count, 2e-11)), 10)
-    error = 0.51 * DAY * 10.0**-decimals + 1e-5
+    decimals = next((count for count in range(10) if _whole(known, 10.0**-count, noise)), 10)
+    error = 0.51 * DAY * 10.0**-decimals + max(1e-5, noise * DAY)
     size = next((size for size in (60, 1) if _whole(known * DAY, size, error)), None)
     return np.round(days * DAY / size) * size if size else np.round(days * DAY, 3)
 

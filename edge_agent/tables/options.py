@@ -14,6 +14,7 @@ class ReadOptions:
     date_order: DateOrder | None = None
     zone: ZoneInfo | None = None
     period_s: float | None = None
+    hold_s: float | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     header_line: int | None = None

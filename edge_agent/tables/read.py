@@ -7,7 +7,7 @@ from pathlib import Path
 from edge_agent.core.errors import UserError
 from edge_agent.tables.clock import find_clock
 from edge_agent.tables.date_order import settle_order
-from edge_agent.tables.findings import Findings
+from edge_agent.tables.findings import Findings, quoted
 from edge_agent.tables.grid import Grid, read_grid, split_pairs
 from edge_agent.tables.join import join_runs
 from edge_agent.tables.layout import NoTable, find_layout
@@ -33,12 +33,14 @@ def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
         for grid, clock in pens:
             runs += timed_runs(grid, clock, next(seconds), findings) if clock else [untimed_run(grid, findings)]
         if len(pens) > 1:
-            runs = [side_by_side(runs, options.period_s, findings)]
+            runs = [side_by_side(runs, options, findings)]
         found += [(path, run) for run in runs if run.names and len(run.values)]
+    if options.hold_s and not findings.has_tags:
+        findings.note("--hold is not used: it is for tags that have rows or time columns of their own.")
     source = ", ".join(map(str, paths))
     for path in paths:
         if path not in dict(found):
-            texts = f", only text in {', '.join(findings.unread)}" if findings.unread else ""
+            texts = "".join(f"; {quoted(name)} {why}" for name, why in list(findings.unread.items())[:5])
             raise UserError(
                 path, f"has no column of numbers{texts}", "Export a trend, with a row of values for each time"
             )

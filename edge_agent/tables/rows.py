@@ -11,11 +11,12 @@ from edge_agent.tables.clock import FORMAT_CURE, Clock
 from edge_agent.tables.findings import Findings, counted, quoted
 from edge_agent.tables.grid import Grid
 from edge_agent.tables.lines import Kind
-from edge_agent.tables.names import fold, split_unit
+from edge_agent.tables.names import fold
 from edge_agent.tables.numbers import drop_marks, means_no_reading, parse_number
+from edge_agent.tables.quality import judges_of, with_verdicts
 from edge_agent.tables.run import Run, empty_values, one_row_a_time
 from edge_agent.tables.table import Floats
-from edge_agent.tables.tags import Rows, Tags, find_tags, is_bad, is_marker, side_by_side
+from edge_agent.tables.tags import Rows, Tags, find_tags, is_marker, side_by_side
 from edge_agent.tables.timeline import is_newest_first, to_utc, unwrap, usual_step
 
 
@@ -33,7 +34,7 @@ def untimed_run(grid: Grid, findings: Findings) -> Run:
             data[row] = False
         elif data[row]:
             break
-    grid = _keep(grid, data, "with a total or no number", findings)
+    grid = with_verdicts(_keep(grid, data, "with a total or no number", findings))
     return _clean(_numbers(grid, dict(enumerate(grid.names)), findings), grid, findings)
 
 
@@ -41,7 +42,7 @@ def timed_runs(grid: Grid, clock: Clock, seconds: Floats, findings: Findings) ->
     timed = np.isfinite(seconds) & (np.abs(seconds) < 1e10)
     _refuse_lost_rows(grid, clock, timed)
     zoned = np.broadcast_to(clock.stamps.zoned, seconds.shape)[timed]
-    grid, seconds = _keep(grid, timed, "with no time", findings), seconds[timed]
+    grid, seconds = with_verdicts(_keep(grid, timed, "with no time", findings)), seconds[timed]
     columns = [column for column in grid.cells if column not in clock.columns]
 
     def in_time(run: Run, rows: Rows) -> tuple[Run, Floats]:
@@ -57,9 +58,9 @@ def timed_runs(grid: Grid, clock: Clock, seconds: Floats, findings: Findings) ->
         return run, unwrap(seconds[rows], clock.stamps.wrap_s, place)
 
     if tags := find_tags(grid, columns, seconds):
-        findings.note(f"Each row is one tag, named in {quoted(grid.names[tags.column])}.")
+        findings.note(f"Each row is one tag, named in {' and '.join(quoted(grid.names[c]) for c in tags.columns)}.")
         series = [one_row_a_time(*in_time(run, rows), findings) for run, rows in _by_tag(grid, columns, tags, findings)]
-        return [side_by_side(series, grid.options.period_s, findings)] if series else []
+        return [side_by_side(series, grid.options, findings)] if series else []
     run = _clean(_numbers(grid, {column: grid.names[column] for column in columns}, findings), grid, findings)
     run, times = in_time(run, np.arange(len(seconds)))
     starts = [] if run.dated else _restarts(times)
@@ -102,31 +103,19 @@ def _numbers(grid: Grid, columns: dict[int, str], findings: Findings) -> Run:
     units = {}
     for index, name in columns.items():
         column = grid.numbers(index)
-        if column.is_text:
-            findings.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.STAMP else "holds text"
+        if column.unread:
+            findings.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.STAMP else column.unread
         elif grid.layout.names[index] or not np.isnan(column.values).all():
             findings.missing[name].update(column.stray)
             values[:, len(names)] = column.values
-            if (quality := _quality_column(grid, index)) is not None:
-                bad = is_bad(grid, quality)
+            for judge in judges_of(grid, index):
+                bad = grid.cells.index.isin(grid.disowned[judge]) & ~np.isnan(values[:, len(names)])
                 values[bad, len(names)] = np.nan
-                findings.missing[name][f"marked bad in {quoted(grid.names[quality])}"] += int(bad.sum())
+                findings.missing[name][f"marked bad in {quoted(grid.names[judge])}"] += int(bad.sum())
             names.append(name)
             if unit := grid.layout.units[index] or column.unit:
                 units[name] = unit
     return Run(grid.sheet.place, names, units, values[:, : len(names)], None, dated=False)
-
-
-def _quality_column(grid: Grid, index: int) -> int | None:
-    """The column that vouches for a value: "Quality" for "Value", or "T1 Quality" next to "T1"."""
-    name = fold(split_unit(grid.names[index])[0])
-    is_value = bool(words.VALUE.fullmatch(name))
-    for column in grid.cells if is_value else grid.cells.columns.intersection([index + 1]):
-        header = fold(grid.names[column])
-        is_quality = column != index and (words.QUALITY.search(header) or header.endswith("status"))
-        if is_quality and (is_value or header.startswith((name.removesuffix("value"), "quality"))):
-            return int(column)
-    return None
 
 
 def _clean(run: Run, grid: Grid, findings: Findings) -> Run:
@@ -142,9 +131,9 @@ def _clean(run: Run, grid: Grid, findings: Findings) -> Run:
 
 
 def _by_tag(grid: Grid, columns: list[int], tags: Tags, findings: Findings) -> list[tuple[Run, Rows]]:
-    others = [column for column in columns if column != tags.column]
+    others = [column for column in columns if column not in tags.columns]
     unit = next((column for column in others if words.UNIT.fullmatch(fold(grid.names[column]))), None)
-    wanted = others if tags.value is None else [tags.value]
+    wanted = tags.values or others
     for column in others:
         if column not in wanted and column != unit and not words.QUALITY.search(fold(grid.names[column])):
             findings.unread[grid.names[column]] = "is neither the tag, its time nor its value"
@@ -153,8 +142,12 @@ def _by_tag(grid: Grid, columns: list[int], tags: Tags, findings: Findings) -> l
         if is_marker(tag, findings):
             continue
         own = replace(grid, cells=grid.cells.iloc[rows])
-        run = _numbers(own, {c: f"{tag}.{grid.names[c]}" if tags.value is None else tag for c in wanted}, findings)
-        if unit is not None and tags.value is not None and isinstance(text := own.cells[unit].iloc[0], str):
+        filled = tags.values
+        if len(filled) > 1:
+            filled = [column for column in filled if np.isfinite(own.numbers(column).values).any()] or filled[:1]
+        names = {column: tag if len(filled) == 1 else f"{tag}.{grid.names[column]}" for column in filled or others}
+        run = _numbers(own, names, findings)
+        if unit is not None and len(filled) == 1 and isinstance(text := own.cells[unit].iloc[0], str):
             run.units[tag] = text
         if run.names:
             series.append((_clean(run, grid, findings), rows))

@@ -23,10 +23,14 @@ class Run:
     dated: bool  # False: the times count from some start of their own
 
 
-def empty_values(rows: int, columns: int, place: str, order: Literal["C", "F"] = "C") -> Floats:
+def check_size(rows: int, columns: int, place: str) -> None:
     if rows * columns > MAX_CELLS:
         cause = f"{rows:,} rows of {columns:,} columns are over the limit of {MAX_CELLS:,} cells"
         raise UserError(place, cause, "Export fewer columns or a shorter time")
+
+
+def empty_values(rows: int, columns: int, place: str, order: Literal["C", "F"] = "C") -> Floats:
+    check_size(rows, columns, place)
     return np.full((rows, columns), np.nan, order=order)
 
 
@@ -58,10 +62,18 @@ def one_row_a_time(run: Run, times: Floats, findings: Findings) -> Run:
         cause = f"{overruled:,} of {len(times):,} rows repeat a time with other values"
         cure = "Export one machine or run to a file, or ignore the times with --time-column none and give --period"
         raise UserError(run.place, cause, cure)
+    if 0 < back < len(times) / 10 and _jumps(values) > 5 * _jumps(run.values):
+        cause = f"the time starts again {counted(back, 'time')}, with values unlike those that it had the first time"
+        raise UserError(run.place, cause, "Export each tag or machine to a file of its own, or name it in a column")
     if repeats := len(times) - len(distinct):
         differ = f"; where values differ ({counted(overruled, 'row')}), the last is kept" if overruled else ""
         findings.note(f"Merged {counted(repeats, 'row')} of {run.place} into others of the same time{differ}.")
     return replace(run, times=distinct, values=values)
+
+
+def _jumps(values: Floats) -> float:
+    """How far values move from row to row. Sorting two recordings into one another multiplies it."""
+    return float(np.nansum(np.abs(np.diff(values, axis=0))))
 
 
 def _spread(times: Floats) -> Floats | None:

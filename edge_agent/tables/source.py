@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from edge_agent.core.errors import UserError, suggest
@@ -21,10 +21,10 @@ _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
 _WHOLE_LINE_CELL = re.compile(r"[^\t,;]*[,;][^\t]*")
 _WHOLE_LINE_QUOTED = re.compile(r'"(?=.*[,;])(?:[^"]|"")*"')
-# Unicode and the Windows code pages. A table has too few letters to tell these from the rare encodings.
+# A table has too few letters to tell these from the rare encodings. Big5 and cp949 would take the bytes of °C.
 _ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "gb18030", "cp950", "cp932", "cp949"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "euc_kr"),
 ]
 
 
@@ -72,12 +72,14 @@ def _check_size(path: Path, size: int, limit: int) -> None:
 
 def _decode(path: Path, data: bytes, encoding: str | None, findings: Findings) -> str:
     if encoding is None:
-        if (match := charset_normalizer.from_bytes(data, threshold=0.5, cp_isolation=_ENCODINGS).best()) is None:
+        written = data.rstrip(b"\0")  # a power cut leaves the last block of a file empty
+        guess = chardet.detect(written, max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS, compat_names=False)
+        if (encoding := guess["encoding"]) is None:
             cure = "Unpack it if it is compressed, or name its encoding with --encoding"
             raise UserError(path, "is neither a workbook nor text in a common encoding", cure)
-        if not match.encoding.startswith(("ascii", "utf")):
-            findings.note(f"Read {path} as {match.encoding}. If a name looks wrong, give --encoding, such as cp1252.")
-        return str(match)
+        if not encoding.startswith(("ascii", "utf")):
+            findings.note(f"Read {path} as {encoding}. If a name looks wrong, give --encoding, such as cp1252 or big5.")
+        return data.decode(encoding, "replace")
     try:
         return data.decode(encoding)
     except LookupError:

@@ -93,6 +93,10 @@ def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
         stamps.wrap_s = 0 if dated else stamps.wrap_s or wrap_s
         if shape.dotted and shape.orders:
             stamps.customary = "dmy"
+    if shaped and shaped[0][0].dotted and not shaped[0][0].clock and stamps.readable.mean() < 0.9:
+        as_clock = parse_stamps([cell.replace(".", ":") for cell in cells])  # 10.05.00, as Finns and Italians write
+        if np.mean(as_clock.readings[""] < DAY) > 0.9:
+            return as_clock
     return stamps
 
 

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from edge_agent.tables import words
@@ -13,7 +12,8 @@ from edge_agent.tables.findings import Findings, counted, quoted
 from edge_agent.tables.grid import Grid
 from edge_agent.tables.lines import Kind
 from edge_agent.tables.names import distinct, fold, split_unit
-from edge_agent.tables.run import Run, empty_values
+from edge_agent.tables.options import ReadOptions
+from edge_agent.tables.run import Run, check_size, empty_values
 from edge_agent.tables.table import Floats
 from edge_agent.tables.timeline import usual_step
 
@@ -22,9 +22,9 @@ Rows = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Tags:
-    column: int
+    columns: tuple[int, ...]  # that name the tag
     rows: dict[str, Rows]  # of each tag, in file order
-    value: int | None  # the one column of values; None if each tag has several
+    values: list[int]  # the column of values, or one for each type; none if every column is a value of each tag
 
 
 def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
@@ -46,12 +46,11 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
         value = values[0] if len(values) == 1 else None
         if column == value:
             continue
-        codes, uniques = _labels(grid, column)
+        codes, uniques = grid.labels(column)
         by_name = column in named and column not in labels and bool(valued) and (len(uniques) > 1 or len(others) < 2)
         if not by_name and not 1 < len(uniques) <= min(len(codes) / 2, 5000):
             continue
-        order = np.argsort(codes, kind="stable")
-        groups = np.split(order, np.searchsorted(codes[order], np.arange(len(uniques))))[1:]
+        groups = _groups(codes, len(uniques))
         kept = sum(len(np.unique(times[rows])) for rows in groups)
         separates = kept > 1.4 * len(np.unique(times)) and kept > 0.6 * len(times)
         if value is None:  # machines that each have every column, not the alarms of an event log
@@ -60,16 +59,37 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
         if column in labels:  # a column of numbers called "sensor" is more often a reading
             concurrent &= bool(valued) and headers[column].endswith("id")
         if by_name or separates or (concurrent and (column in named or valued or _mixes_series(grid, value, groups))):
-            found.append((kept, Tags(column, dict(zip(uniques, groups, strict=True)), value)))
-    return max(found, key=lambda choice: choice[0])[1] if found else None
+            own = values if value is not None or (valued and set(others) <= set(valued)) else []
+            found.append((kept, Tags((column,), dict(zip(uniques, groups, strict=True)), own)))
+    if not found:
+        return None
+    tags = max(found, key=lambda choice: choice[0])[1]
+    for column in dict.fromkeys(named + texts + labels):
+        if len(tags.values) == 1 and column not in (*tags.columns, *tags.values):
+            tags = _told_apart(grid, tags, column, times)
+    return tags
 
 
-def _labels(grid: Grid, column: int) -> tuple[Rows, list[str]]:
-    """Each row's index into the column's different labels; -1 if it has none."""
-    codes, cells = pd.factorize(grid.cells[column].to_numpy(object))
-    texts = [f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split()) or None for cell in cells]
-    same, labels = pd.factorize(np.array([*texts, None], object))
-    return same[codes], labels.tolist()
+def _groups(codes: Rows, count: int) -> list[Rows]:
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], np.arange(count)))[1:]
+
+
+def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats) -> Tags:
+    """Two machines that both have a "temp": with the column that names the machine, if this is one."""
+    codes, labels = grid.labels(column)
+    if not 1 < len(labels) <= min(len(codes) / 4, 500) or (codes < 0).any():
+        return tags
+    parts, mixed = {}, False
+    for tag, rows in tags.rows.items():
+        groups = {label: own for label, own in zip(labels, _groups(codes[rows], len(labels)), strict=True) if len(own)}
+        parts |= {f"{label}.{tag}": rows[own] for label, own in groups.items()}
+        if not mixed and sum(np.ptp(times[rows[own]]) for own in groups.values()) > 1.2 * np.ptp(times[rows]):
+            distinct_times = sum(len(np.unique(times[rows[own]])) for own in groups.values())
+            mixed = distinct_times > 1.4 * len(np.unique(times[rows])) or _mixes_series(
+                replace(grid, cells=grid.cells.iloc[rows]), tags.values[0], list(groups.values())
+            )
+    return Tags((column, *tags.columns), parts, tags.values) if mixed else tags
 
 
 def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
@@ -82,36 +102,36 @@ def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
     return bool(len(within) and np.mean(np.abs(np.diff(values)) > 3 * np.quantile(within, 0.9)) > 0.4)
 
 
-def is_bad(grid: Grid, column: int) -> NDArray[np.bool_]:
-    """The rows that a quality column disowns: OPC's words or codes, or WinCC's validity."""
-    codes, uniques = _labels(grid, column)
-    marks = [fold(mark) for mark in uniques]
-    if "192" in marks:
-        bad = [mark.isdigit() and int(mark) & 0xC0 != 0xC0 for mark in marks]
-    elif "validity" in fold(grid.names[column]) and all(map(str.isdigit, marks)):
-        bad = [mark != "1" for mark in marks]
-    else:
-        bad = [mark.startswith(("bad", "uncertain", "invalid", "questionable")) for mark in marks]
-    return np.array([*bad, False])[codes]
-
-
-def side_by_side(series: Sequence[Run], period_s: float | None, findings: Findings) -> Run:
+def side_by_side(series: Sequence[Run], options: ReadOptions, findings: Findings) -> Run:
     """One table of runs that each have their own times. A row takes the time of its last sample, so none is early."""
     clocks = [run.times for run in series if run.times is not None]
     times = np.unique(np.concatenate(clocks))
-    longest = max(map(len, clocks))
-    if period_s:
-        row_times = np.unique(np.round(np.ceil(np.round(times / period_s, 6)) * period_s, 6))
+    longest, findings.has_tags = max(map(len, clocks)), True
+    if period_s := options.period_s:
+        slots = np.ceil(np.round(times / period_s, 6))
+        if options.hold_s:
+            check_size(int(slots[-1] - slots[0]), sum(len(run.names) for run in series), series[0].place)
+            slots = np.arange(slots[0], slots[-1] + 1)
+        row_times = np.unique(np.round(slots * period_s, 6))
         row_times = np.union1d(row_times, times[-1:]) if row_times[-1] < times[-1] else row_times
     else:
         row_times = times if len(times) == longest else _scans(clocks, times)
     names = distinct(name for run in series for name in run.names)
     values, start = empty_values(len(row_times), len(names), series[0].place), 0
     for run, clock in zip(series, clocks, strict=True):
+        if options.hold_s:  # a bad sample is held too, so it ends the good one before it
+            latest = np.searchsorted(clock, row_times, side="right") - 1
+            held = (latest >= 0) & (row_times - clock[latest] <= options.hold_s)
+            values[held, start : start + len(run.names)] = run.values[latest[held]]
         rows = np.searchsorted(row_times, clock)
         for offset, column in enumerate(run.values.T):
             values[rows[~np.isnan(column)], start + offset] = column[~np.isnan(column)]
         start += len(run.names)
+    sparse = [run.names[0] for run, clock in zip(series, clocks, strict=True) if len(clock) < len(row_times) / 2]
+    if sparse and not options.hold_s:
+        more = f" and {len(sparse) - 1:,} more" if sparse[1:] else ""
+        cure = "If tags are logged only on change, --hold 1h keeps each value until the next, for an hour at most."
+        findings.note(f"Most rows have no sample of {quoted(sparse[0])}{more}. {cure}")
     if len(row_times) < len(times):
         moved = f"{counted(len(times), 'time')} were gathered into {counted(len(row_times), 'row')}"
         findings.note(f"The tags have times of their own: {moved}, with the last value of each.")

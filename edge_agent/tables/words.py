@@ -11,7 +11,8 @@ def _words(text: str) -> frozenset[str]:
 NO_READING = _words(
     "nan -nan +nan na n/a n.a. n.a null none nil inf -inf +inf infinity -infinity +infinity bad error err fault invalid"
     r" missing no~data nodata i/o~timeout comm~fail bad~input shutdown pt~created calc~failed not~connect scan~off \n"
-    " over +over -over under overflow overload ovld ol burnout over~range under~range 无 无效 无数据"
+    " over +over -over under overflow overload ovld ol burnout over~range under~range"
+    " undefined unavailable 无 无效 无数据"
 )
 STATES = {
     **dict.fromkeys(_words("true on yes running run wahr ein ja vrai oui verdadero vero истина 开 是 运行"), 1.0),
@@ -36,7 +37,7 @@ TAG = re.compile(
 VALUE = re.compile(
     r"_?(tag|var|real|float|int|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
 )
-QUALITY = re.compile(r"quality|validity|qualität|质量戳|品质")
+QUALITY = re.compile(r"quality|validity|dataintegrity|qualität|质量戳|品质")
 BOUNDED = re.compile(r"temp|°|%|温度")  # quantities that never reach five thousand
 START_OR_END = re.compile(r"(?<![a-z])(start|begin|end|stop|finish)|开始|结束")
 UNIT = re.compile(r"(eng(ineering)?[ _]?)?units?|uom|einheit|unité|单位")

@@ -41,6 +41,7 @@ def test_text_shows_what_was_understood_and_dropped(path, capsys):
         "--timezone=Berlin",
         "--period=0s",
         "--period=10",
+        "--hold=long",
         "--encoding=latin-99",
         "--encoding=ascii",
         "--header-line=9",

@@ -57,8 +57,11 @@ def test_what_was_blanked_is_reported(read):
     assert 'Read 3 cells of "x" as missing: "Lost" (2), -1 (1).' in table.notes
 
 
-def test_mixed_units_are_refused(refusal):
-    assert "mixes the units" in refusal(column(["900 W", "1.1 kW"], ","))
+def test_a_column_of_mixed_units_is_refused_and_the_others_are_read(read):
+    table = read(column(["900 W", "1.1 kW"], ","))
+    assert table.names == ("other",)
+    with pytest.raises(UserError, match="mixes the units"):
+        table.column("x")
 
 
 def test_a_text_column_is_left_out_and_says_so(read):
