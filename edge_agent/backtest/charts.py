@@ -72,7 +72,7 @@ def chart(
         at = y.pixels(value)
         parts.append(f'<path d="M{x.start} {at:.0f}H{x.end}" stroke="#e3e7ea"/>')
         parts.append(_text(x.start - 6, float(at) + 4, label, "end"))
-    for value, label in x.clock_ticks(width // 85) if clock else x.ticks(width // 90):
+    for value, label in x.clock_ticks((width - _LEFT - _RIGHT) // 92) if clock else x.ticks(width // 90):
         parts.append(f'<path d="M{x.pixels(value):.0f} {y.start}v4" stroke="{GREY}"/>')
         parts.append(_text(float(x.pixels(value)), y.start + 17, label))
     parts.append(f'<path d="M{x.start} {y.start}H{x.end}" stroke="{GREY}"/>')

@@ -43,6 +43,7 @@ class Forecasting:
         self.estimates: dict[str, str | None] = {k: v for each in self._trained for k, v in each.estimates.items()}
         self._lookouts = {signal: Lookout(signal, config, channels) for signal in self.forecasts}
         self._served_until: dict[str, float] = dict.fromkeys(trained, math.nan)  # by a trained model's latest path
+        self._readings = {signal: channels[signal] for signal in trained}
         self._retry_at = [-math.inf] * len(self._predictors)
         self._working: list[bool | None] = [None] * len(self._predictors)
 
@@ -100,7 +101,8 @@ class Forecasting:
         results: list[Result] = []
         for item in found:
             if isinstance(item, Path):
-                item = Prospect.of(item) or NoPath(item.signal, item.model, "the forecast is not a number")
+                prospect = Prospect.of(item, self._readings[item.signal].value, self._builtin.resolution(item.signal))
+                item = prospect or NoPath(item.signal, item.model, "the forecast is not a number")
             if not isinstance(item, (Prospect, NoPath)):
                 results.append(item)
             elif item.signal not in self._served_until or self._speaks(item, at):

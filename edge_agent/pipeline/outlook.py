@@ -42,7 +42,7 @@ class Latch:
     def update(self, at: float, horizon_s: float, risk: float, sensitivity: float) -> bool:
         warn, calm = risk > 1 - sensitivity or risk == 1, risk <= max(1 - sensitivity - RELEASE, 0)
         if warn and not self.standing:
-            self.standing, self._hold = True, 1 if at - self._cleared_at < horizon_s else HOLD
+            self.standing, self._hold = True, 1 if at - self._cleared_at < horizon_s / 2 else HOLD
         if warn or not calm or at < self._worried_at:
             self._worried_at = at
         elif self.standing and at - self._worried_at > self._hold * horizon_s:

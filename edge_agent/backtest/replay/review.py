@@ -85,13 +85,16 @@ def _review(replay: Replay, name: str) -> Review:
 def _best_rivals(rivals: Rivals, truth: Truth, ours: Score, units: str | None) -> dict[str, tuple[str, Score]]:
     if not len(truth.crossings):
         return {}
-    tried = [(rule, setting, truth.score(warnings)) for rule, setting, warnings in rivals.sweep(units or "")]
+    sweeps = {THRESHOLD: rivals.threshold_sweep(units or ""), SLOPE: rivals.slope_sweep()}
 
     def rank(entry: tuple[str, Score]) -> tuple[int, float, int, int]:
         score = entry[1]
         return -max(score.false_count, ours.false_count), score.median_lead_s, score.caught, -score.false_count
 
-    return {rule: max((each[1:] for each in tried if each[0] == rule), key=rank) for rule in (THRESHOLD, SLOPE)}
+    return {
+        rule: max(((setting, truth.score(spans)) for setting, spans in sweep), key=rank)
+        for rule, sweep in sweeps.items()
+    }
 
 
 def _suggest(truth: Truth, sweep: dict[float, Score], present: float) -> float:

@@ -49,6 +49,10 @@ class Truth:
         self.horizon_s, self._end = horizon_s, end
         self.episodes = merge(beyond, horizon_s)  # hovering at the limit is one crossing
         self.crossings = self.episodes[~np.isin(self.episodes[:, 0], starts), 0]
+        # The calm time that has passed by each moment: neither shortly before an episode nor just after one.
+        near = merge(np.minimum(self.episodes, end) + np.array([-PATIENCE, 1]) * horizon_s)
+        edges = np.concatenate([[-(PATIENCE + 1) * horizon_s], near.ravel(), [end + 2 * horizon_s]])
+        self._calm = edges, np.append(0, np.cumsum(np.diff(edges) * (np.arange(len(edges) - 1) % 2 == 0)))
 
     def score(self, warnings: Floats) -> Score:
         patience_s, (starts, ends) = PATIENCE * self.horizon_s, warnings.T
@@ -61,12 +65,9 @@ class Truth:
         leads_s = np.maximum(self.crossings - np.maximum(np.append(starts, np.inf)[first], previous), 0)
 
         # One that stands on and on counts again for each span of patience, or always warning would score well.
-        following = np.searchsorted(self.episodes[:, 0], starts)
-        since = np.maximum(starts, over[following] + self.horizon_s)
-        coming = np.append(self.episodes[:, 0], np.inf)[following]
-        coming = np.where(np.isinf(ends), np.minimum(coming, self._end), coming)  # the recording ended too soon to say
-        vain_s = np.minimum(ends, coming - patience_s) - since
-        return Score(warnings, leads_s, np.ceil(np.where(vain_s >= 0, vain_s + 1e-6, 0) / patience_s).astype(np.intp))
+        ends = np.where(np.isinf(ends), np.maximum(self._end - patience_s, starts), ends)  # too soon to say, at the end
+        vain_s = np.interp(ends, *self._calm) - np.interp(starts, *self._calm)
+        return Score(warnings, leads_s, np.ceil(vain_s / patience_s - 1e-9).astype(np.intp))
 
     def merit(self, score: Score) -> float:
         """From 0 to 1: the harmonic mean of the useful lead that was given and the share of warnings that were true."""

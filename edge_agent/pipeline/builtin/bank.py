@@ -47,6 +47,7 @@ class Bank:
         self._signals = _Means([channels[name] for name in names], LARGEST_VALUE)
         self._drivers = _Means([channels[name] for name in drivers], LARGEST_DRIVER)
         self._thermal = Thermal(plan, [_setting(signal, config) for signal in settings])
+        self.resolution = self._thermal.resolution
         self._horizon_s = plan.ahead * plan.step_s
         self._slack = SLACK * plan.step_s * any(config.device_of(name).poll >= plan.step_s for name in names)
         self._publish_s = PUBLISH_S if plan.step_s < PUBLISH_S else plan.step_s / math.ceil(plan.step_s / PUBLISH_S)
@@ -124,7 +125,7 @@ class Bank:
     def _forecasts(self, at: float) -> list[Prospect | NoPath]:
         horizon_s = np.maximum(self._horizon_s - (at - self._stepped_at), 0).round(2).tolist()
         found: list[Prospect | NoPath] = []
-        resolutions = self._thermal.resolution.tolist()
+        resolutions = self.resolution.tolist()
         for channel, lines, resolution in zip(self._signals.channels, self._paths, resolutions, strict=True):
             if lines is None or channel.fault:
                 found.append(NoPath(channel.name, BUILTIN, _reason(channel)))

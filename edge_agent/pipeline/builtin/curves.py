@@ -13,7 +13,9 @@ from edge_agent.pipeline.prediction import Floats
 MEMORY = 4  # horizons
 BLOCK_GROWTH = 1.3  # older samples are averaged in ever larger blocks
 FEWEST_BLOCKS = 3
-TIME_CONSTANTS = np.append(np.geomspace(0.07, 3, 17), [6, 1e4])  # in horizons; the last is a straight line
+STRAIGHT = 1e4
+# In horizons. A negative one fits a runaway, which is then continued as a straight line.
+TIME_CONSTANTS = np.append(np.geomspace(0.07, 3, 14), [6, STRAIGHT, -4, -1.3])
 BLOCK_REWARD = 1.0  # the log evidence for each block that a curve explains
 MISFIT = 0.03  # no plant is exactly first order: the error allowed, as a share of the stretch's own spread
 HABIT_RATE = 0.15  # a horizon: how fast the signal's usual time constants are learned
@@ -50,7 +52,8 @@ class Curves:
         self._rewards, self._ages = BLOCK_REWARD * self._lengths, edges[lengths - 1].astype(float)
 
         # Sums over the candidates, as matrices: a candidate's slope now is its filter's output over its norm.
-        future = (-taus * np.expm1(-ahead / taus))[:, None] / norms[:, :, None]
+        onward = np.where(taus > 0, taus, STRAIGHT * horizon)
+        future = (-onward * np.expm1(-ahead / onward))[:, None] / norms[:, :, None]
         by_output = np.dstack([future, -centres / norms]).reshape(norms.size, -1)
         self._by_output, self._by_square = by_output.astype(np.float32), np.square(by_output[:, :-1], dtype=np.float32)
         tau_of, stretch_of = np.indices(norms.shape).reshape(2, -1)

@@ -34,6 +34,7 @@ class Builtin:
                 groups.setdefault(Plan(horizon_s, step_s, len(signal.drivers)), []).append(name)
         self._banks = {plan: Bank(plan, names, config, channels) for plan, names in groups.items()}
         self._with_baseline = {name: plan for plan, names in groups.items() if plan.drivers for name in names}
+        self._places = {name: (bank, i) for bank in self._banks.values() for i, name in enumerate(bank.names)}
         self.forecasts = {name: BUILTIN for names in groups.values() for name in names}
         self.estimates: dict[str, str | None] = {}
         self.due = -math.inf if groups else math.inf
@@ -45,6 +46,11 @@ class Builtin:
                 results += bank.step(at)
         self.due = min(bank.due for bank in self._banks.values())
         return results
+
+    def resolution(self, signal: str) -> float:
+        """The step between the sensor's readings; zero if it is not known."""
+        bank, index = self._places.get(signal, (None, 0))
+        return float(bank.resolution[index]) if bank else 0.0
 
     def reset_baseline(self, signal: str) -> str:
         if (plan := self._with_baseline.get(signal)) is None:

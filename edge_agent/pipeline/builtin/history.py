@@ -21,7 +21,7 @@ class History:
         self.missing = np.full(signals, np.inf)  # steps since the last sample
         self.precision = np.zeros((signals, 2))
         self._noise, self.resolution = self.precision.T
-        self._raw = np.full(signals, np.nan)
+        self._raw = self._change = np.full(signals, np.nan)
 
     def push(self, value: Floats, raw: Floats, steps: int) -> NDArray[np.intp]:
         """Add each step's mean (NaN for none) and last raw value. Returns the signals that start afresh."""
@@ -42,9 +42,13 @@ class History:
         rough = np.abs(values[:, :4] @ _ROUGHNESS)
         capped = np.minimum(rough, 3 * self._noise + 0.3 * rough)  # so that a real jump is not taken for noise
         self._noise += NOISE_RATE * known * (capped + 1e-12 - self._noise)
-        change, self._raw = np.abs(raw - self._raw), raw
-        finest = np.where(self.resolution > 0, np.minimum(change, 1.01 * self.resolution), change)
+        # Each change is a whole number of the sensor's steps, and so is the difference of two changes.
+        change = np.abs(raw - self._raw)
+        other = np.abs(change - self._change)
+        least = np.where(other > 1e-3 * change, np.minimum(change, other), change)
+        finest = np.where(self.resolution > 0, np.minimum(least, 1.05 * self.resolution), least)
         np.copyto(self.resolution, finest, where=change > 0)
+        self._raw, self._change = raw, change
         return back[gaps > self.longest_gap]
 
     @property

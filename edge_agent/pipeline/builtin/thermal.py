@@ -17,7 +17,8 @@ from edge_agent.pipeline.scorecard import Scorecard
 
 POINTS = 10  # in a path
 FEWEST_STEPS = 10
-JUMP_STEPS = 2  # a mere jump, averaged over steps, looks like a rise for this long
+JUMP_STEPS = 3  # a mere jump, averaged over steps, looks like a rise for this long
+FIRST_SWING = 0.05  # of the value: a guess at how far it moves in a horizon, until it has been seen to
 HEDGE = 0.5  # standard deviations taken off a rise
 PERSISTENCE = 0.3  # how much of a rise beyond its trusted time the highest sensitivity counts
 
@@ -87,6 +88,7 @@ class Thermal:
         """
         for signal in self._history.push(value, raw, steps):
             self._spells.restart(signal, value[signal])
+            self._swings[signal] = FIRST_SWING * abs(value[signal]) * np.sqrt(self._ahead / self._ahead[-1])
             if self.baseline:
                 self._explained[signal] = 0
         points, self._steps = divmod(self._steps + steps, self._stride)

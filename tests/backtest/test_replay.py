@@ -1,0 +1,132 @@
+import json
+import re
+import xml.etree.ElementTree as ET
+
+import numpy as np
+import pytest
+
+from edge_agent.backtest.replay.review import review_signals, warnings_at
+from edge_agent.backtest.replay.run import run_replay
+from edge_agent.cli.main import main
+from edge_agent.tables.table import Table, format_times
+from tests.support.configs import config_from
+from tests.support.heat import START, device, lag, sensed
+
+NAME = "<b>轴&承"
+T = np.arange(0, 14400, 10.0)
+# A crossing in the first hour, and in the third a rise that is cut short at 68.
+HEAT = sensed(lag(40 + 45 * ((T > 1800) & (T < 3000) | (T > 9000) & (T <= 9590)), 60))
+CROSSING = format_times(START.timestamp() + T[HEAT >= 70][:1])[0]
+
+
+def table(times=T, **columns):
+    return Table(
+        tuple(columns), np.column_stack(list(columns.values())), START.timestamp() + times, times[1] - times[0]
+    )
+
+
+def replayed(signals, recording):
+    replay = run_replay(config_from(device(signals)), recording)
+    return replay, review_signals(replay)
+
+
+@pytest.fixture
+def command(tmp_path, capsys):
+    def run(*options, header=f"m.{NAME}", signals=None, more=""):
+        config, data = tmp_path / "agent.toml", tmp_path / "data.csv"
+        signals = signals or {NAME: 'high = 70\nunits = "°C"\nscale = 0.1', "spare": ""}
+        config.write_text('[gateway]\nname = "t"\n' + device(signals, more=more))
+        rows = (f"{time},{value}" for time, value in zip(format_times(START.timestamp() + T), HEAT, strict=True))
+        data.write_text("\n".join([f"time,{header}", *rows]))
+        return main(["replay", "--config", str(config), str(data), *map(str, options)]), *capsys.readouterr()
+
+    return run
+
+
+def test_json_is_the_events_and_nothing_is_left_behind(command, tmp_path):
+    code, out, err = command("--json", header=NAME.upper())
+    events = [json.loads(line) for line in out.splitlines()]
+    raised = [(event["kind"], event["time"]) for event in events if event["active"]]
+    assert [kind for kind, _ in raised] == ["early-warning", "overheat", "early-warning"]
+    assert (code, raised[1][1]) == (0, CROSSING)
+    assert len({event["id"] for event in events}) == len(events) == 6
+    assert "Left out, having no column: m.spare" in err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["agent.toml", "data.csv"]
+
+
+def test_the_text_and_the_page_report_the_crossing_and_the_false_warning(command, tmp_path):
+    code, out, _ = command("--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert code == 0
+    for report in (out, page):
+        assert re.search(r"Warned of 1 of 1 crossing, with a median lead of \d+ min; 1 false warning\.", report)
+        assert all(words in report for words in ("Lowered threshold", "Slope rule", "Suggested:", CROSSING[11:19]))
+    assert "&lt;b&gt;轴&amp;承" in page
+    assert not re.search("<b>|<script|https?:|nan", page)
+    assert len([ET.fromstring(svg) for svg in re.findall("<svg.*?</svg>", page)]) == 3
+
+
+SECOND = '[[device]]\nname = "n"\nbus = "b"\nunit = 2\n[[device.signal]]\nname = "t"\naddress = 0\n'
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"header": "other"}, "no column is named after a signal with a limit"),
+        ({"header": "t [°F]", "signals": {"t": 'high = 70\nunits = "°C"'}}, 'is in °F, but "m.t" is in °C'),
+        ({"header": "t", "signals": {"t": "high = 70"}, "more": SECOND}, 'Name it in full, as "m.t"'),
+    ],
+)
+def test_a_file_that_does_not_fit_is_refused(command, given, words):
+    code, out, err = command(**given)
+    assert (code, out) == (2, "")
+    assert words in err
+
+
+def test_the_report_never_replaces_an_input(command, tmp_path):
+    assert command("--report", tmp_path / "data.csv")[0] == 2
+    assert (tmp_path / "data.csv").read_text().startswith("time,")
+
+
+def test_the_sweep_gives_what_a_rerun_gives():
+    replay, _ = replayed({"a": "high = 70", "b": "high = 70\nsensitivity = 0.8"}, table(a=HEAT, b=HEAT))
+    swept = warnings_at(0.8, np.array(replay.traces["m.a"].risks).reshape(-1, 3))
+    assert (
+        swept.tolist() == replay.spans("m.b", "early-warning").tolist() != replay.spans("m.a", "early-warning").tolist()
+    )
+
+
+def test_a_better_sensitivity_is_suggested():
+    times = np.arange(0, 43200, 30.0)
+    overheats = sensed(lag(40 + 45 * (times % 7200 > 5400), 30))
+    cycles = sensed(lag(35 + 60 * (times % 360 < 150) * (times % 7200 < 3600), 14))
+    keys = {"deaf": "high = 70\nsensitivity = 0.1", "jumpy": "high = 70\nsensitivity = 0.95"}
+    _, (deaf, jumpy) = replayed(keys, table(times, deaf=overheats, jumpy=cycles))
+    assert deaf.suggested > 0.1
+    assert deaf.sweep[deaf.suggested].median_lead_s > 2 * deaf.ours.median_lead_s
+    assert jumpy.sweep[jumpy.suggested].false_count < jumpy.ours.false_count
+
+
+def test_a_sparse_column_is_no_fault_and_an_on_delay_is_no_lead():
+    sparse = np.where(T % 60 == 0, HEAT, np.nan)
+    keys = {"sparse": "high = 70", "prompt": "high = 70", "late": 'high = 70\non_delay = "1m"'}
+    replay, reviews = replayed(keys, table(sparse=sparse, prompt=HEAT, late=HEAT))
+    assert "sensor" not in {alarm.kind for alarm in replay.alarms}
+    assert reviews[0].ours.caught == 1
+    assert reviews[1].ours.leads_s == reviews[2].ours.leads_s
+
+
+def test_hourly_rows_replay_whatever_the_poll_and_a_hot_start_is_no_miss():
+    times = np.arange(0, 200 * 3600, 3600.0)
+    values = 60 + 15 * np.cos(times / 3600 / 8)
+    replay, (review,) = replayed({"t": "high = 70"}, table(times, t=values))
+    assert "A horizon of about 6 h would suit them" in replay.notes[0]
+    assert len(review.truth.episodes) - 1 == len(review.truth.crossings) == 4
+    assert replayed({"t": 'high = 70\nhorizon = "6h"'}, table(times, t=values))[1][0].ours.caught == 4
+
+
+def test_a_suppressed_state_counts_for_no_method():
+    keys = {"t": 'high = 70\nsuppress_when = { signal = "m.test", equals = 1 }', "test": ""}
+    _, (review,) = replayed(keys, table(t=HEAT, test=(T > 8000) * 1.0))
+    assert {score.false_count for score in review.sweep.values()} == {0}
+    assert all(score.warnings.max() < 8000 for _, score in review.rivals.values())

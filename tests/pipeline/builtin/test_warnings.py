@@ -1,0 +1,123 @@
+"""When the built-in forecaster warns, and when it keeps quiet. The limit is 70 throughout."""
+
+import numpy as np
+import pytest
+
+from tests.support.heat import Watch, lag, seconds, sensed
+
+T = np.arange(7200.0)
+LATER = np.maximum(T - 1800, 0)
+CYCLE = (T % 360 > 210) * 1.0
+RISES = {  # the truth, and the least lead
+    "ramp": (45 + LATER / 60, 450),
+    "creep": (55 + LATER / 240, 420),
+    "cold_start": (lag(T * 0 + 85, 500, start=22), 300),
+    "fast": (lag(45 + 45 * (T > 1800), 240), 60),
+    "runaway": (np.minimum(44 + np.exp(LATER / 900), 140), 300),
+    "worsening_cycles": (lag(35 + CYCLE * (45 + LATER / 120), 400), 30),
+    "cycle_stuck_on": (lag(35 + 55 * np.maximum(CYCLE, T > 5000), 400), 45),
+}
+CALMS = {
+    "warm_up": lag(T * 0 + 68.5, 400, start=22),
+    "slow_warm_up": lag(T * 0 + 68.5, 1500, start=22),
+    "two_masses": 0.6 * lag(T * 0 + 68.4, 900, start=22) + 0.4 * lag(T * 0 + 68.4, 200, start=22),
+    "cycles": lag(35 + 60 * CYCLE, 400),  # each heads for 95 and ends under 68
+    "steady": T * 0 + 68.8,
+    "jump": 45 + 15.0 * (T > 1800),
+    "cooling": lag(T * 0 + 30, 600, start=69),
+}
+SENSORS = {"fine": (0.1, 0.06, 0), "whole": (1, 0.05, 0), "patchy": (0.1, 0.15, 0.05)}
+
+
+@pytest.fixture(scope="module")
+def watch():
+    columns = {}
+    for name, truth in ({name: truth for name, (truth, _) in RISES.items()} | CALMS).items():
+        for sensor, (resolution, noise, lost) in SENSORS.items():
+            values = sensed(truth, resolution, noise, seed=len(columns))
+            if lost:
+                values[(np.random.default_rng(len(columns)).uniform(size=len(T)) < lost) | (T % 1100 > 1060)] = np.nan
+            columns[f"{name}_{sensor}"] = values
+    return Watch(dict.fromkeys(columns, 'high = 70\nunits = "°C"')).play(**columns)
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+@pytest.mark.parametrize("name", RISES)
+def test_a_rise_is_warned_of_in_time(watch, name, sensor):
+    crossing = watch.raised("overheat", f"{name}_{sensor}")[0]
+    lead = crossing - watch.raised("early-warning", f"{name}_{sensor}")[0]
+    assert RISES[name][1] <= lead <= 1800
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+@pytest.mark.parametrize("name", CALMS)
+def test_a_signal_that_stays_under_its_limit_raises_nothing(watch, name, sensor):
+    assert not watch.raised("overheat", f"{name}_{sensor}")
+    # Until one cycle has ended, nothing tells it from a real overheat.
+    assert all(name == "cycles" and at <= 360 for at in watch.raised("early-warning", f"{name}_{sensor}"))
+
+
+@pytest.mark.parametrize("name", ["ramp_fine", "ramp_whole", "cold_start_fine", "creep_whole", "ramp_patchy"])
+def test_one_warning_counts_down_to_the_crossing(watch, name):
+    crossing = watch.raised("overheat", name)[0]
+    assert len(watch.raised("early-warning", name)) == 1
+    before = [each for each in watch.forecasts(name) if each.time_to_limit_s and 60 < crossing - seconds(each) < 400]
+    assert np.median([each.time_to_limit_s / (crossing - seconds(each)) for each in before]) == pytest.approx(
+        1, abs=0.2
+    )
+
+
+def test_beyond_the_limit_no_time_is_left(watch):
+    last = watch.forecasts("ramp_fine")[-1]
+    assert (last.outlook, last.time_to_limit_s, last.risk, last.limit) == ("reaching-limit", 0, 1, 70)
+    assert last.value[-1] == pytest.approx(last.value[0] + 9, abs=1)
+
+
+def test_forecasts_come_from_the_first_reading_and_every_ten_seconds(watch):
+    forecasts = watch.forecasts("steady_fine")
+    assert (seconds(forecasts[0]), forecasts[0].outlook, forecasts[0].model) == (0, "safe", "builtin")
+    assert np.diff([seconds(each) for each in forecasts]).max() <= 10
+    assert all(each.horizon_s[-1] == 600 for each in forecasts)
+    assert all(np.all(np.diff([each.low, each.value, each.high], axis=0) >= 0) for each in forecasts)
+
+
+@pytest.mark.parametrize("name", ["ramp_fine", "cycles_fine"])
+def test_it_beats_no_change_and_says_so(watch, name):
+    figures = watch.health(name)
+    assert figures.scored > 100
+    assert figures.error < figures.no_change_error
+    assert figures.coverage > 0.8
+
+
+def test_sensitivity_trades_lead_against_false_warnings():
+    keys = {f"{name}{level}": f"high = 70\nsensitivity = 0.{level}" for name in ("up", "cycles") for level in (2, 5, 9)}
+    truths = {"up": RISES["fast"][0], "cycles": CALMS["cycles"]}
+    watch = Watch(keys).play(**{name: sensed(truths[name[:-1]][:2400]) for name in keys})
+    assert (
+        watch.raised("early-warning", "up9")
+        < watch.raised("early-warning", "up5")
+        < watch.raised("early-warning", "up2")
+    )
+    assert [watch.forecasts(f"cycles{level}")[-20].outlook for level in (5, 9)] == ["safe", "reaching-limit"]
+
+
+def test_low_second_level_and_rise_limits_are_forecast_too():
+    rise = 'rise = { over = "m.hall", high = 40 }'
+    keys = {"cold": "low = 5\nhigh = 70", "hot": "high_high = 70", "over": rise, "hall": ""}
+    ramp = T[:1500] / 60
+    watch = Watch(keys).play(cold=sensed(25 - ramp), hot=sensed(50 + ramp), over=sensed(41 + ramp), hall=ramp * 0 + 21)
+    for name, kind, limit in (("cold", "low", 5), ("hot", "high-high", 70), ("over", "rise", 61)):
+        assert watch.raised(kind, name)[0] - watch.raised("early-warning", name)[0] > 480
+        assert watch.forecasts(name)[-1].limit == limit
+    assert not watch.forecasts("hall")
+    last = watch.play(over=ramp[:20] + 66, hall=ramp[:20] * np.nan).forecasts("over")[-1]
+    assert (last.outlook, last.reason) == ("unknown", "m.hall: probe open")
+
+
+@pytest.mark.parametrize(("period", "horizon"), [(0.1, 20), (7, 600), (60, 600), (3600, 21600)])
+def test_any_poll_and_horizon(period, horizon):
+    rows = np.arange(0, 8 * horizon, period)
+    ramp = sensed(40 + np.maximum(rows - 2 * horizon, 0) * 7.5 / horizon)
+    watch = Watch({"t": f'high = 70\nhorizon = "{horizon}s"'}, period).play(t=ramp)
+    (warned,) = watch.raised("early-warning", "t")
+    assert 0.6 < (watch.raised("overheat", "t")[0] - warned) / horizon < 1.3
