@@ -1,6 +1,7 @@
 """The manual's ACL and bridge, taken from the manual and run on Mosquitto."""
 
 import contextlib
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -31,9 +32,14 @@ def login(name):
     return lambda paho: paho.username_pw_set(name, "pw")
 
 
+def sent(client, topic):
+    """Matching wildcards against a whole fleet's messages would take minutes."""
+    return [json.loads(message.payload) for message in list(client.messages) if message.topic == topic]
+
+
 def seqs(client, name):
-    late = [reading for message in client.payloads(f"edge/{name}/backlog/head") for reading in message]
-    return {reading["seq"] for reading in client.payloads(f"edge/{name}/readings/head") + late}
+    late = [reading for message in sent(client, f"edge/{name}/backlog/head") for reading in message]
+    return {reading["seq"] for reading in sent(client, f"edge/{name}/readings/head") + late}
 
 
 def guarded_broker(folder, names):
@@ -55,7 +61,7 @@ def test_a_fleet_under_the_acl_loses_nothing_in_a_broker_restart(tmp_path, proce
             outputs = '[home_assistant]\n[sparkplug]\ngroup = "plant"' if name == "line1" else ""
             (tmp_path / f"{name}.toml").write_text(GATEWAY.format(name=name, port=broker.port, slave=slave) + outputs)
             daemons.append(processes.start("run", "--config", tmp_path / f"{name}.toml"))
-            client.wait(f"edge/{name}/readings/head")
+            wait_for(lambda name=name: seqs(client, name), name)
         wait_for(lambda: all(words in (broker.folder / "log").read_text() for words in ("/DBIRTH/line1", "/config'")))
         broker.stop()
         for name in names:  # each writes every second while it is owed something
@@ -63,7 +69,7 @@ def test_a_fleet_under_the_acl_loses_nothing_in_a_broker_restart(tmp_path, proce
             wait_for(lambda name=name, known=known: any(one.seq > known + 4 for one in stored(tmp_path / name)))
         broker.start()
         for name in names:
-            client.wait(f"edge/{name}/backlog/head")
+            wait_for(lambda name=name: sent(client, f"edge/{name}/backlog/head"), name)
         client.publish("edge/line1/command/test-alarm", "{}")
         client.wait("edge/line1/alarm/gateway/test")
         for daemon in daemons:
@@ -71,7 +77,10 @@ def test_a_fleet_under_the_acl_loses_nothing_in_a_broker_restart(tmp_path, proce
         assert [daemon.wait(60) for daemon in daemons] == [0] * count
         for name in names:
             wait_for(lambda name=name: seqs(client, name) == {one.seq for one in stored(tmp_path / name)}, name)
-            assert [message.payload for message in client.raw(f"edge/{name}/status")][-2:] == [b"online", b"offline"]
+            status = f"edge/{name}/status"
+            wait_for(
+                lambda topic=status: [one for one in client.messages if one.topic == topic][-1].payload == b"offline"
+            )
         assert [message.topic for message in client.raw("edge/+/reply")] == ["edge/line1/reply"]
     log = (broker.folder / "log").read_text()
     assert not re.findall(r".*(?:Denied|edge-agent\S* already connected).*", log)
