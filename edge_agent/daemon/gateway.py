@@ -64,7 +64,8 @@ class Gateway:
         """Buses whose settings are unchanged keep polling throughout."""
         await self._stop_outputs()
         old, new = _lines(self.config), _lines(plan.config)
-        await asyncio.gather(*(self._pollers.pop(bus).stop() for bus in old if old[bus] != new.get(bus)))
+        for bus in [bus for bus in old if old[bus] != new.get(bus)]:
+            await self._pollers.pop(bus).stop()
         restore_state(plan.pipeline, dump_state(self._pipeline))
         removed = plan.pipeline.resume(self._pipeline.alarms, datetime.now(UTC))
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
@@ -108,9 +109,11 @@ class Gateway:
         self._emit(self._pipeline.report(condition, monotonic(), datetime.now(UTC)))
 
     async def _start_parts(self) -> None:
-        for bus, line in _lines(self.config).items():
-            if bus not in self._pollers:
-                self._start_poller(*line)
+        for bus in self.config.bus:
+            if not (devices := self.config.devices_on(bus)):
+                self.report(Condition(bus.name, "bus", False, "the bus has no devices"))
+            elif bus.name not in self._pollers:
+                self._start_poller(bus, devices)
         left_out = " ".join(f"Running without a model: {problem}" for problem in self._problems)
         self.report(Condition(GATEWAY, CONFIG, bool(left_out), left_out or "The config is in force"))
         if outputs := Outputs(self.config, self._pipeline.catalog, self._uplink, self._store):

@@ -17,9 +17,12 @@ LOOP_LOW_MA, LOOP_HIGH_MA = Fraction("3.6"), Fraction(21)  # NAMUR NE 43's failu
 _FLOAT32 = struct.Struct(">f")
 
 
+def raw_type(kind: ValueType) -> ValueType:
+    """A bool in a register is read whole, so that `bit` and fault words see every bit."""
+    return "uint16" if kind == "bool" else kind
+
+
 def unpack(data: bytes, kind: ValueType, order: Order) -> Any:
-    if kind == "bool":
-        return int(any(data))
     if order in ("BADC", "CDAB"):
         data = bytes(data[index ^ 1] for index in range(len(data)))
     return struct.unpack(("<" if order in ("DCBA", "CDAB") else ">") + STRUCT_CODES[kind], data)[0]
@@ -75,6 +78,7 @@ class Conversion:
             or signal.status
             or signal.live_zero
             or signal.bit is not None
+            or signal.type == "bool"
         )
 
     def apply(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
@@ -109,6 +113,8 @@ class Conversion:
             raw = shortest(raw) if signal.type == "float32" else raw
         elif signal.bit is not None:
             raw = raw >> signal.bit & 1
+        elif signal.type == "bool":
+            raw = int(raw != 0)
         if signal.live_zero and not self._loop[0] < self._sign * raw < self._loop[1]:
             return "loop open: under 3.6 mA" if self._sign * raw <= self._loop[0] else "loop fault: over 21 mA"
         if not self._scaled:
@@ -122,7 +128,7 @@ class Conversion:
 
     def _as_unpacked(self, word: float) -> list[float]:
         """What `unpack` gives for a fault word, which may be written signed, unsigned or as a float's bits."""
-        kind = self._signal.type
+        kind = raw_type(self._signal.type)
         size, found = 2 * words_in(kind), []
         if self._float and abs(word) < 3.4e38:
             found.append(_FLOAT32.unpack(_FLOAT32.pack(word))[0] if kind == "float32" else word)

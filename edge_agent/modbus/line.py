@@ -13,6 +13,7 @@ from edge_agent.modbus.pdu import Read, reply_size, request_size
 
 STRAGGLE = 0.05  # the longest pause within a frame; USB adapters commonly hold bytes for 16 ms
 GIVE_WAY = 3.0  # the least silence after another master has been heard
+SLOWEST_RIVAL = 60.0  # the longest period by which another master is recognised when it returns
 JAMMED = 2.0  # bytes for this long with no gap, beyond the longest frame, are no Modbus
 BABBLE = 24  # bytes of noise while listening that count as somebody's traffic
 
@@ -52,6 +53,7 @@ class Line:
         self._unechoed: deque[bytes] = deque(maxlen=4)
         self._busy_since = self._sent_until = self._cutoff = -math.inf
         self._noise_before = 0
+        self._rival_at, self._patience = -math.inf, GIVE_WAY
 
     @property
     def disturbed(self) -> bool:
@@ -137,7 +139,14 @@ class Line:
 
     def _give_way(self, intruder: str, at: float) -> None:
         self.intruder, self._noise_before = intruder, self.noise_bytes
-        self.listening_until = at + max(self._listen, GIVE_WAY)
+        away = at - self._rival_at
+        if away > SLOWEST_RIVAL:
+            self._patience = GIVE_WAY
+        elif intruder == OTHER_MASTER:  # or we would talk between its rounds, and the bus alarm would chatter
+            self._patience = max(self._patience, 1.5 * away)
+        if intruder == OTHER_MASTER:
+            self._rival_at = at
+        self.listening_until = at + max(self._listen, self._patience)
         self.deadline = at
 
 

@@ -22,6 +22,7 @@ RETRY_SHARE = 0.05  # of the bus's time, that one unit's retries may take from t
 MOST_DOUBTS = 24  # untrusted replies in one poll
 REOPEN_AFTER = 10.0
 RECONNECT_GRACE = 0.25
+LINK_HOLDS_AFTER = 3.0  # a server with no room may accept a connection, and close it a moment later
 SILENT = "no device answers; check power, wiring, baud and parity"
 
 
@@ -45,7 +46,8 @@ class Master:
         self._queue = [(at, index, poll) for index, poll in enumerate(self._polls)]  # the head is being served
         self._marking = False  # the request on the line is a marker
         self._verdict_given = self._started = False
-        self._hold_until = math.inf  # with no link and no known problem, polls wait until then
+        self._hold_until = math.inf  # with the link expected back at once, polls wait until then
+        self._hung_up_on: set[Unit] = set()  # since the last reply
         self._opened_at = self._rested_at = -math.inf
         self._load, self._load_since, self._busy_before = 0.0, at, 0.0
         for unit in self._units.values():
@@ -71,12 +73,25 @@ class Master:
         self.connected = False
         self._hold_until = at + min(RECONNECT_GRACE, *(poll.period for poll in self._polls))
         if problem:
-            self.wants_reopen = False
+            self.wants_reopen, self._hold_until = False, -math.inf
+            self._hung_up_on.clear()
             self._declare(problem)
 
-    @property
-    def answered_since_open(self) -> bool:
-        return self._transactions.heard_at >= self._opened_at
+    def hung_up(self, at: float) -> bool:
+        """The server has closed the connection. Whether that is routine: it was idle, or one unit is to blame."""
+        was_of_use = self._transactions.heard_at >= self._opened_at
+        if was_of_use:
+            self._hung_up_on.clear()
+        if (request := self._line.request) is None:
+            return was_of_use
+        poll = self._queue[0][2]
+        self._transactions.abandon(request, at)
+        poll.unit.missed(faults.NO_REPLY, self._transactions.sent_at, at)
+        self._hung_up_on.add(poll.unit)
+        routine = was_of_use or len(self._hung_up_on) < len(self._units)
+        if routine and poll.unit.misses > 1:
+            self._give_up(poll, faults.NO_REPLY, at)
+        return routine
 
     def receive(self, data: bytes, at: float) -> None:
         outcome = self._transactions.receive(data, at)
@@ -214,7 +229,7 @@ class Master:
         if self.connected and self._line.intruder:
             self._declare(f"{self._line.intruder}, so the agent stays silent")
         resume = self._line.listening_until if self.connected else math.inf
-        if at < self._hold_until and not self.problem:
+        if at < self._hold_until:
             self.wake = min(self._hold_until, resume)
             return
         while self._queue[0][0] <= at:
@@ -226,7 +241,8 @@ class Master:
     def _assess_silence(self, at: float) -> None:
         transactions, silent = self._transactions, self._queue[0][2]
         if len(self._units) == 1:
-            self._declare(None)  # a lone device's silence is its own fault
+            if not self.problem or at - self._opened_at >= LINK_HOLDS_AFTER:
+                self._declare(None)  # a lone device's silence is its own fault
         elif not all(unit.misses for unit in self._units.values()):
             if silent.unit.misses == 2 <= transactions.unanswered:
                 self._hurry(at, at + 2 * silent.period)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from edge_agent.config.fieldbus import Device
 from edge_agent.config.registers import BIT_TABLES, STRUCT_CODES, Order, RegisterTable, ValueType, words_in
-from edge_agent.modbus.decode import DECIMALS, STATUS, unpack
+from edge_agent.modbus.decode import DECIMALS, STATUS, raw_type, unpack
 from edge_agent.modbus.pdu import FUNCTIONS, Read
 
 
@@ -64,7 +64,7 @@ class Block:
 def fields_of(device: Device) -> Iterator[Field]:
     for signal in device.signal:
         table, address = signal.location
-        kind = "bool" if table in BIT_TABLES else signal.type
+        kind = "bool" if table in BIT_TABLES else raw_type(signal.type)
         yield Field(table, address, address + words_in(kind), signal.name, kind, signal.order)
         for suffix, register in ((STATUS, signal.status), (DECIMALS, signal.decimals)):
             if register:

@@ -19,6 +19,7 @@ from edge_agent.modbus.timer import Timer
 
 REOPEN_EVERY = 1.0
 STALLED_AFTER = 5.0
+OPEN_HANGS_AFTER = 5.0
 
 OnPoll = Callable[[str, dict[str, float | None], dict[str, str]], None]
 log = structlog.get_logger()
@@ -81,8 +82,16 @@ class Poller:
 
         self._opener = threading.Thread(target=work, name=f"open {self._bus.name}", daemon=True)
         self._opener.start()
+        self._reopening = self._loop.call_later(OPEN_HANGS_AFTER, self._on_open_hangs)
+
+    def _on_open_hangs(self) -> None:
+        cure = "Replug the adapter" if self._bus.serial else "Check the name server, or give an IP address"
+        self._master.closed(monotonic(), f"{self._bus.serial or self._bus.tcp}: opening it hangs. {cure}.")
+        self._advance(monotonic())
 
     def _on_opened(self, result: Port | Exception) -> None:
+        if self._reopening:
+            self._reopening.cancel()
         if not self._running:
             if not isinstance(result, Exception):
                 result.close()
@@ -109,9 +118,9 @@ class Poller:
         self._master.closed(monotonic(), problem)
 
     def _lose(self, why: str) -> None:
-        # Servers close idle connections, so one that has been of use is simply made again.
-        routine = self._bus.tcp and self._master.answered_since_open
-        self._reopen(None if routine else f"{self._bus.serial or self._bus.tcp}: the link was lost ({why})")
+        routine = self._bus.tcp and self._master.hung_up(monotonic())
+        cure = "Check the adapter" if self._bus.serial else "Check the framing, and that it takes one more client"
+        self._reopen(None if routine else f"{self._bus.serial or self._bus.tcp}: the link was lost ({why}). {cure}.")
 
     def _on_timer(self) -> None:
         self._timer.set(math.inf)

@@ -8,7 +8,6 @@ import math
 import os
 import time
 
-_ABSOLUTE = 1  # TFD_TIMER_ABSTIME
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -24,8 +23,10 @@ class Timer:
 
     def set(self, at: float) -> None:
         self.at = at
-        self._spec[2], self._spec[3] = (0, 0) if at == math.inf else divmod(math.ceil(at * 1e9), 10**9)
-        _libc.timerfd_settime(self.fd, _ABSOLUTE, self._spec, None)
+        # Relative, because libfaketime shifts an absolute time even on the monotonic clock. Zero disarms it.
+        wait_ns = 0 if at == math.inf else max(math.ceil((at - time.monotonic()) * 1e9), 1)
+        self._spec[2], self._spec[3] = divmod(wait_ns, 10**9)
+        _libc.timerfd_settime(self.fd, 0, self._spec, None)
 
     def close(self) -> None:
         os.close(self.fd)

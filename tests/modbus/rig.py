@@ -32,6 +32,7 @@ class Rig:
         self.at = 0.0
         self.served, self.asked, self.sent, self.polls, self.conditions, self.wrong = {}, [], [], [], [], []
         self._injected, self._serial, self._fresh_after = [], 0, {}
+        self.hangs_up_on, self._opens_at = (), math.inf  # the units for which a TCP server closes the connection
         self.restart()
 
     def restart(self):
@@ -47,13 +48,20 @@ class Rig:
         """The polls that finish in that time."""
         end, first = self.at + seconds, len(self.polls)
         while True:
+            if self.at >= self._opens_at:
+                self._opens_at = math.inf
+                self.master.opened(self.at)
             if frame := self.master.advance(self.at):
                 self.sent.append((self.at, frame))
+                if self.bus.frames == "tcp" and frame[6] in self.hangs_up_on:
+                    self._hang_up()
+                    continue
                 self.wire.receive(frame, self.at)
             while self.master.results:
                 self._record(*self.master.results.pop(0))
             assert self.master.wake > self.at, "the master would spin"
             due = min(self.master.wake, self.wire.due, self._injected[0][0] if self._injected else math.inf)
+            due = min(due, self._opens_at)
             if due > end:
                 self.at = end
                 return self.polls[first:]
@@ -80,6 +88,11 @@ class Rig:
     def health(self, device=None):
         health = self.master.health(self.at)
         return health.devices[device] if device else health
+
+    def _hang_up(self):
+        routine = self.master.hung_up(self.at)
+        self.master.closed(self.at, None if routine else "the link was lost")
+        self._opens_at = self.at + (0.005 if routine else 1)
 
     def _serve(self, read):
         self.asked.append(read)

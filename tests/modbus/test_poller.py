@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 import time
 
 import pytest
@@ -62,6 +63,18 @@ def test_an_adapter_may_be_absent_unplugged_and_back_under_a_new_name(tmp_path):
             assert not seen.poller.health().connected
             assert not seen.poller.stalled(time.monotonic() - 60)
         assert seen.poller.health().reopens == 1
+
+
+def test_an_open_that_hangs_is_a_bus_fault(monkeypatch):
+    freed, open_port = threading.Event(), poller.open_port
+    monkeypatch.setattr(poller, "OPEN_HANGS_AFTER", 0.05)
+    monkeypatch.setattr(poller, "open_port", lambda bus: freed.wait(60) and open_port(bus))
+    with serve_pty(slaves(7)) as path, polling(device(serial(path))) as seen:
+        seen.wait(r0=faults.BUS_DOWN)
+        assert "hangs" in seen.conditions[-1].message
+        freed.set()
+        seen.wait(r0=7)
+        assert not seen.conditions[-1].active
 
 
 def test_a_server_may_go_and_come_back():

@@ -94,6 +94,22 @@ def test_a_gateways_exception_faults_the_unit_and_not_the_link(code):
     assert not rig.master.wants_reopen and not rig.conditions[-1].active and not rig.health("u1").online
 
 
+@pytest.mark.parametrize("dead", [1, 2])
+def test_a_gateway_that_hangs_up_on_a_dead_unit_still_serves_the_others(dead):
+    rig = Rig(plant(units=3, bus='tcp = "gateway:502"'))
+    rig.run(2)
+    rig.hangs_up_on = {dead}
+    assert {(poll.device, poll.faults["r0"]) for poll in rig.run(60) if poll.faults} == {(f"u{dead}", faults.NO_REPLY)}
+    rig.hangs_up_on = {1, 2, 3}
+    rig.run(15)
+    assert {poll.faults["r0"] for poll in rig.run(20)} == {faults.BUS_DOWN}
+    rig.hangs_up_on = {dead}
+    rig.run(5)
+    assert sorted(rig.shares(20).values()) == pytest.approx([0, 1, 1], abs=0.03)
+    assert [condition.active for condition in rig.conditions] == [False, True, False]
+    assert not rig.wrong
+
+
 @pytest.mark.parametrize("other_poll", ["500ms", "10m"])
 def test_a_silent_bus_is_one_alarm_and_is_reopened(other_poll):
     rig = Rig(plant(units=3).replace('unit = 3\npoll = "500ms"', f'unit = 3\npoll = "{other_poll}"'))
@@ -119,6 +135,18 @@ def test_a_lone_dead_device_is_its_own_fault():
     assert [condition.active for condition in rig.conditions] == [False]
 
 
+def test_a_server_that_accepts_and_soon_closes_is_one_alarm():
+    rig = Rig(plant(units=1, bus='tcp = "plc:502"'))
+    rig.slaves.faults[1] = DEAD
+    for _ in range(10):
+        rig.master.closed(rig.at, "the link was lost")
+        rig.run(1)
+        rig.master.opened(rig.at)
+        rig.run(1)
+    assert [condition.active for condition in rig.conditions] == [True]
+    assert rig.run(20)[-1].faults["r0"] == faults.NO_REPLY
+
+
 def test_with_no_port_every_poll_says_so():
     rig = Rig(plant(units=2))
     rig.run(3.1)
@@ -141,6 +169,16 @@ def test_it_listens_first_and_does_not_talk_over_another_master(traffic, said):
     assert said in rig.conditions[-1].message
     assert not rig.run(5)[-1].faults
     assert not rig.conditions[-1].active
+
+
+def test_a_master_with_a_long_period_is_waited_out_from_its_second_round():
+    rig = Rig(plant(units=2))
+    for second in range(5, 120, 10):
+        rig.inject(Rtu().wrap(9, Read(9, 3, 0, 8).pdu), after=second + 0.15)
+    rig.run(120)
+    assert rig.sent[-1][0] < 15.2
+    assert not rig.run(15)[-1].faults
+    assert [condition.active for condition in rig.conditions] == [False, True, False, True, False]
 
 
 def test_a_master_that_joins_later_is_given_way_and_its_reply_is_not_ours():
