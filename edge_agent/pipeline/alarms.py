@@ -20,6 +20,7 @@ class AlarmBook:
     def __init__(self, run_id: str) -> None:
         self.pending: list[Alarm] = []
         self.due = math.inf  # when the next shelving ends
+        self.machine_states: dict[str, float] = {}  # each one's last good value, kept here to outlast a reload
         self._ids = (f"{run_id}-{number}" for number in itertools.count(1))
         self._latest: dict[Key, Alarm] = {}
         self._causes: dict[Key, str] = {}  # the conditions that hold, shelved or not, with their messages

@@ -13,19 +13,21 @@ from edge_agent.pipeline.sensor_alarms import SensorAlarms
 
 SPIKING_S = 12  # how long a spike discredits its probe; longer than the wait for a forecast, so that one says so
 MISSED_POLLS, SHORTEST_LIFE_S = 3, 5
+LONGEST_DOUBT_S = 5  # no alarm waits for a slower poll to confirm a jump
 
 
 class _Input:
     """A signal that needs more than forwarding."""
 
-    __slots__ = ("channel", "freeze", "high", "life_s", "limits", "low", "name", "spike", "spiking_until")
+    __slots__ = ("channel", "freeze", "high", "life_s", "limits", "low", "name", "presumed", "spike", "spiking_until")
 
     def __init__(self, device: Device, signal: Signal, channel: Channel, limits: LimitWatch | None) -> None:
         self.name, self.channel, self.limits = signal.name, channel, limits
         self.low, self.high = signal.valid or (-math.inf, math.inf)
         self.life_s = signal.max_age if signal.topic else max(MISSED_POLLS * device.poll, SHORTEST_LIFE_S)
         # Speed and force may jump or rest as they please; heat may not.
-        thermal = signal.is_temperature or (signal.units is None and signal.high is not None)
+        self.presumed = signal.units is None and signal.high is not None  # to be heat, until it acts otherwise
+        thermal = signal.is_temperature or self.presumed
         probed = thermal and signal.probe_checks and device.bus is not None and signal.sampled_at is None
         self.spike = SpikeCheck(max(5, 0.1 * abs(signal.high or 0))) if probed else None
         self.freeze = FreezeCheck() if probed else None
@@ -37,9 +39,11 @@ class Conditioner:
         """Build it after everything that asks for a channel: signals that nothing watches are passed by."""
         self._sensor_alarms = SensorAlarms(device.name, [signal.name for signal in device.signal], book)
         self._stamps = {signal.name: signal.sampled_at for signal in device.signal if signal.sampled_at}
+        self._slow = device.poll > LONGEST_DOUBT_S
         self._inputs = [
             _Input(device, signal, channels[name], limits.get(name))
-            for signal in device.signal
+            # A limit that looks at another signal must see that one's value from the same poll.
+            for signal in sorted(device.signal, key=lambda signal: bool(signal.rise or signal.suppress_when))
             if (name := f"{device.name}.{signal.name}") in channels or name in limits or signal.valid
         ]
 
@@ -59,11 +63,15 @@ class Conditioner:
                 if verdict is DOUBTFUL:
                     if at < entry.spiking_until:
                         self._reject(entry, reading, faults.SPIKE)
+                    elif self._slow and entry.limits:
+                        entry.limits.check_doubtful(value, at, reading.time)
                     continue
                 entry.spiking_until = at + SPIKING_S
+            if entry.presumed and entry.spike and entry.spike.has_jumped:
+                entry.spike = entry.freeze = None
             if entry.limits:
                 entry.limits.check(value, at, reading.time)
-            if entry.freeze and entry.freeze.frozen(value, at):
+            if entry.freeze and entry.freeze.frozen(value, at) and (value or not entry.presumed):  # 0 may be a stop
                 self._reject(entry, reading, faults.FROZEN)
             elif at < entry.spiking_until:
                 entry.channel.fail(faults.SPIKE)

@@ -7,17 +7,16 @@ from datetime import datetime
 from edge_agent.config.limits import Limits
 from edge_agent.pipeline.alarms import AlarmBook
 from edge_agent.pipeline.channels import Channel, Channels
+from edge_agent.pipeline.machine_state import MachineState
 
 KINDS = {"low_low": "low-low", "low": "low", "high": "overheat", "high_high": "high-high"}
 RISE = "rise"
 
-
-def default_deadband(limits: Limits, limit: float) -> float:
-    """Wide enough for a whole-degree probe's flicker, and never so wide that the normal range cannot clear it."""
-    deadband = 1.5 if limits.is_temperature else 0.03 * abs(limit)
-    if limits.low is not None and limits.high is not None:
-        return min(deadband, (limits.high - limits.low) / 4)
-    return deadband
+DEGREES = 1.5  # wider than a whole-degree probe's flicker
+SHARE_OF_LIMIT = 0.03
+NOISE_WIDTHS = 10  # mean reversals; about six standard deviations
+NOISE_MEMORY = 32  # samples
+SETTLED_S = 300
 
 
 @dataclass(slots=True)
@@ -25,27 +24,28 @@ class _Level:
     kind: str
     limit: float
     sign: int  # 1 alarms above the limit, -1 below
-    deadband: float
     over: Channel | None = None
     changing_since: float | None = None
+    touched_at: float = math.inf  # when the value last reached the limit, or was first seen
 
 
 class LimitWatch:
     """Sees good values only, so a failed sensor never clears an alarm."""
 
     def __init__(self, source: str, limits: Limits, channels: Channels, book: AlarmBook) -> None:
-        def level(kind: str, limit: float, sign: int, over: Channel | None = None) -> _Level:
-            deadband = default_deadband(limits, limit) if limits.deadband is None else limits.deadband
-            return _Level(kind, limit, sign, deadband, over)
-
         self._source, self._limits, self._book = source, limits, book
-        self._levels = [level(KINDS[key], limit, 1 if "high" in key else -1) for key, limit in limits.levels.items()]
+        self._levels = [_Level(KINDS[key], limit, 1 if "high" in key else -1) for key, limit in limits.levels.items()]
         if limits.rise:
-            self._levels.append(level(RISE, limits.rise.high, 1, channels[limits.rise.over]))
-        self._state = channels[limits.suppress_when.signal] if limits.suppress_when else None
+            self._levels.append(_Level(RISE, limits.rise.high, 1, channels[limits.rise.over]))
+        rule = limits.suppress_when
+        self._state = MachineState(rule, channels[rule.signal], book) if rule else None
         self._floor = max((level.limit for level in self._levels if level.sign < 0), default=-math.inf)
         self._ceiling = min((level.limit for level in self._levels if level.sign > 0), default=math.inf)
+        self._widest = math.inf if limits.low is None or limits.high is None else (limits.high - limits.low) / 4
+        self._is_temperature = limits.is_temperature
         self._calm = False  # nothing stands or is about to, so a value between the limits needs no further look
+        self._value = self._step = math.nan
+        self._noise = 0.0  # the mean size of a reversal, which neither a ramp nor a step has
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -55,17 +55,23 @@ class LimitWatch:
         return f"{value:.6g} {self._limits.units or ''}".rstrip()
 
     def suppression(self) -> str | None:
-        """Why this signal's alarms are quiet, if they are. An unknown machine state (NaN) suppresses nothing."""
-        rule, state = self._limits.suppress_when, self._state
-        if rule is None or state is None:
-            return None
-        below = rule.below is not None and state.value < rule.below
-        above = rule.above is not None and state.value > rule.above
-        quiet = below or above or state.value == rule.equals
-        return f"Suppressed while {state.name} is {state.value:g}" if quiet else None
+        """Why this signal's alarms are quiet, if they are."""
+        return self._state.suppression() if self._state else None
 
     def check(self, value: float, at: float, time: datetime) -> None:
-        if self._calm and self._floor < value < self._ceiling:
+        step, before = value - self._value, self._step
+        reversal = min(abs(step), abs(before)) if step * before < 0 else 0.0
+        self._value, self._step = value, step
+        self._noise += (reversal - self._noise) / NOISE_MEMORY
+        if not (self._calm and self._floor < value < self._ceiling):
+            self._review(value, at, time, may_clear=True)
+
+    def check_doubtful(self, value: float, at: float, time: datetime) -> None:
+        """A value that may be a spike can raise an alarm, but not clear one."""
+        self._review(value, at, time, may_clear=False)
+
+    def _review(self, value: float, at: float, time: datetime, may_clear: bool) -> None:
+        if self._state and self._state.awaited(at):
             return
         suppression = self.suppression()
         self._calm = self._limits.rise is None
@@ -73,17 +79,27 @@ class LimitWatch:
             if suppression:
                 level.changing_since = None
                 self._book.clear(self._source, level.kind, suppression, time, "suppressed")
-            else:
+            elif may_clear or not self._book.holds(self._source, level.kind):
                 self._judge(level, value - level.over.value if level.over else value, at, time)
             if level.changing_since is not None or self._book.holds(self._source, level.kind):
                 self._calm = False
+
+    def _deadband(self, level: _Level, at: float) -> float:
+        """A default that is only a guess lapses, or an alarm on 50.5 Hz would stand for ever at 50 Hz."""
+        if self._limits.deadband is not None:
+            return self._limits.deadband
+        lasting, guess = (DEGREES, 0.0) if self._is_temperature else (0.0, SHARE_OF_LIMIT * abs(level.limit))
+        settled = at - level.touched_at >= SETTLED_S
+        return min(lasting if settled else max(lasting, guess, NOISE_WIDTHS * self._noise), self._widest)
 
     def _judge(self, level: _Level, value: float, at: float, time: datetime) -> None:
         if math.isnan(value):
             return
         stands = self._book.holds(self._source, level.kind)
         excess = (value - level.limit) * level.sign
-        if (excess >= (-level.deadband if stands else 0)) == stands:
+        if excess >= 0 or at < level.touched_at:
+            level.touched_at = at
+        if (excess >= (-self._deadband(level, at) if stands else 0)) == stands:
             level.changing_since = None
             return
         if level.changing_since is None:

@@ -16,13 +16,14 @@ MEMORY = 64  # changes
 class SpikeCheck:
     """A spike is a jump that comes straight back. A jump that stays, or goes further, is real."""
 
-    __slots__ = ("_at", "_doubted", "_doubted_at", "_floor", "_step", "_typical", "_value")
+    __slots__ = ("_at", "_doubted", "_doubted_at", "_floor", "_step", "_typical", "_value", "has_jumped")
 
     def __init__(self, smallest_jump: float) -> None:
         self._floor = smallest_jump
         self._value = self._step = self._typical = self._doubted_at = 0.0
         self._at = -math.inf
         self._doubted: float | None = None
+        self.has_jumped = False  # and stayed there
 
     def judge(self, value: float, at: float) -> str | None:
         """DOUBTFUL for this sample, SPIKE for the doubted ones before it, or None."""
@@ -37,6 +38,7 @@ class SpikeCheck:
                 return DOUBTFUL
             else:
                 step = value - self._doubted
+                self.has_jumped |= progress < 1.3
             self._doubted = None
         elif abs(step) > self._floor and min(abs(step), abs(step - self._step)) > max(self._floor, 8 * self._typical):
             self._doubted, self._doubted_at, self._at = value, at, at

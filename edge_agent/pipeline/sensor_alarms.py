@@ -12,6 +12,7 @@ SENSOR = "sensor"
 LOST_POLLS = 3
 SHORTEST_HOLD_S, LONGEST_HOLD_S = 5, 600
 RELAPSE_S = 1800
+PROBE_CURE = ". Check the probe and its cable; if the signal really acts so, set probe_checks = false"
 
 
 @dataclass(slots=True)
@@ -49,7 +50,8 @@ class SensorAlarms:
         if record.lost >= LOST_POLLS and not self._book.holds(source, SENSOR):
             relapse = at - record.cleared_at < RELAPSE_S
             record.hold_s = min(4 * record.hold_s, LONGEST_HOLD_S) if relapse else SHORTEST_HOLD_S
-            self._book.raise_(source, SENSOR, f"{source} cannot be trusted: {reason}", time)
+            cure = PROBE_CURE if reason in (faults.SPIKE, faults.FROZEN) else ""
+            self._book.raise_(source, SENSOR, f"{source} cannot be trusted: {reason}{cure}", time)
 
     def _good(self, name: str, at: float, time: datetime) -> None:
         record, source = self._records.setdefault(name, _Record()), f"{self._device}.{name}"

@@ -11,6 +11,7 @@ from edge_agent.pipeline.forecasting import Forecasting
 from tests.support.rig import Rig, head
 
 BEARING = {"signal": "head.bearing", "kind": "overheat"}
+WHILE_RUNNING = 'low = 30\nsuppress_when = { signal = "head.running", equals = 0 }'
 
 
 def restarted(rig, text):
@@ -25,6 +26,33 @@ def test_overheat_rises_at_the_limit_and_clears_below_the_deadband():
     rig = Rig(head("high = 70")).play([68, 69, 70, 69, 70, 69, 68, 69])
     assert rig.story("overheat") == [(3, "raised"), (7, "cleared")]
     assert rig.alarms("overheat")[0].message == "head.bearing is 70 °C; its limit is 70 °C"
+
+
+@pytest.mark.parametrize(
+    ("units", "limit", "kind", "start", "end", "noise"),
+    [
+        (None, "high = 90", "overheat", 60, 120, 3),
+        (None, "low = 0", "low", 0.5, -0.5, 0.05),
+        ("°C", "high = 70", "overheat", 60, 80, 1),
+    ],
+)
+def test_a_noisy_signal_crosses_its_limit_once(units, limit, kind, start, end, noise):
+    chance = random.Random(0)
+    there = [start + (end - start) * step / 600 for step in range(600)]
+    rig = Rig(head(limit, units=units)).play([chance.gauss(level, noise) for level in there + there[::-1]])
+    assert [change for _, change in rig.story(kind)] == ["raised", "cleared"]
+
+
+def test_a_limit_close_to_the_normal_value_clears_in_the_end():
+    rig = Rig(head("high = 50.5", units="Hz")).play([50, 50.6] + [50] * 400)
+    assert rig.story("overheat") == [(2, "raised"), (302, "cleared")]
+
+
+def test_a_bit_alarms_and_clears_at_once_unless_it_bounces():
+    rig = Rig(head("high = 1", units=None)).play([0, 1, 1, 0, 0])
+    assert rig.story("overheat") == [(2, "raised"), (4, "cleared")]
+    assert len(rig.play([1, 0] * 100 + [0] * 100).story("overheat")) <= 8
+    assert not rig.alarms("overheat")[-1].active
 
 
 def test_each_level_has_its_own_alarm():
@@ -95,14 +123,35 @@ def test_shelving_is_silent_and_ends_by_itself():
 
 
 def test_only_a_real_alarm_can_be_shelved():
-    with pytest.raises(Refused, match="no .low. alarm"):
+    with pytest.raises(Refused, match='no "low" alarm'):
         Rig(head("high = 70")).command(Shelve(signal="head.bearing", kind="low", duration_s=5))
 
 
 def test_machine_state_suppresses_but_an_unknown_state_does_not():
-    rig = Rig(head('low = 30\nsuppress_when = { signal = "head.running", equals = 0 }'))
-    rig.play([20] * 2, running=0).play([20], running=1).play([20], running=0).play([20], running=faults.NO_REPLY)
+    rig = Rig(head(WHILE_RUNNING))
+    rig.play([20] * 2, running=0).play([20], running=1).play([20], running=0).play([20], running="open")
     assert rig.story("low") == [(3, "raised"), (4, "suppressed"), (5, "raised")]
+
+
+def test_a_lost_frame_does_not_lift_a_suppression_but_a_failed_state_does():
+    rig = Rig(head(WHILE_RUNNING)).play([20], running=0).play([20], running=faults.NO_REPLY).play([20] * 3, running=0)
+    assert rig.play([20] * 4, running=faults.NO_REPLY).story("low") == [(9, "raised")]
+
+
+def test_a_stop_in_the_same_poll_suppresses_whatever_the_order_of_the_signals():
+    door = '[[device.signal]]\nname = "on"\naddress = 9'
+    rig = Rig(head(WHILE_RUNNING.replace("running", "on"), door)).play([40], on=1).play([20], on=0)
+    assert not rig.alarms("low")
+
+
+def test_a_start_waits_a_little_for_the_machine_state():
+    assert Rig(head(WHILE_RUNNING)).play([20] * 15, running=faults.NO_READING).story("low") == [(11, "raised")]
+
+
+def test_a_reload_remembers_the_machine_state():
+    before, after = Rig(head(WHILE_RUNNING)).play([20], running=0), Rig(head(WHILE_RUNNING))
+    after.pipeline.resume(before.pipeline.alarms, after.time)
+    assert after.play([20] * 60, running=faults.NO_READING).play([20], running=1).story("low") == [(61, "raised")]
 
 
 def test_the_test_alarm_clears_itself():
@@ -158,7 +207,7 @@ def test_a_warning_comes_before_the_overheat_and_stands_through_a_dropout():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_history_gives_a_consistent_stream(seed):
-    chance, rig = random.Random(seed), Rig(head("high = 70\nprobe_checks = false"))
+    chance, rig = random.Random(seed), Rig(head("high = 70\ndeadband = 1.5\nprobe_checks = false"))
     for _ in range(300):
         value = chance.choice([60, 69, 70, 75, "open", faults.NO_REPLY])
         rig.play([value])

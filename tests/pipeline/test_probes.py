@@ -69,3 +69,24 @@ def test_a_real_rise_alarms_while_the_probe_is_discredited():
 
 def test_slow_polls_take_every_jump_as_real():
     assert Rig(head("high = 70")).play([45, 45, 90], period=300).story("overheat") == [(900, "raised")]
+
+
+def test_a_slow_poll_alarms_at_the_first_jump_and_no_spike_clears_it():
+    rig = Rig(head("high = 70").replace('bus = "chain"', 'bus = "chain"\npoll = "30s"'))
+    assert rig.play([60, 60, 75, 75, 75, 0, 75], period=30).story("overheat") == [(90, "raised")]
+
+
+def test_a_speed_with_no_units_may_stop_and_jog():
+    rig = Rig(head("high = 12000", units=None)).play(noisy(200, 8000, 5) + [0] * 200 + [3000, 0, 0])
+    assert not rig.alarms("sensor")
+
+
+def test_a_flow_with_no_units_may_run_down_and_rest_at_zero():
+    run_down = [max(round(value - second / 10, 1), 0) for second, value in enumerate(noisy(600, 30, 0.5))]
+    assert not Rig(head("high = 70", units=None)).play(run_down).alarms("sensor")
+
+
+def test_a_temperature_with_no_units_is_checked_too():
+    rig = Rig(head("high = 70", units=None)).play([*noisy(100), 150, *noisy(200), *[45.1] * 200])
+    spike, _, freeze = rig.alarms("sensor")
+    assert faults.SPIKE in spike.message and faults.FROZEN in freeze.message

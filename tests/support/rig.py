@@ -7,7 +7,7 @@ from tests.support.configs import config_from
 START = datetime(2026, 3, 2, 8, tzinfo=UTC)
 
 
-def head(bearing="", more=""):
+def head(bearing="", more="", units="°C"):
     """One device, "head", with the signals bearing, ambient and running."""
     return f"""
 [[bus]]
@@ -25,7 +25,7 @@ address = 2
 [[device.signal]]
 name = "bearing"
 address = 0
-units = "°C"
+{f'units = "{units}"' if units else ""}
 {bearing}
 {more}
 """
