@@ -32,7 +32,9 @@ def explain(error: msgspec.ValidationError, document: dict[str, Any], root: type
     if match := re.fullmatch(r"Object missing required field `(.*)`", text):
         return UserError(place, f'"{match[1]}" is missing', "Add it" if steps else f"Add a [{match[1]}] table")
     if text.startswith("Invalid enum value"):
-        return UserError(place, f"{value!r} is not allowed", suggest(str(value), map(str, kind.values)))
+        begun = [f'"{choice}"' for choice in kind.values if str(choice).lower().startswith(str(value).lower())]
+        cure = f"Did you mean {' or '.join(begun)}?" if begun else suggest(str(value), map(str, kind.values))
+        return UserError(place, f"{value!r} is not allowed", cure)
     if isinstance(value, dict) and text.startswith("Expected `array"):
         header = ".".join(step for step in steps if isinstance(step, str))
         return UserError(place, "there may be several of these", f"Write [[{header}]], with double brackets")

@@ -25,6 +25,8 @@ def build_config(document: dict[str, Any], file: Path) -> Config:
         if not isinstance(value, str):
             raise ValueError(f"{value!r} is not text. " + ("Write a path in quotes" if kind is Path else kind.__doc__))
         if kind is Path:
+            if not value or min(value) < " ":
+                raise ValueError(f"{value!r} is no path. Write one, with / between its folders")
             # Links stay unresolved: a replugged adapter comes back behind the same link.
             return Path(os.path.abspath(file.parent / value))  # noqa: PTH100
         return kind.parse(value)

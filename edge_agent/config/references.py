@@ -44,6 +44,9 @@ def _signal_references(config: Config) -> Iterator[tuple[str, str]]:
     for device in config.device:
         for signal in device.signal:
             place = f'device "{device.name}", signal "{signal.name}"'
+            if signal.rise and signal.rise.over == f"{device.name}.{signal.name}":
+                cause = "a signal never rises over itself"
+                raise UserError(f"{config.file}: {place}, rise, over", cause, "Name another, such as ambient")
             yield from _limit_references(place, signal)
             yield from ((f"{place}, drivers", name) for name in signal.drivers)
             if signal.sampled_at:

@@ -22,5 +22,10 @@ def read_toml(file: Path) -> dict[str, Any]:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{file}: line {line}", "the text is not UTF-8", "Save the file as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        cure = 'Text goes in straight quotes ("1s"), decimals take a point (0.1), and a key appears once in a table'
+        cure = (
+            'Text goes in straight quotes ("1s"), decimals take a point (0.1), and a key appears once in a table. '
+            "If the line was pasted, retype it: it may hold a no-break space"
+        )
         raise UserError(file, f"not valid TOML: {error}", cure) from None
+    except (ValueError, RecursionError) as error:  # a number or a nesting beyond all reason, or a NUL in the path
+        raise UserError(file, f"cannot read it ({error})", "Check that it is the right file") from None
