@@ -104,6 +104,7 @@ def _recipe(manifest: Manifest) -> Recipe:
         steps=manifest.steps or None,
         horizon_s=None,
         step_s=None,
+        per_row=manifest.per_row,
         label_every=None,
         select="none",
         units={},

@@ -8,16 +8,18 @@ import msgspec
 import numpy as np
 import pytest
 
+from edge_agent.backtest.feed import feed
 from edge_agent.cli.main import main
 from edge_agent.config.load import load_config
 from edge_agent.core.errors import UserError
 from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest, write_manifest
+from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.retraining import versions
 from edge_agent.retraining.contest import Errors
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
-from tests.support.models import handmade, heating
+from tests.support.models import handmade, heating, table_of
 from tests.support.past import alarm, lab_value, plant, readings, recent, record
 from tests.support.processes import wait_for
 
@@ -103,6 +105,18 @@ def test_a_fault_is_not_learnt(gateway):
     assert read_manifest(gateway.folder).targets[0].high < 62
 
 
+def test_the_healthy_baseline_outlasts_a_promotion(gateway):
+    gateway.live()
+    config, table = load_config(gateway.file), table_of(**heating(400))
+    old = Pipeline(config)
+    *_, (_, at, _, _) = feed(old, table, {f"head.{name}": table.column(name) for name in table.names})
+    assert old.health()[-1].baseline_learned > 0
+    assert "replaced" in gateway.retrain()
+    new = Pipeline(config)
+    new.restore(state := old.snapshot(at), at, 0)
+    assert new.snapshot(at)["builtin"]["head.heat"]["baseline"] == state["builtin"]["head.heat"]["baseline"]
+
+
 def test_a_model_that_is_worse_in_a_fault_is_not_promoted(gateway):
     times, heat = recent(1300), heating(1300)["heat"]
     heat[80:501] = 55  # the load no longer explains it
@@ -116,6 +130,15 @@ def test_an_estimator_learns_from_lab_values_given_by_command(gateway):
     gateway.live(*(lab_value(times[row], 90 - 0.7 * load[row]) for row in range(0, ROWS, 6)))
     assert "replaced" in gateway.retrain()
     assert read_manifest(gateway.folder).steps == 0
+
+
+def test_a_per_row_model_is_trained_on_the_counters_rows(gateway):
+    gateway.file.write_text(gateway.file.read_text() + 'trigger = "head.shots"')
+    gateway.install(per_row=True, step_s=20)
+    polls = {name: values.repeat(2) for name, values in heating(ROWS).items()}
+    gateway.live(rows=2 * ROWS, shots=np.arange(2 * ROWS) // 2, **polls)
+    assert "replaced" in gateway.retrain()
+    assert (read_manifest(gateway.folder).per_row, read_manifest(gateway.folder).step_s) == (True, 20)
 
 
 def test_tables_that_share_a_folder_train_it_together(gateway):

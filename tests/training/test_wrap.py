@@ -12,13 +12,35 @@ from edge_agent.backtest.predict import predict_table
 from edge_agent.cli.main import main
 from edge_agent.core.manifest import read_manifest
 from edge_agent.inference.runner import Runner
+from edge_agent.simulator.slaves import Slaves
+from edge_agent.simulator.slaves_io import serve_tcp
 from tests.support.models import heating, table_of, write_csv
+from tests.support.processes import wait_for
 
 ROWS = 260
 DATA = {name: values.round(2) for name, values in heating(ROWS).items()} | {"flow": np.arange(ROWS) % 7.0}
 DATA["twin"] = DATA["heat"] + 1
 FORECAST = "--target heat --inputs load,heat,flow --steps 2"
 ESTIMATE = "--target heat --inputs load,flow"
+PLANT = """
+[[bus]]
+name = "line"
+tcp = "{endpoint}"
+timeout = "10s"
+[[device]]
+name = "press"
+bus = "line"
+poll = "50ms"
+signal = [
+    {{ name = "heat", address = 0, scale = 0.01, probe_checks = false }},
+    {{ name = "load", address = 1, scale = 0.01 }},
+    {{ name = "flow", address = 2, scale = 0.01 }},
+    {{ name = "shots", address = 3, fault_words = [0x8000] }},
+]
+[[model]]
+path = "model"
+trigger = "press.shots"
+"""
 
 
 @pytest.fixture
@@ -80,6 +102,25 @@ def assert_predicts(folder, expected, tolerance=2e-3):
     np.testing.assert_allclose(predictions.value[rows], expected, atol=tolerance)
 
 
+def assert_served(site, folder, expected, shots=14):
+    """Through the daemon, stepped by a counter. `expected` is for the latest rows."""
+    registers, client, manifest = {0: 0, 1: 0, 2: 0, 3: 0x8000}, site.broker.client(), read_manifest(folder)
+    topic = f"edge/t/{'forecast' if manifest.steps else 'estimate'}/+"
+
+    def answers():
+        return [each["value"] for each in client.payloads(topic) if each["value"]]
+
+    with serve_tcp(Slaves({1: registers}, "tcp")) as endpoint:
+        site.write(PLANT.format(endpoint=endpoint))
+        site.start()
+        client.wait("edge/t/readings/press")
+        for row in range(shots):
+            words = [round(100 * DATA[name][row]) for name in ("heat", "load", "flow")]
+            registers.update(enumerate([*words, row]))
+            wait_for(lambda row=row: len(answers()) > row, "an answer")
+    np.testing.assert_allclose(answers()[-3:], expected[shots - ROWS - 3 : shots - ROWS], atol=0.006)
+
+
 @pytest.fixture(autouse=True)
 def never_benched(monkeypatch):
     """These networks are not meant to be good."""
@@ -138,6 +179,13 @@ def test_a_fixed_batch_of_one_serves_many_streams_and_weights_may_lie_beside_it(
     np.testing.assert_allclose(runner.value, x @ w + 45, 1e-6)
 
 
+def test_a_branch_inside_the_network_still_finds_its_values(wrap):
+    branches = "then_branch = a () => (float[1, 1] p) { p = MatMul(x, w) }, else_branch = b () => (float[1, 1] q) "
+    body = f"z = If<{branches} {{ q = Identity(b) }}>(yes) y = Add(z, b)"
+    model = network("float[1, 2] x", body, w=np.float32(w := weights(2, 1)), b=np.float32([[45]]), yes=True)
+    assert_predicts(wrap(model, ESTIMATE), windows(("load", "flow"), 1)[:, 0] @ w + 45)
+
+
 def scikit_models():
     from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
     from sklearn.linear_model import Ridge
@@ -153,14 +201,18 @@ def scikit_models():
     }
 
 
-@pytest.mark.parametrize("name", ["scaler", "forest", "boosting", "float64"])
-def test_scikit_learn(wrap, name):
+@pytest.mark.parametrize(
+    "name", ["scaler", "forest", *(pytest.param(name, marks=pytest.mark.slow) for name in ("boosting", "float64"))]
+)
+def test_scikit_learn(wrap, site, name):
     from skl2onnx import to_onnx
 
     model, dtype = scikit_models()[name]
     x = windows(("load", "flow"), 1)[:, 0].astype(dtype)
     model.fit(x, DATA["heat"])
-    assert_predicts(wrap(to_onnx(model, x[:1]), ESTIMATE), model.predict(x))
+    folder = wrap(to_onnx(model, x[:1]), f"{ESTIMATE} --per-row")
+    assert_predicts(folder, model.predict(x))
+    assert_served(site, folder, model.predict(x))
 
 
 def test_scikit_learn_with_an_input_for_each_column(wrap):
@@ -179,7 +231,7 @@ def test_scikit_learn_with_an_input_for_each_column(wrap):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "dynamo", "open_batch"), [*itertools.product(("lstm", "mlp"), *[(False, True)] * 2)])
-def test_pytorch(wrap, tmp_path, kind, dynamo, open_batch):
+def test_pytorch(wrap, site, tmp_path, kind, dynamo, open_batch):
     torch = pytest.importorskip("torch")
     if dynamo:
         pytest.importorskip("onnxscript")
@@ -202,8 +254,10 @@ def test_pytorch(wrap, tmp_path, kind, dynamo, open_batch):
         net, example, tmp_path / "own.onnx", input_names=["x"], dynamo=dynamo, **opened if open_batch else {}
     )
     assert (tmp_path / "own.onnx.data").exists() == dynamo
-    folder = wrap(None, f"{FORECAST} --scale load=50:25 --scale heat=45:4 --scale flow=3:2")
-    assert_predicts(folder, net(x).detach().numpy() * 4 + 45)
+    folder = wrap(None, f"{FORECAST} --per-row --scale load=50:25 --scale heat=45:4 --scale flow=3:2")
+    expected = net(x).detach().numpy() * 4 + 45
+    assert_predicts(folder, expected)
+    assert_served(site, folder, expected)
 
 
 SUM = "y = ReduceSum<keepdims=1>(x, last)"

@@ -17,6 +17,7 @@ from edge_agent.training.folder import REPORT_FILE
 from edge_agent.training.report import plots
 from edge_agent.training.report.reliance import reliance
 from edge_agent.training.report.verdict import Grade, Verdict, ahead, amount, figure, judge, percent
+from edge_agent.training.samples import cut_samples
 
 if TYPE_CHECKING:
     from edge_agent.training.train import Training
@@ -34,7 +35,7 @@ COLOURS = {
 def write_report(training: Training, folder: Path) -> None:
     """`folder` holds the finished network."""
     manifest = training.manifest
-    scored = zip(manifest.targets, training.trial.scores, training.linear.scores, strict=True)
+    scored = zip(manifest.targets, training.trial.scores, training.linear.scores, _benched(training), strict=True)
     verdicts = [judge(manifest, *each) for each in scored]
     order = sorted(range(len(verdicts)), key=lambda index: verdicts[index].grade)
     plotted = [index for index in order if training.trial.scores[index].count][:MOST_PLOTTED]
@@ -47,6 +48,14 @@ def write_report(training: Training, folder: Path) -> None:
         parts.append(_note(f"Only {MOST_PLOTTED} targets are plotted, the worst verdicts first."))
     parts += _making(training)
     (folder / REPORT_FILE).write_text(page(_title(manifest), *parts), encoding="utf-8")
+
+
+def _benched(training: Training) -> list[float]:
+    """For each target, the share of the trial's steps with no answer. The first window only warms the model up."""
+    trial, manifest = training.trial, training.manifest
+    steps = len(cut_samples(trial.table, manifest)) - manifest.window
+    answered = np.isfinite(trial.predictions.value[:, :, 0]).sum(axis=0)
+    return (np.maximum(steps - answered, 0) / max(steps, 1)).tolist()
 
 
 def _title(manifest: Manifest) -> str:

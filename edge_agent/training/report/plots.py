@@ -87,7 +87,7 @@ def _traces(trial: Trial, index: int, entries: Indices, points: int, high: float
     clock = trial.table.timed and not manifest.per_row and np.ptp(times[entries]) < 2 * len(entries) * manifest.step_s
     x = times if clock else np.arange(1.0, len(times) + 1)
     shown = _spaced(entries, points)
-    breaks = np.flatnonzero(np.diff(x[shown]) > 5 * np.median(np.diff(x[shown]))) + 1 if len(shown) > 1 else []
+    breaks = np.flatnonzero(np.diff(x[shown]) > 5 * np.ptp(x[shown]) / len(shown)) + 1
 
     def trace(values: Floats) -> Floats:
         return np.insert(values[shown], breaks, np.nan)

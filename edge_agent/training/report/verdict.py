@@ -13,6 +13,8 @@ from edge_agent.core.manifest import Manifest, Target
 LEAST_VALUES = 20
 CLEAR_GAIN = 0.05
 LEAST_COVERAGE = 0.8
+MOST_BENCHED = 0.25
+CURE = "Train on a longer recording of normal work, or add inputs that drive the target"
 
 
 class Grade(IntEnum):
@@ -31,8 +33,13 @@ class Verdict:
     reasons: list[str]
 
 
-def judge(manifest: Manifest, target: Target, score: Score, linear: Score) -> Verdict:
+def judge(manifest: Manifest, target: Target, score: Score, linear: Score, benched: float) -> Verdict:
+    """`benched` is the share of the trial in which the model was set aside, and which its scores thus leave out."""
     name, values = target.name, int(np.isfinite(score.truth).any(axis=1).sum())
+    fails = f'{name}: the model does not beat "no change". Do not use it.'
+    if benched > MOST_BENCHED:
+        reason = f"It did so much worse that the gateway would have set it aside for {benched:.0%} of the trial."
+        return Verdict(Grade.FAILS, fails, [reason, "The figures below leave that time out.", f"{CURE}."])
     if not score.count:
         return Verdict(
             Grade.UNPROVEN, f"{name}: not proven.", ["No held-out value could be scored. Record for longer."]
@@ -43,11 +50,10 @@ def judge(manifest: Manifest, target: Target, score: Score, linear: Score) -> Ve
         f'"No change", which repeats the last measured value, is off by {amount(score.no_change_mae, target)}.'
     ]
     if not score.mae < score.no_change_mae:
-        cure = "Train on a longer recording of normal work, or add inputs that drive the target"
-        cure = cure if score.no_change_mae else "The target stood still in those rows: end the recording during work"
-        return Verdict(
-            Grade.FAILS, f'{name}: the model does not beat "no change". Do not use it.', [*reasons, f"{cure}."]
-        )
+        cure = CURE if score.no_change_mae else "The target stood still in those rows: end the recording during work"
+        return Verdict(Grade.FAILS, fails, [*reasons, f"{cure}."])
+    if benched >= 0.02:
+        reasons.append(f'For {benched:.0%} of the trial, left out here, it was set aside as worse than "no change".')
     if linear.mae < (1 - CLEAR_GAIN) * score.mae:
         reasons.append(f"A linear model does better, at {amount(linear.mae, target)}: try --method linear.")
     reasons.append(f"The 90% band held {score.coverage:.0%} of the measured values.")

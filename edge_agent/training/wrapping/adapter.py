@@ -3,6 +3,7 @@
 The graph becomes the body of a Scan over the streams. It thus always sees a batch of one, which every export allows.
 """
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +23,8 @@ def adapt(
     model: onnx.ModelProto, inputs: list[Port], output: Port, usage: Usage, manifest: Manifest
 ) -> onnx.ModelProto:
     """The names in `usage` are the manifest's."""
-    model = onnx.compose.add_prefix(model, PREFIX, rename_functions=False)
+    model = copy.deepcopy(model)
+    _prefix(model.graph)
     graph = Graph(len(manifest.columns), manifest.window)
     stream, answer = Tensor(graph, "stream"), Tensor(graph, PREFIX + output.name, output.dtype)
     feeds = [_rename(_feed(stream, port, usage, manifest), PREFIX + port.name) for port in inputs]
@@ -46,6 +48,19 @@ def adapt(
     body.sparse_initializer.extend(model.graph.sparse_initializer)
     model.graph.CopyFrom(outer)
     return model
+
+
+def _prefix(graph: onnx.GraphProto) -> None:
+    """Keeps its names apart from ours. `onnx.compose.add_prefix` loses the weights that a branch or loop reads."""
+    sparse = (tensor.values for tensor in graph.sparse_initializer)
+    for named in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse):
+        named.name = PREFIX + named.name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and PREFIX + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _prefix(attribute.g)
 
 
 def _feed(stream: Tensor, port: Port, usage: Usage, manifest: Manifest) -> Tensor:

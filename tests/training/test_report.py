@@ -1,0 +1,82 @@
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from edge_agent.training.recipe import Recipe
+from edge_agent.training.train import train
+from tests.support.models import heating, table_of
+
+
+class Report(HTMLParser):
+    def __init__(self, folder):
+        super().__init__()
+        self.source, self.tags, self.texts = (folder / "report.html").read_text(encoding="utf-8"), set(), []
+        self.feed(self.source)
+        self.texts = self.texts[self.texts.index(self.texts[0], 1) :]  # from the heading on
+        self.text = " ".join(self.texts)
+
+    def handle_starttag(self, name, attributes):
+        self.tags.add(name)
+        assert not {"src", "href"} & dict(attributes).keys()
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def reported(folder, table, **recipe):
+    training = train(table, Recipe(**{"method": "linear", "effort": 0.05} | recipe), folder)
+    return training, Report(folder)
+
+
+def noise(rows, seed=1):
+    return np.random.default_rng(seed).normal(size=rows)
+
+
+def test_a_good_forecaster_has_its_verdict_figures_curves_and_ranking(tmp_path):
+    table = table_of(hum=noise(900), **heating(900))
+    training, report = reported(tmp_path, table, targets=("heat",), steps=5, method="bp", effort=0.3, high=46)
+    [score] = training.trial.scores
+    assert report.texts[1] == f'heat: the model is useful, with {1 - score.error:.0%} less error than "no change".'
+    assert {f"{score.mae:.3g}", f"{score.rmse:.3g}", f"{score.r2:.3f}", f"{100 * score.mape:.3g}%"} <= {*report.texts}
+    assert f"{100 * score.recall:.3g}% of the values at or over the limit (recall)" in report.text
+    assert f"{100 * score.precision:.3g}% of its calls came true (precision)" in report.text
+    assert {"its 90% band", "measured", "no change", "linear", "Training error by iteration"} <= {*report.texts}
+    assert re.search(r"Input Effect load [\d.]+ hum", report.text)
+
+
+def test_a_target_that_fails_comes_first(tmp_path):
+    load = heating(400)["load"]
+    table = table_of(load=load, good=2 * load, hopeless=np.repeat(noise(8), 50))
+    _, report = reported(tmp_path, table, targets=("good", "hopeless"))
+    assert report.texts[1] == 'hopeless: the model does not beat "no change". Do not use it.'
+    assert "good: the model is useful" in report.text
+
+
+def test_a_few_lab_values_prove_nothing(tmp_path):
+    load = heating(1200)["load"]
+    table = table_of(load=load, acid=np.where(np.arange(1200) % 20, np.nan, load / 10))
+    assert reported(tmp_path, table, targets=("acid",))[1].texts[1].startswith("acid: not proven")
+
+
+def test_names_and_units_stay_text(tmp_path):
+    target, other = "<b>主轴</b>", '"><script>alert(1)</script> حرارة'
+    table = table_of(**dict(zip((target, other), heating(300).values(), strict=True)))
+    _, report = reported(tmp_path, table, targets=(target,), steps=2, units={target: "<u>"}, select="grey", high=40)
+    assert not report.tags & {"b", "u", "script"}
+    assert {target, other, "<u>", "Grey relational grade"} <= {*report.texts}
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+def test_constant_columns_give_a_report_without_nan(tmp_path, steps):
+    _, report = reported(tmp_path, table_of(heat=np.zeros(100), load=np.ones(100)), targets=("heat",), steps=steps)
+    assert "The target stood still" in report.text
+    assert not re.search(r"\bnan\b|nanpx|[ML ]nan|\binf\b", report.source)
+
+
+def test_it_stays_small_with_many_targets_and_rows(tmp_path):
+    table = table_of(**{f"t{seed}": noise(5000, seed).cumsum() for seed in range(8)})
+    _, report = reported(tmp_path, table, targets=table.names[:7], steps=2)
+    assert all(f"t{seed}: " in report.text for seed in range(7))
+    assert len(report.source) < 300_000
