@@ -22,7 +22,7 @@ class Plan:
 
 
 def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
-    config, problems = load_config(file), []
+    config, problems = load_config(file), list[UserError]()
     check_credentials(config)
     try:
         pipeline = Pipeline(config)
