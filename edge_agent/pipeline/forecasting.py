@@ -115,7 +115,9 @@ class Forecasting:
         if path.model != self.forecasts[signal]:
             if math.isnan(self._served_until[signal]):
                 self._served_until[signal] = at + FIRST_PATH_S
-            return at > self._served_until[signal]
+            # A model that never saw a fault may sleep through one, so the built-in one keeps watch beside it.
+            alarmed = isinstance(path, Prospect) and self._lookouts[signal].overrules(path)
+            return alarmed or at > self._served_until[signal]
         self._served_until[signal] = -math.inf if isinstance(path, NoPath) else at + SILENCE * path.horizon_s[-1]
         return isinstance(path, Prospect) or signal not in self._builtin.forecasts
 

@@ -30,81 +30,90 @@ def warning_limits(limits: Limits) -> tuple[float, float]:
     return max(lows, default=-math.inf), min(highs, default=math.inf)
 
 
+def warns(risk: float, sensitivity: float) -> bool:
+    return risk > 1 - sensitivity or risk == 1
+
+
 class Latch:
     """A warning that comes at once and goes slowly, so that it cannot chatter."""
 
-    __slots__ = ("_cleared_at", "_hold", "_worried_at", "standing")
+    __slots__ = ("_cleared_at", "_hold", "_stands_until", "standing")
 
     def __init__(self) -> None:
         self.standing = False
-        self._hold, self._worried_at, self._cleared_at = HOLD, math.inf, -math.inf
+        self._hold, self._stands_until, self._cleared_at = HOLD, -math.inf, -math.inf
 
     def update(self, at: float, horizon_s: float, risk: float, sensitivity: float) -> bool:
-        warn, calm = risk > 1 - sensitivity or risk == 1, risk <= max(1 - sensitivity - RELEASE, 0)
+        warn, calm = warns(risk, sensitivity), risk <= max(1 - sensitivity - RELEASE, 0)
         if warn and not self.standing:
             self.standing, self._hold = True, 1 if at - self._cleared_at < horizon_s / 2 else HOLD
-        if warn or not calm or at < self._worried_at:
-            self._worried_at = at
-        elif self.standing and at - self._worried_at > self._hold * horizon_s:
+        if self.standing and (warn or not calm or self._stands_until == -math.inf):  # or has just been restored
+            self._stands_until = max(self._stands_until, at + self._hold * horizon_s)
+        elif self.standing and at > self._stands_until:
             self.standing, self._cleared_at = False, at
         return self.standing
 
 
 class Lookout:
-    """Turns one signal's paths into forecasts."""
+    """Turns one signal's paths, from whichever model, into forecasts."""
 
     def __init__(self, signal: str, config: Config, channels: Channels) -> None:
         settings = config.signals[signal]
-        self._sensitivity, self._limits = sensitivity_of(settings, config), warning_limits(settings)
+        self._sensitivity, (self._floor, self._high) = sensitivity_of(settings, config), warning_limits(settings)
         self._rise = settings.rise and (channels[settings.rise.over], settings.rise.high)
         self.latch = Latch()
-        self._sign = 1 if self._limits[1] < math.inf or self._rise else -1  # of the limit that is being approached
+        self._sign = 1 if self._high < math.inf or self._rise else -1  # of the limit that is being approached
+        self._trained_risk, self._expected_at = 0.0, -math.inf
+
+    def overrules(self, path: Prospect) -> bool:
+        """Whether this path warns and the trained model's did not."""
+        risk = max(path.risk(self._ceiling(), 1), path.risk(self._floor, -1))
+        return warns(risk, self._sensitivity) and not warns(self._trained_risk, self._sensitivity)
 
     def review(self, path: Prospect | NoPath, at: float, time: datetime) -> Forecast:
-        floor, ceiling = self._limits
-        if self._rise and (over := self._rise[0].value + self._rise[1]) < ceiling:
-            ceiling = round(over, 6)
-        if isinstance(path, NoPath):
-            forecast = Forecast(
-                signal=path.signal,
-                time=time,
-                model=path.model,
-                horizon_s=[],
-                value=[],
-                low=[],
-                high=[],
-                outlook="unknown",
-                time_to_limit_s=None,
-                reason=path.reason,
-            )
-        else:
-            forecast = self._judge(path, floor, ceiling, at, time)
-        if math.isfinite(limit := ceiling if self._sign > 0 else floor):
-            forecast.limit = limit
-        return forecast
-
-    def _judge(self, path: Prospect, floor: float, ceiling: float, at: float, time: datetime) -> Forecast:
+        ceiling = self._ceiling()
+        horizon_s, value, low, high = (
+            ([], [], [], []) if isinstance(path, NoPath) else (path.horizon_s, path.value, path.low, path.high)
+        )
         forecast = Forecast(
             signal=path.signal,
             time=time,
             model=path.model,
-            horizon_s=path.horizon_s,
-            value=path.value,
-            low=path.low,
-            high=path.high,
+            horizon_s=horizon_s,
+            value=value,
+            low=low,
+            high=high,
             outlook="safe",
             time_to_limit_s=None,
-            out_of_range=path.out_of_range,
         )
-        if ceiling == -floor == math.inf:
-            if self._rise:
+        if isinstance(path, NoPath):
+            forecast.outlook, forecast.reason = "unknown", path.reason
+        else:
+            forecast.out_of_range = path.out_of_range
+            if ceiling < math.inf or self._floor > -math.inf:
+                self._judge(forecast, path, ceiling, at)
+            elif self._rise:
                 forecast.outlook, forecast.reason = "unknown", f"{self._rise[0].name}: {self._rise[0].fault}"
-            return forecast
-        rising, falling = path.risk(ceiling, 1), path.risk(floor, -1) if floor > -math.inf else 0.0
+        if math.isfinite(limit := ceiling if self._sign > 0 else self._floor):
+            forecast.limit = limit
+        return forecast
+
+    def _ceiling(self) -> float:
+        if self._rise and (over := self._rise[0].value + self._rise[1]) < self._high:
+            return round(over, 6)
+        return self._high
+
+    def _judge(self, forecast: Forecast, path: Prospect, ceiling: float, at: float) -> None:
+        rising, falling = path.risk(ceiling, 1), path.risk(self._floor, -1) if self._floor > -math.inf else 0.0
         if rising != falling:
             self._sign = 1 if rising > falling else -1
         forecast.risk = risk = rising if rising > falling else falling
+        if path.trained:
+            self._trained_risk = risk
         if (risk or self.latch.standing) and self.latch.update(at, path.horizon_s[-1], risk, self._sensitivity):
-            forecast.outlook = "reaching-limit"
-            forecast.time_to_limit_s = path.time_to(ceiling if self._sign > 0 else floor, self._sign)
-        return forecast
+            left = path.time_to(ceiling if self._sign > 0 else self._floor, self._sign)
+            if left is not None:
+                self._expected_at = at + left
+            else:  # the warning only stands on: count down what was last said, and then promise nothing sooner
+                left = round(self._expected_at - at, 1) if self._expected_at > at + 1 else path.horizon_s[-1]
+            forecast.outlook, forecast.time_to_limit_s = "reaching-limit", left

@@ -71,8 +71,8 @@ class Prospect:
             lean = math.sqrt(lean)  # this edge lets a duty cycle run on, which only a high sensitivity should fear
         return round(min(max((1 - lean) / 2, 0), 1), 3)
 
-    def time_to(self, limit: float, sign: int) -> float:
-        """When the course, or else the path, reaches the limit; the horizon's end if neither does."""
+    def time_to(self, limit: float, sign: int) -> float | None:
+        """When the course, or else the path, reaches the limit, if either does."""
         if sign * (self.now - limit) >= 0:
             return 0.0
         distance = sign * (self._stair(limit, sign, 0.5) - self.now)  # in whole degrees, 69.5 already reads as 70
@@ -82,7 +82,7 @@ class Prospect:
                 if (left := distance - sign * (value - self.now)) <= 0:
                     return max(round(before_s + (ahead_s - before_s) * before / (before - left), 1), 0.1)
                 before_s, before = ahead_s, left
-        return self.horizon_s[-1]
+        return None
 
     def _stair(self, limit: float, sign: int, early: float) -> float:
         """The first value at or beyond the limit that the sensor can read, less a share of one of its steps."""

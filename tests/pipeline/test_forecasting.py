@@ -26,14 +26,24 @@ def models_between(watch, start, end):
 def test_the_built_in_one_stands_in_while_an_input_is_lost(tmp_path):
     watch = Watch(SIGNALS, more=model(tmp_path / "net"))
     time = np.arange(400.0)
-    watch.play(heat=60 + time / 60, load=np.where((time >= 100) & (time < 300), np.nan, 50))
-    assert [models_between(watch, *span) for span in ((0, 100), (115, 300), (325, 400))] == [
+    watch.play(heat=60 + np.minimum(time, 280) / 60, load=np.where((time >= 100) & (time < 300), np.nan, 50))
+    assert [models_between(watch, *span) for span in ((0, 100), (115, 300), (380, 400))] == [
         {"net"},
         {"builtin"},
         {"net"},
     ]
     assert 100 < watch.raised("early-warning", "heat")[0] < 300
     assert watch.pipeline.catalog.forecasts == {"m.heat": "net"}
+
+
+def test_a_model_that_sleeps_through_a_rise_delays_no_warning(tmp_path):
+    rise = {"heat": 55 + np.arange(840.0) / 60, "load": np.full(840, 50)}
+    watch, alone = Watch(SIGNALS, more=model(tmp_path / "net")).play(**rise), Watch(SIGNALS).play(**rise)
+    (warned,) = watch.raised("early-warning", "heat")
+    assert [warned] == alone.raised("early-warning", "heat")
+    assert (models_between(watch, 0, warned), models_between(watch, warned, 840)) == ({"net"}, {"net", "builtin"})
+    countdown = [seconds(each) + each.time_to_limit_s for each in watch.forecasts("heat") if seconds(each) > 500]
+    assert countdown == pytest.approx([900] * len(countdown), abs=60)
 
 
 def run(watch, rows):

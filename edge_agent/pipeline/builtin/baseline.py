@@ -39,7 +39,7 @@ class Baseline:
         sample = np.where(usable[:, None], np.column_stack([self._heat.terms, value]) - self.means, 0)
         fixed = self.progress >= 1
         self._judge(sample, usable & fixed)
-        if (learning := usable & ~fixed).any():
+        if (learning := usable & ~fixed & (value < self._high)).any():
             self._count += learning
             worked = (learning & self._heat.working) / (LEARNING * self._points)
             np.minimum(self.progress + worked, 1, out=self.progress)
