@@ -5,24 +5,27 @@ bounds the time and memory of training and the cost of a live step.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, eigh
+from scipy.linalg.lapack import dpstrf
 
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.prediction import Floats
-from edge_agent.training.graph import Tensor, ints
+from edge_agent.training.graph import Tensor
 from edge_agent.training.samples import Indices
 
 MOST_ROWS = 12_000
-MOST_DIRECTIONS = 192  # in which the rows lower the variance; those left out can only widen the band
+VARIANCE_CENTRES, MOST_DIRECTIONS = 256, 96  # what the variance leaves out can only widen the band
 ROUNDS = 8
-_CHUNK, _JITTER = 2048, 1e-6
+_CHUNK, _JITTER, _REDUNDANT = 2048, 1e-5, 1e-5
+_SLIP = 1e-3  # of the outputs' scale: the most that float32 may cost
 
 
 @dataclass(frozen=True, eq=False)
 class Machine:
-    """The kernel is exp(-|gains * (a - b)|² / 2). All is float64, because large weights cancel one another."""
+    """The kernel is exp(-|gains * (a - b)|² / 2)."""
 
     gains: Floats
     centres: Floats  # times the gains
@@ -36,27 +39,34 @@ class Machine:
         return np.concatenate([gaussian(chunk, self.centres) @ self.weights for chunk in chunks]) + self.bias
 
     def emit(self, x: Tensor) -> Tensor:
-        return (self._likeness(x) @ self.weights + self.bias).cast(np.float32)
+        return _as(self._likeness(x) @ self.weights + self.bias, np.float32)
 
     def emit_deviation(self, x: Tensor) -> Tensor:
         """The standard deviation of a new measurement, over the kernel's: streams x 1."""
-        strengths, directions = eigh(self.gram, _prior(self.centres))
+        few = thin(np.arange(len(self.centres)), VARIANCE_CENTRES)
+        strengths, directions = eigh(self.gram[np.ix_(few, few)], _prior(self.centres[few], 10 * _JITTER))
         strengths = np.maximum(strengths[-MOST_DIRECTIONS:], 0)
-        known = self._likeness(x) @ (directions[:, -MOST_DIRECTIONS:] * np.sqrt(strengths / (strengths + self.noise)))
-        doubt = (1 - (known * known).op("ReduceSum", ints(1))).cast(np.float32).op("Relu")
-        return (doubt + self.noise).op("Sqrt")
+        shrunk = directions[:, -MOST_DIRECTIONS:] * np.sqrt(strengths / (strengths + self.noise))
+        known = _as(self._likeness(x), np.float32).take(few) @ shrunk
+        return ((1 + self.noise) - known.op("ReduceSumSquare", axes=[1])).op("Max", self.noise).op("Sqrt")
 
     def _likeness(self, x: Tensor) -> Tensor:
-        scaled = x.cast(np.float64) * self.gains
-        sizes = (scaled * scaled).op("ReduceSum", ints(1)) * 0.5
-        return (scaled @ self.centres.T - np.square(self.centres).sum(axis=1) / 2 - sizes).op("Exp")
+        """In float32, which is much cheaper live, unless large weights that cancel one another need float64."""
+        rough = self.centres.astype(np.float32)
+        slips = (
+            gaussian(rough, rough) @ self.weights.astype(np.float32)
+            - gaussian(self.centres, self.centres) @ self.weights
+        )
+        scaled = _as(x, np.float32 if np.abs(slips).max() < _SLIP else np.float64) * (self.gains * 0.5**0.5)
+        products = scaled @ (self.centres.T * 2**0.5) + np.square(self.centres).sum(axis=1) / -2
+        return (products - scaled.op("ReduceSumSquare", axes=[1])).op("Exp")
 
 
 def fit_machine(x: Singles, y: Floats, gains: Floats, noise: float, most_centres: int, reach: Floats) -> Machine:
     """`noise` is an LS-SVM's 1/c. NaN in `y` is skipped, and a miss pulls no harder than one of `reach` (Huber)."""
     rows = thin(np.arange(len(x)), MOST_ROWS)
     scaled, y = x[rows] * gains, y[rows]
-    centres = scaled[thin(np.arange(len(rows)), most_centres)]
+    centres = _distinct(scaled[thin(np.arange(len(rows)), most_centres)])
     columns = gaussian(scaled, centres)
     gram, means = columns.T @ columns, columns.mean(axis=0)
     # Centring the columns leaves the bias free of the penalty.
@@ -65,6 +75,7 @@ def fit_machine(x: Singles, y: Floats, gains: Floats, noise: float, most_centres
     factor = cho_factor(system, overwrite_a=True, check_finite=False)
     known, y = np.isfinite(y), np.nan_to_num(y)
     goal = np.clip(y, -3 * reach, 3 * reach)
+    goal = np.where(known, goal, goal.sum(axis=0) / np.maximum(known.sum(axis=0), 1))
     for _ in range(1 if known.all() and np.isinf(reach).all() else ROUNDS):
         level = goal.mean(axis=0)
         weights = cho_solve(factor, columns.T @ (goal - level), check_finite=False)
@@ -90,5 +101,15 @@ def thin(rows: Indices, most: int) -> Indices:
     return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
-def _prior(centres: Floats) -> Floats:
-    return gaussian(centres, centres) + _JITTER * np.eye(len(centres))
+def _distinct(centres: Floats) -> Floats:
+    """Without those that the others all but explain (pivoted Cholesky). A wide kernel needs few."""
+    _, order, rank, _ = dpstrf(gaussian(centres, centres), tol=_REDUNDANT)
+    return centres[np.sort(order[:rank] - 1)]
+
+
+def _as(x: Tensor, dtype: Any) -> Tensor:
+    return x if x.dtype is dtype else x.cast(dtype)
+
+
+def _prior(centres: Floats, jitter: float = _JITTER) -> Floats:
+    return gaussian(centres, centres) + jitter * np.eye(len(centres))

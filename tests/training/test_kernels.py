@@ -48,7 +48,7 @@ def test_the_exported_deviation_is_a_gaussian_processs():
 def test_a_long_recording_makes_no_larger_a_machine():
     (x, y), (later, truth) = hills(100_000), hills(200, 1)
     machine = fit_machine(x, y, GAINS, 0.01, 64, SQUARED)
-    assert machine.weights.shape == (64, 1)
+    assert len(machine.weights) <= 64
     assert machine.gram.max() <= MOST_ROWS
     assert np.abs(machine.predict(later) - truth).mean() < 0.025
 

@@ -65,7 +65,7 @@ def fit_point(problem: Problem, point: Point) -> Fitted:
 
 def ration(rows: Indices, batch: int, steps: int) -> tuple[Indices, int]:
     """The rows and epochs that make about so many steps."""
-    rows = thin(rows, batch * steps)
+    rows = thin(rows, min(batch * steps, EPOCH_SAMPLES))
     return rows, round(steps / -(-len(rows) // batch))
 
 

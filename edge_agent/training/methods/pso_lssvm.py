@@ -69,7 +69,7 @@ def _scaled_inputs(problem: Problem, baseline: Baseline) -> tuple[Features, Floa
     problem.progress("weighing the inputs", 0)
     features, rows, misses = baseline.features, problem.fit, baseline.tamed()[problem.fit]
     gains = find_relevance(features.values[rows], misses, (1e-4, 10), problem.scaled(ITERATIONS, least=5)).gains
-    kept = np.argsort(-gains * (features.gain > 0), kind="stable")[:MOST_FEATURES]
+    kept = np.argsort(-gains * (np.ptp(features.values, axis=0) > 0), kind="stable")[:MOST_FEATURES]
     return features.only(kept), gains[kept] / np.linalg.norm(gains[kept])
 
 
