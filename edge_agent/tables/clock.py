@@ -27,6 +27,7 @@ _PARTS = (
 )
 _HEADER_ZONE = re.compile(r"(?<![a-z])(?:utc|gmt)(?![a-z]) ?(?:([-+])(\d\d?):?(\d\d)?)?")
 _MILLISECONDS = re.compile(r"ms|msec|millitm|millis|milliseconds?")
+_WITH_DAYS = re.compile(r"(\d{1,3})(?: days?,? |d ?|[.: ])(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -204,10 +205,27 @@ def _one_column(grid: Grid, column: int) -> tuple[Stamps, str]:
     beside = grid.cells[column + 1].head(1) if column + 1 in grid.cells else ()
     if any(fold(str(cell)) in words.MORNING | words.AFTERNOON for cell in beside):
         texts = [f"{time} {half}" for time, half in zip(texts, grid.texts(column + 1), strict=True)]
+    if (elapsed := _days_and_clock(texts)) is not None:
+        return Stamps({"": elapsed}, dated=False), "days, hours, minutes and seconds"
     stamps = parse_stamps(texts, minutes_first)
+    if not stamps.dated and not minutes_first and re.fullmatch(r"\d+:\d\d", "".join(texts[:1])):
+        return stamps, 'hours and minutes (--time-format "%M:%S" reads minutes and seconds)'
     if stamps.dated and _is_dateless(stamps):
         stamps = Stamps({"": next(iter(stamps.readings.values())) % DAY}, dated=False, wrap_s=DAY)
     return stamps, "" if stamps.dated else "times with no date"
+
+
+def _days_and_clock(texts: list[str]) -> Floats | None:
+    """Elapsed times such as "1 days 02:00:00", 1.02:00:00 or 1:02:00:00."""
+    if not texts or not (example := _WITH_DAYS.fullmatch(texts[-1]) or _WITH_DAYS.fullmatch(texts[len(texts) // 2])):
+        return None
+    whole = [text if _WITH_DAYS.fullmatch(text) else f"0 {text}" for text in texts]  # the first day may have no count
+    parts = pd.Series(whole).str.extract(f"^{_WITH_DAYS.pattern}$").astype(float).to_numpy()
+    if example[0].count(":") == 3:  # or else hours, minutes, seconds and hundredths
+        days, hours, _, seconds = parts[np.isfinite(parts[:, 0])].T
+        if days.min() or hours.max() > 23 or seconds.max() > 59 or not (days.any() or seconds.any()):
+            return None
+    return parts @ np.array([DAY, 3600, 60, 1.0])
 
 
 def _numeric_time_of_day(grid: Grid, column: int) -> Floats:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables.clock import Clock
 from edge_agent.tables.findings import Findings, quoted
 from edge_agent.tables.grid import Grid
-from edge_agent.tables.stamps import DAY
+from edge_agent.tables.stamps import DAY, civil_days
 from edge_agent.tables.table import Floats, instant
 
 _SPOKEN = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -25,7 +26,25 @@ def settle_order(sheets: Sequence[Timed], findings: Findings) -> list[Floats]:
     else:
         for sheet, own in zip(doubtful, possible, strict=True):
             orders[id(sheet[1])] = _decide([sheet], own, findings)
-    return [clock.stamps.readings[orders.get(id(clock), "")] for _, clock in sheets]
+    settled = [(grid, clock.stamps.readings[orders.get(id(clock), "")]) for grid, clock in sheets]
+    return [_unswapped(grid, seconds, findings) if grid.sheet.from_workbook else seconds for grid, seconds in settled]
+
+
+def _unswapped(grid: Grid, seconds: Floats, findings: Findings) -> Floats:
+    """Excel opens another country's 11/03 as 3 November and leaves 13/03 as text: the rows then leap at midnight."""
+    known = np.flatnonzero(np.abs(seconds) < 1e10)
+    steps = np.abs(np.diff(seconds[known]))
+    if not (leaps := steps > 20 * DAY).any() or (usual := np.median(steps)) > DAY / 4:
+        return seconds
+    days = seconds[known] // DAY
+    dates = pd.DatetimeIndex(days.astype("datetime64[D]"))
+    swapped = civil_days(*(part.to_numpy(float) for part in (dates.year, dates.day, dates.month)))
+    mended = seconds.copy()
+    mended[known] += np.nan_to_num(swapped - days) * DAY
+    if np.mean(np.abs(np.diff(mended[known]))[leaps] <= 3 * usual) <= 0.5:
+        return seconds
+    findings.note(f"Swapped day and month back in {grid.sheet.place}: only then do its rows run on across midnight.")
+    return mended
 
 
 def _possible(grid: Grid, clock: Clock) -> list[str]:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from itertools import accumulate
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
@@ -50,15 +49,17 @@ def read_labels(rows: list[Row], header: int, kinds: list[Kind]) -> tuple[Row, R
     names[0] = re.sub(r"^(#|//|;)\s*(?=\w)", "", names[0])
     names = [re.sub(r"^'(?=[-+=@])", "", name) for name in names]  # a guard against formulas
     nearby = [*rows[header:], *reversed(rows[max(0, header - 4) : header - 1])]
-    unnamed = [index for index, kind in enumerate(kinds[: len(names)]) if kind is Kind.NUMBER and not names[index]]
-    for row in (
-        nearby if unnamed and unnamed != [0] else ()
-    ):  # recorders name the time on one line, the channels on another
+    numeric = [index for index, kind in enumerate(kinds[: len(names)]) if kind is Kind.NUMBER]
+    unnamed, above = [index for index in numeric if not names[index]], rows[max(0, header - 4) : header - 1]
+    # Recorders name the time on one line, the channels on another.
+    for row in nearby if unnamed and unnamed != [0] else ():
         cells = [row[index] for index in unnamed if index < len(row) and row[index]]
         if len(cells) == len(unnamed) and not _mostly_units(cells):
+            if row in rows[header:] and len(unnamed) >= len(numeric) / 3:  # the header's cells are merged titles
+                unnamed, above = [index for index in numeric if index < len(row) and row[index]], [names]
             names = [row[index] if index in unnamed else name for index, name in enumerate(names)]
             break
-    names = _under_groups(names, rows[max(0, header - 4) : header - 1], kinds)
+    names = _under_groups(names, above, kinds)
     units = [split_unit(name)[1] for name in names]
     for row in [*rows[header:], *(row for row in nearby if row and words.UNIT.fullmatch(fold(row[0]).rstrip(":")))]:
         cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is not Kind.STAMP]
@@ -77,7 +78,7 @@ def _under_groups(names: Row, above: list[Row], kinds: list[Kind]) -> Row:
     for row in reversed(above) if repeated else ():
         titles = (row + [""] * len(names))[repeated[0] : repeated[-1] + 1]
         if titles[0] and not _mostly_units(titles) and all(kind_of(title) is Kind.TEXT for title in titles if title):
-            spread = list(accumulate(titles, lambda before, title: title or before))
+            spread = [next(filter(None, titles[end::-1])) for end in range(len(titles))]
             joined = {index: f"{spread[index - repeated[0]]} {names[index]}" for index in repeated}
             if len(set(joined.values())) == len(joined):
                 return [joined.get(index, name) for index, name in enumerate(names)]

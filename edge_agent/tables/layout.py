@@ -8,7 +8,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.tables import words
 from edge_agent.tables.header import align_names, header_line, read_labels
 from edge_agent.tables.lines import Kind, Row, fits, has_data, kind_of, split_line
-from edge_agent.tables.names import fold
+from edge_agent.tables.names import fold, split_unit
 from edge_agent.tables.numbers import decimal_mark, parse_number
 from edge_agent.tables.options import ReadOptions
 from edge_agent.tables.source import Sheet
@@ -139,17 +139,22 @@ def _header_with_no_rows(top: list[str], separator: str) -> int | None:
     """The header of an empty export, whose preamble is no table however many numbers it has."""
     if len(top) > MAX_PREAMBLE_LINES:
         return None
-    for line in range(len(top), 1, -1):
-        row = split_line(top[line - 1], separator)
-        if any(kind_of(cell) is Kind.NUMBER for cell in row):
-            break
+    last = max(line for line, text in enumerate(top, 1) if text.strip())
+    for line in range(last, 1, -1):
+        # With no rows to tell the separator, the spaces in a title may have won.
+        marks = ",;\t" if separator == " " and line == last else ""
+        row = split_line(top[line - 1], next((mark for mark in marks if mark in top[line - 1]), separator))
+        numbers = [cell for cell in row if kind_of(cell) is Kind.NUMBER]
         if (
-            len(row) > 1
+            len(row) > 1 + bool(numbers)
             and all(row[:2])
+            and all(split_unit(cell)[1] for cell in numbers)  # "101 (C)" is a name
             and top[line - 1] not in top[: line - 1]
             and any(words.PLAIN_TIME.fullmatch(fold(cell)) for cell in row)
         ):
             return line
+        if numbers:
+            break
     return None
 
 

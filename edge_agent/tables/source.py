@@ -72,7 +72,7 @@ def _check_size(path: Path, size: int, limit: int) -> None:
 
 def _decode(path: Path, data: bytes, encoding: str | None, findings: Findings) -> str:
     if encoding is None:
-        written = data.rstrip(b"\0")  # a power cut leaves the last block of a file empty
+        written = data.replace(bytes(8), b"")  # a power cut leaves a block of zeros in a log
         guess = chardet.detect(written, max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS, compat_names=False)
         if (encoding := guess["encoding"]) is None:
             cure = "Unpack it if it is compressed, or name its encoding with --encoding"

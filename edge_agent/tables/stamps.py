@@ -40,6 +40,7 @@ class Shape:
     offset_sign: int
     zone_hours: int | None
     dotted: bool
+    colon_fraction: bool  # 10:05:00:20, where 20 may be a count of milliseconds
 
     @property
     def orders(self) -> tuple[str, ...]:
@@ -80,10 +81,13 @@ def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
     if shaped and shaped[0][0].afternoon is not None and not shaped[0][0].dotted:
         orders = tuple(sorted(orders, key=lambda order: order != "mdy"))  # the likelier first
     stamps = Stamps({order: np.full(len(cells), np.nan) for order in orders}, dated, np.zeros(len(cells), bool))
+    has_millis = any(shape.colon_fraction and _width(shape.clock[3]) == 3 for shape, _ in shaped)
     for shape, rows in shaped:
         spans, at = (shape.date, shape.clock, shape.offset), starts[rows]
         date, clock, offset = ([_integers(digits, at, span) for span in part] for part in spans)
         whole, fraction, wrap_s = _time_of_day(shape, clock, minutes_first)
+        if has_millis and shape.colon_fraction:
+            fraction = clock[3] / 1000
         if offset or shape.zone_hours is not None:
             stamps.zoned[rows] = True
             east = sum(part * size for part, size in zip(offset, (3600, 60), strict=False)) * shape.offset_sign
@@ -186,7 +190,8 @@ def _understand(spelling: str) -> Shape | None:
     date, clock = fields
     sign = -1 if offset and offset[1] == "-" else 1
     dotted = bool(date) and text[date[0][1] : date[0][1] + 1] == "."
-    return Shape(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted)
+    colon_fraction = len(clock) == 4 and text[clock[3][0] - 1] == ":" and _width(clock[3]) <= 3
+    return Shape(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted, colon_fraction)
 
 
 def _spans(match: re.Match[str] | None, first: int) -> tuple[Span, ...]:
@@ -209,7 +214,7 @@ def _fields(text: str, date_fields: int) -> tuple[tuple[Span, ...], tuple[Span, 
             *(pair for run in [(start + 4, runs[0][1]), *runs[1:2]] for pair in _pairs(run)),
             *runs[2:],
         ]
-    elif not colons and date_fields == 3 and not re.search(r"0(?:([-/.])|\. )0+(?(1)\1|\. )0|0 ?[年년]", text):
+    elif not colons and date_fields == 3 and not re.search(r"0(?:([-/._])|\. )0+(?(1)\1|\. )0|0 ?[年년]", text):
         return None
     date, rest = tuple(runs[:date_fields]), tuple(runs[date_fields:])
     widths = [_width(span) for span in date]

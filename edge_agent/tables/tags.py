@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,8 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
     ]
     valued = [column for column in columns if words.VALUE.fullmatch(headers[column])]
     numeric = [c for c in columns if grid.layout.kinds[c] is Kind.NUMBER and not words.QUALITY.search(headers[c])]
-    labels = [column for column in numeric if re.search(r"(^|[ _.])id$", headers[column]) or column in named]
+    machines = [column for column in columns if words.MACHINE.fullmatch(headers[column])]
+    labels = [c for c in numeric if re.search(r"(^|[ _.])id$", headers[c]) or c in named + machines]
     found = []
     for column in dict.fromkeys(named + texts + labels):
         others = [other for other in numeric if other != column and other not in labels]
@@ -55,10 +56,17 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
         separates = kept > 1.4 * len(np.unique(times)) and kept > 0.6 * len(times)
         if value is None:  # machines that each have every column, not the alarms of an event log
             separates &= kept > len(uniques) * len(np.unique(times)) / 3
-        concurrent = value is not None and bool(sum(np.ptp(times[rows]) for rows in groups) > 1.2 * np.ptp(times))
+        overlap = bool(sum(np.ptp(times[rows]) for rows in groups) > 1.2 * np.ptp(times))
+        concurrent = overlap and value is not None
         if column in labels:  # a column of numbers called "sensor" is more often a reading
             concurrent &= bool(valued) and headers[column].endswith("id")
-        if by_name or separates or (concurrent and (column in named or valued or _mixes_series(grid, value, groups))):
+        in_turns = bool(valued) and np.count_nonzero(np.diff(codes)) > 0.3 * len(codes)  # a state lasts for a while
+        if (
+            by_name
+            or separates
+            or (concurrent and (column in named or in_turns or _mixes_series(grid, value, groups)))
+            or (overlap and column in machines and any(_mixes_series(grid, other, groups) for other in others[:8]))
+        ):
             own = values if value is not None or (valued and set(others) <= set(valued)) else []
             found.append((kept, Tags((column,), dict(zip(uniques, groups, strict=True)), own)))
     if not found:
@@ -66,7 +74,7 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
     tags = max(found, key=lambda choice: choice[0])[1]
     for column in dict.fromkeys(named + texts + labels):
         if len(tags.values) == 1 and column not in (*tags.columns, *tags.values):
-            tags = _told_apart(grid, tags, column, times)
+            tags = _told_apart(grid, tags, column, times, column in named + machines)
     return tags
 
 
@@ -75,20 +83,18 @@ def _groups(codes: Rows, count: int) -> list[Rows]:
     return np.split(order, np.searchsorted(codes[order], np.arange(count)))[1:]
 
 
-def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats) -> Tags:
+def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats, by_name: bool) -> Tags:
     """Two machines that both have a "temp": with the column that names the machine, if this is one."""
     codes, labels = grid.labels(column)
     if not 1 < len(labels) <= min(len(codes) / 4, 500) or (codes < 0).any():
         return tags
-    parts, mixed = {}, False
+    parts, mixed = dict[str, Rows](), False
     for tag, rows in tags.rows.items():
         groups = {label: own for label, own in zip(labels, _groups(codes[rows], len(labels)), strict=True) if len(own)}
         parts |= {f"{label}.{tag}": rows[own] for label, own in groups.items()}
         if not mixed and sum(np.ptp(times[rows[own]]) for own in groups.values()) > 1.2 * np.ptp(times[rows]):
             distinct_times = sum(len(np.unique(times[rows[own]])) for own in groups.values())
-            mixed = distinct_times > 1.4 * len(np.unique(times[rows])) or _mixes_series(
-                replace(grid, cells=grid.cells.iloc[rows]), tags.values[0], list(groups.values())
-            )
+            mixed = by_name or distinct_times > 1.4 * len(np.unique(times[rows]))
     return Tags((column, *tags.columns), parts, tags.values) if mixed else tags
 
 

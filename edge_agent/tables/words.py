@@ -34,6 +34,10 @@ TAG = re.compile(
     r"_?(tag|var|variable|signal|sensor|channel|point|item|param(eter)?|metric|field|entity|name|kanal|messstelle)"
     r"[ _]?(name|id|path|index)?|(变量|测点|标签|点)(名称?)?|位号|名称"
 )
+MACHINE = re.compile(
+    r"(machine|device|host|node|station|turbine|asset|equipment|logger|plc|maschine|anlage|gerät)"
+    r"[ _]?(name|id|n[or]\.?)?|(设备|机台|机床)(名称|编号|号)?"
+)
 VALUE = re.compile(
     r"_?(tag|var|real|float|int|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
 )

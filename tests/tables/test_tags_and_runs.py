@@ -167,3 +167,16 @@ def test_a_workbook_with_whole_lines_in_its_first_column(read):
 def test_readings_with_few_levels_are_no_tags(read, name):
     rows = (f"{at(10 * row)},{20 + row % 2},{100 * (row % 2)}" for row in range(30))
     assert read(lines(f"time,{name},load", rows)).names == (name, "load")
+
+
+def test_dates_that_excel_took_for_another_country_s_are_swapped_back(read):
+    def rows(cell):
+        return [["time", "t"], *([cell(day, hour), 1.5] for day in (11, 12, 13) for hour in range(0, 24, 2))]
+
+    def half_converted(day, hour):
+        return f"{day}/03/2024 {hour}:00" if day > 12 else ({11: 45599, 12: 45629}[day] + hour / 24,)
+
+    table = read(workbook(log=rows(half_converted)))
+    assert_array_equal(table.times, 1710115200 + 7200 * np.arange(36))
+    monthly = read(workbook(log=rows(lambda day, hour: f"2024-{day - 10:02}-03 {hour // 4 + 8}:{hour % 4 * 15:02}")))
+    assert "Swapped" not in " ".join(monthly.notes)

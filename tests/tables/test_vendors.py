@@ -42,8 +42,10 @@ def test_a_few_letters_of_a_code_page(read, header, encoding, rows):
     assert read(text.encode(encoding)).names == tuple(header.split(",")[1:])
 
 
-def test_a_block_of_zeros_after_a_power_cut(read):
-    assert_array_equal(read(export("time,t", lambda _, time, temp: f"{time},{temp}") + "\0" * 4096).column("t"), TEMP)
+@pytest.mark.parametrize("line", [20, 41])
+def test_a_block_of_zeros_after_a_power_cut(read, line):
+    lines = export("time,t", lambda _, time, temp: f"{time},{temp}").splitlines(keepends=True)
+    assert_array_equal(read("".join([*lines[:line], "\0" * 4093, *lines[line:]])).column("t"), TEMP)
 
 
 CLOCKS = {
@@ -54,6 +56,7 @@ CLOCKS = {
     "date and parts": ("Date,Hour,Minute,Second", lambda _, time: f"{time:%Y-%m-%d,%H,%M,%S}"),
     "dotted clock": ("Date,Time", lambda _, time: f"{time:%d.%m.%Y,%H.%M.%S}"),
     "local beside UTC": ("Local time,UTC", lambda _, time: f"{time + timedelta(hours=1)},{time}"),
+    "underscores": ("time", lambda _, time: f"{time:%Y_%m_%d_%H_%M_%S}"),
     "a fraction beside it": ("Time,sec", lambda _, time: f"{time},0.000"),
 }
 
@@ -71,11 +74,16 @@ def test_clocks(read, header, cell):
         ("Time", "{} min", 60),
         ("Time", "{} ms", 0.001),
         ("Start,Time (s)", "2024-03-15 10:00:00,{}", 1),
+        ("elapsed", "{} days 10:00:00", 86400),
+        ("elapsed", "{}.10:00:00", 86400),
+        ("elapsed", "0:00:00:{:02}", 1),
+        ("Time", "10:00:00:{:02}", 0.01),
+        ("Time", "10:00:00:{}5", 0.01),
         ("Time", "7393{:02}.5", 1),  # as large as a MATLAB date
     ],
 )
 def test_elapsed_times(read, header, cell, period_s):
-    assert read(export(f"{header},t", lambda row, _, temp: f"{cell.format(row)},{temp}")).period_s == period_s
+    assert read(export(f"{header},oil", lambda row, _, temp: f"{cell.format(row)},{temp}")).period_s == period_s
 
 
 def test_a_column_called_ms_away_from_the_time_is_a_reading(read):
@@ -138,6 +146,30 @@ def test_machines_that_share_tag_names_stay_apart(read, lag):
     assert_array_equal([table.column("a.temp"), table.column("b.temp") - 100], [TEMP, TEMP])
 
 
+@pytest.mark.parametrize(("header", "names"), [("Machine", ("M1", "M2")), ("device_id", ("1", "2"))])
+def test_machines_that_report_in_turn_stay_apart(read, header, names):
+    def line(row, time, temp):
+        return f"{time},{names[0]},{temp},{row}\n{time + timedelta(seconds=3)},{names[1]},{temp + 100},{row}"
+
+    assert_array_equal(read(export(f"time,{header},temp,rpm", line)).column(f"{names[0]}.temp"), TEMP)
+
+
+def test_a_state_beside_the_only_value_is_no_tag(read):
+    table = read(export("Time,Mode,Value", lambda row, time, temp: f"{time},{['AUTO', 'MAN'][row // 5 % 2]},{temp}"))
+    assert_array_equal(table.column("Value"), TEMP)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Plot Title:  20024\n#,Date,"Time, GMT+02:00","Temp, °C (LGR S/N: 20024, SEN S/N: 20024)"\n',
+        "Channel,Name,Range\n101,oil,5\n102,air,5\n103,bed,5\nScan,Time,101 (C),102 (C)\n",
+    ],
+)
+def test_the_preamble_of_an_empty_export_is_not_its_data(refusal, content):
+    assert "no rows" in refusal(content)
+
+
 def test_a_state_beside_the_tag_does_not_split_it(read):
     def line(row, time, temp):
         return "\n".join(f"{time},{['day', 'night'][row // 3 % 2]},{tag},{temp}" for tag in "AB")
@@ -151,8 +183,11 @@ def test_tags_under_one_another_with_no_column_for_the_name_are_refused(refusal)
     assert "the time starts again" in refusal(first + second)
 
 
-def test_repeated_names_take_the_titles_above_them(read):
-    table = read(export(",Spindle,,Motor,\nTime,Temp,Speed,Temp,Speed", lambda row, time, t: f"{time},{t},1,{row},2"))
+@pytest.mark.parametrize(("upper", "lower"), [("", "Time"), ("Time", "")])
+def test_repeated_names_take_the_titles_above_them(read, upper, lower):
+    table = read(
+        export(f"{upper},Spindle,,Motor,\n{lower},Temp,Speed,Temp,Speed", lambda row, time, t: f"{time},{t},1,{row},2")
+    )
     assert table.names == ("Spindle Temp", "Spindle Speed", "Motor Temp", "Motor Speed")
 
 
