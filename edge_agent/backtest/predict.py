@@ -1,6 +1,7 @@
 """Runs a model folder over a table, through the daemon's own pipeline."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ def predict_table(folder: Path, table: Table, high: float | None = None) -> Pred
     """An estimator takes each value in its targets' columns as a lab value, after it has answered for that row."""
     manifest = read_manifest(folder)
     _check_fit(manifest, table)
-    table = mask_invalid(table, {column.name: column.valid for column in (*manifest.targets, *manifest.inputs)})
+    table = mask_invalid(table, manifest.valid)
     signals = [f"{DEVICE}.{index}" for index in range(len(manifest.columns))]
     columns = {signal: table.column(column.name) for signal, column in zip(signals, manifest.columns, strict=True)}
     if manifest.per_row:
@@ -62,7 +63,7 @@ def predict_table(folder: Path, table: Table, high: float | None = None) -> Pred
                 labs.setdefault(row, []).append((name, float(measured[row])))
     pipeline = Pipeline(_config(folder, manifest, table, high))
     rows: list[int] = []
-    figures, warnings = [], []
+    figures, warnings, answered_at = [], [], -math.inf
     blank = np.full((3, len(outputs), max(manifest.steps, 1)), np.nan)
     for row, at, time, events in feed(pipeline, table, columns):
         entry = None
@@ -70,12 +71,13 @@ def predict_table(folder: Path, table: Table, high: float | None = None) -> Pred
             if isinstance(event, Forecast | Estimate) and event.model == MODEL and event.value not in (None, []):
                 entry = blank.copy() if entry is None else entry
                 entry[:, outputs.index(event.signal)] = np.array((event.value, event.low, event.high)).reshape(3, -1)
-        if entry is not None or (high is not None and any(isinstance(event, Forecast) for event in events)):
-            warning = [pipeline.alarms.holds(output, kind) for output in outputs]
-            if entry is not None or any(warning):
-                rows.append(row)
-                figures.append(blank if entry is None else entry)
-                warnings.append(warning)
+        answered_at = answered_at if entry is None else at
+        warning = [pipeline.alarms.holds(output, kind) for output in outputs]
+        # While the model is silent, the built-in forecaster may still warn.
+        if entry is not None or (any(warning) and at - answered_at >= manifest.step_s):
+            rows.append(row)
+            figures.append(blank if entry is None else entry)
+            warnings.append(warning)
         for name, value in labs.get(row, ()):
             with suppress(Refused):  # the inputs were missing then
                 pipeline.command(LabValue(signal=name, value=value, time=time), at, time)
@@ -84,10 +86,10 @@ def predict_table(folder: Path, table: Table, high: float | None = None) -> Pred
     return Predictions(manifest, np.array(rows, np.intp), value, low, top, standing)
 
 
-def mask_invalid(table: Table, ranges: Mapping[str, tuple[float, float] | None]) -> Table:
+def mask_invalid(table: Table, ranges: Mapping[str, tuple[float, float]]) -> Table:
     values = table.values.copy()
     for name, valid in ranges.items():
-        if valid and (index := table.find(name)) is not None:
+        if (index := table.find(name)) is not None:
             column = values[:, index]
             column[(column < valid[0]) | (column > valid[1])] = np.nan
     return dataclasses.replace(table, values=values)

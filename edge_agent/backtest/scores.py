@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.backtest.feed import row_clock
-from edge_agent.backtest.predict import Predictions
+from edge_agent.backtest.predict import Predictions, mask_invalid
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import BREAK
 from edge_agent.tables.table import Floats, Table
@@ -54,12 +54,13 @@ def score_predictions(
 ) -> list[Score]:
     """`table` holds the truth. `given` is what the model was run over, if that had fewer lab values."""
     manifest, rows, scores = predictions.manifest, predictions.rows, []
+    table, given = (mask_invalid(each, manifest.valid) for each in (table, given or table))
     for index, target in enumerate(manifest.targets):
         measured = table.column(target.name)
         if manifest.steps:
             truth, held = _later(measured, rows, table, manifest), _held(measured)[rows]
         else:
-            truth, held = measured[rows, None], np.append(np.nan, _held((given or table).column(target.name)))[rows]
+            truth, held = measured[rows, None], np.append(np.nan, _held(given.column(target.name)))[rows]
         value, low, top = (part[:, index] for part in (predictions.value, predictions.low, predictions.high))
         no_change = np.abs(truth - held[:, None])
         known = np.isfinite(no_change + value)

@@ -2,8 +2,10 @@
 
 import argparse
 import math
+import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -76,6 +78,8 @@ def run(args: argparse.Namespace) -> None:
         units=dict(args.units or ()),
         valid=dict(args.valid or ()),
     )
+    with suppress(ValueError):  # only the main thread may
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the half-written folder is removed
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("preparing", total=1)
@@ -86,13 +90,18 @@ def run(args: argparse.Namespace) -> None:
 
 
 def summarise(training: "Training", out: Path) -> list[str]:
+    from edge_agent.training.report.page import benched_shares
+
     manifest = training.manifest
     step = "row" if manifest.per_row else format_duration(manifest.step_s)
     job = f"forecasts {manifest.steps} steps, one every {step}" if manifest.steps else f"estimates every {step}"
     inputs = ", ".join(column.name for column in manifest.inputs) or "their own past"
     lines = [f"{out}: {manifest.method}, {job}, from {inputs}", "On the latest rows, held out from training:"]
-    for target, score, linear in zip(manifest.targets, training.trial.scores, training.linear.scores, strict=True):
+    results = training.trial.scores, training.linear.scores, benched_shares(training)
+    for target, score, linear, benched in zip(manifest.targets, *results, strict=True):
         units = f" {target.units}" if target.units else ""
+        if benched > 0.01:
+            lines.append(f'  {target.name}: benched for {benched:.0%} of these rows, as it did worse than "no change"')
         if not score.count:
             lines.append(f"  {target.name}: too few values to judge")
             continue

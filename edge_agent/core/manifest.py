@@ -67,6 +67,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
         """What the network reads, in order. An estimator does not see its targets."""
         return [*self.targets, *self.inputs] if self.steps else self.inputs
 
+    @property
+    def valid(self) -> dict[str, tuple[float, float]]:
+        return {column.name: column.valid for column in (*self.targets, *self.inputs) if column.valid}
+
 
 class _Header(Struct):
     format: int

@@ -1,5 +1,6 @@
 """The only user of ONNX Runtime: one thread, no telemetry, no memory pool."""
 
+import ctypes
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,6 +20,12 @@ def open_session(model: Path | bytes) -> Session:
         return Session(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
         raise broken(model if isinstance(model, Path) else "the network", error) from None
+
+
+def release_scraps() -> None:
+    """Loading frees several copies of each network, which glibc would otherwise keep for ever."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def broken(place: object, error: Exception | str) -> UserError:

@@ -21,12 +21,12 @@ def default_embedding(problem: Problem) -> Embed:
         features = problem.features()
         likeness = np.abs(features.values[problem.fit].T @ np.sign(np.nan_to_num(problem.y[problem.fit]))).sum(axis=1)
         chosen = np.sort(np.argsort(-likeness, kind="stable")[:MOST_FOR_FORECASTS])
-        return lambda graph: features.emit(graph).take(chosen).op("Clip", -3, 3)
+        return lambda graph: features.only(chosen).emit(graph).op("Clip", -3, 3)
     features, relevance = study(problem)
     gains = relevance.gains * features.values[problem.fit].std(axis=0).clip(max=1)
     chosen = np.sort(np.argsort(-gains, kind="stable")[:MOST_FOR_ESTIMATES])
     gains = gains[chosen] / max(np.sqrt(np.mean(gains[chosen] ** 2)), 1e-9)
-    return lambda graph: features.emit(graph).take(chosen) * gains
+    return lambda graph: features.only(chosen).emit(graph) * gains
 
 
 def study(problem: Problem) -> tuple[Features, Relevance]:

@@ -28,15 +28,15 @@ class Answers:
 
 
 def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
-    """Returns how far the files' answers lie from the fitted model's, as a share of the outputs' scale.
-
-    `problem` is the one that was first posed, even for a refit: the embedding must stay what was calibrated.
-    """
+    """Returns how far the files' answers lie from the fitted model's, as a share of the outputs' scale."""
     manifest, scaling = problem.manifest, fitted.scaling or problem.scaling
     graph = Graph(len(manifest.columns), manifest.window)
     outputs, width = fitted.emit(graph), [problem.y.shape[1]]
-    value = scaling.emit(outputs.value)
-    ends = {VALUE: (value, width)}
+    value, ends = scaling.emit(outputs.value), {}
+    if count := len(outputs.members):
+        members = scaling.tiled(count).emit(concat(outputs.members)).reshape(count, -1)
+        value, ends[MEMBERS] = members.op("ReduceMean", axes=[1], keepdims=0), (members, [count, *width])
+    ends[VALUE] = (value, width)
     if outputs.spread:
         ends[SPREAD] = (
             outputs.spread * scaling.scale * value if scaling.log else outputs.spread * scaling.scale,
@@ -44,9 +44,6 @@ def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
         )
     elif scaling.log:
         ends[SPREAD] = (value, width)
-    if outputs.members:
-        members = concat([scaling.emit(member) for member in outputs.members]).reshape(len(outputs.members), -1)
-        ends[MEMBERS] = (members, [len(outputs.members), *width])
     if outputs.embedding or not problem.recipe.paper:
         embedding = outputs.embedding or default_embedding(problem)(graph)
         if not problem.forecasts:

@@ -38,21 +38,18 @@ class Features:
     values: Singles  # samples x features, scaled
     columns: Indices  # the column that each comes from; the last is the pause before a sample
     is_level: NDArray[np.bool_]
-    taps: Singles
-    raw: bool
-    kept: Indices
-    centre: Singles
-    gain: Singles
-    bounds: Singles  # the lowest and highest of each, scaled
+    everything: Callable[[Graph], Tensor]  # the whole bank, scaled, which every choice of its features shares
+    kept: Indices  # each one's place in it
+    size: int  # of the whole bank
 
     def only(self, wanted: Any) -> "Features":
         """Keep the features that a mask or a list of indices picks."""
-        fields = ("values", "columns", "is_level", "kept", "centre", "gain", "bounds")
+        fields = ("values", "columns", "is_level", "kept")
         return dataclasses.replace(self, **{name: getattr(self, name)[..., wanted] for name in fields})
 
     def emit(self, graph: Graph) -> Tensor:
-        scaled = (_unscaled(graph, self.taps, self.raw).take(self.kept) - self.centre) * self.gain
-        return scaled.op("Max", self.bounds[0]).op("Min", self.bounds[1])
+        whole = self.everything(graph)
+        return whole if np.array_equal(self.kept, np.arange(self.size)) else whole.take(self.kept)
 
 
 def build_features(samples: Samples, manifest: Manifest, fit: Indices, bank: Bank, min_max: bool = False) -> Features:
@@ -78,7 +75,11 @@ def build_features(samples: Samples, manifest: Manifest, fit: Indices, bank: Ban
     bounds[:, held] = ((np.array((low, high)) - centre) * gain)[:, held]
     centre, gain, bounds = (part.astype(np.float32) for part in (centre, gain, bounds))
     values = np.clip((values - centre) * gain, *bounds)
-    return Features(values, columns, is_level, taps, bank.raw, np.arange(len(columns)), centre, gain, bounds)
+
+    def everything(graph: Graph) -> Tensor:
+        return ((_unscaled(graph, taps, bank.raw) - centre) * gain).op("Max", bounds[0]).op("Min", bounds[1])
+
+    return Features(values, columns, is_level, everything, np.arange(len(columns)), len(columns))
 
 
 def run_graph(samples: Samples, emit: Callable[[Graph], Tensor]) -> Singles:
@@ -98,7 +99,7 @@ def _unscaled(graph: Graph, taps: Singles, raw: bool) -> Tensor:
         return newest(graph)
     past = graph.window if len(taps) == graph.shapes[WINDOW][1] else graph.window.cut(-len(taps))
     # Subtracting first keeps a steady signal's distances at exactly zero.
-    filtered = (past if raw else graph.window.cut(-1) - past) @ taps
+    filtered = (past if raw else newest(graph).reshape(-1, 1) - past) @ taps
     return concat((newest(graph), filtered.reshape(-1)))
 
 

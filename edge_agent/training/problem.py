@@ -41,6 +41,11 @@ class Scaling:
         values += self.centre if self.origins is None else newest(outputs.graph).take(self.origins)
         return values.op("Exp") if self.log else values
 
+    def tiled(self, count: int) -> "Scaling":
+        """For so many answers side by side."""
+        origins = None if self.origins is None else np.tile(self.origins, count)
+        return Scaling(np.tile(self.centre, count), np.tile(self.scale, count), origins, self.log)
+
     def _base(self, samples: Samples) -> Floats:
         return self.centre if self.origins is None else samples.newest[:, self.origins]
 
@@ -52,7 +57,7 @@ class Outputs:
     value: Tensor
     spread: Tensor | None = None  # a standard deviation, or anything in proportion to it
     embedding: Tensor | None = None  # streams x any, about unit variance: what online learning regresses on
-    members: Sequence[Tensor] = ()  # of a forecaster's blend, to be weighed live
+    members: Sequence[Tensor] = ()  # of a forecaster's blend, to be weighed live; `value` is their mean
 
 
 @dataclass(frozen=True, eq=False)

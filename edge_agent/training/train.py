@@ -9,7 +9,8 @@ import msgspec
 from edge_agent.backtest.predict import Predictions, mask_invalid, predict_table
 from edge_agent.backtest.scores import Score, score_predictions, thin_labels
 from edge_agent.core.manifest import Manifest, write_manifest
-from edge_agent.tables.table import Floats, Table
+from edge_agent.pipeline.prediction import Floats
+from edge_agent.tables.table import Table
 from edge_agent.training.calibrate import calibrate
 from edge_agent.training.export import export, run_folder
 from edge_agent.training.folder import staged
@@ -63,10 +64,11 @@ def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda s
             trial = dataclasses.replace(trial, fitted=dataclasses.replace(trial.fitted, ranking=grades))
         progress("calibrating", 0)
         manifest = calibrated(problem, folder, held_out[-1] + 1)
-        final = trial.fitted
+        final, whole = trial.fitted, problem
         if final.refit:
-            final = final.refit(on_all_samples(problem, held_out))
-        mismatch = export(final, problem, folder)
+            whole = on_all_samples(problem, held_out)
+            final = final.refit(whole)
+        mismatch = export(final, whole, folder)
         if final.unseen is not None:
             manifest = _calibrated_throughout(problem, folder, final.unseen)
         training = Training(manifest, problem, trial, linear, mismatch)

@@ -44,6 +44,7 @@ def grow_forests(problem: Problem, features: Features, y: Singles, trees: int, s
         rows = rows[:: -(-len(rows) // MOST_ROWS)]
         model = HistGradientBoostingRegressor(
             loss="absolute_error",
+            learning_rate=0.18,
             max_iter=trees,
             max_leaf_nodes=20,
             min_samples_leaf=int(np.clip(len(rows) // 200, 3, 40)),

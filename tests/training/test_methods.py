@@ -27,7 +27,7 @@ def recording():
 
 def recipe_for(method, **changes):
     return Recipe(
-        **{"targets": ("heat",), "steps": STEPS, "method": method, "effort": 0.05, "select": "none"} | changes
+        **{"targets": ("heat",), "steps": STEPS, "method": method, "effort": 0.02, "select": "none"} | changes
     )
 
 

@@ -25,6 +25,7 @@ Result = Path | NoPath | Estimate | Condition
 FAR_OUT = 0.5  # an input this many training ranges beyond its range is flagged
 AFTER_GAP, GAP_FADES = 0.5, 0.75  # the band is this much wider after a gap, and the excess fades so at each step
 BENCH_AT, RETURN_AT = 1.5, 1.1  # the live error, over that of "no change"
+ROUNDING = 1e-4  # of a target's size: a smaller error is never held against a model
 BENCHED = "the model is benched"
 NOT_FINITE = "the network gave no number"
 AHEAD_DELAY_S = 0.02  # long enough for the answer to have left
@@ -49,7 +50,7 @@ class Batch(ABC):
             (column.low - FAR_OUT * (column.high - column.low), column.high + FAR_OUT * (column.high - column.low))
             for column in manifest.columns
         ]
-        self._typical_errors = [target.error for target in manifest.targets] * len(streams)
+        self._typical_errors = [max(each.error, ROUNDING * abs(each.high)) for each in manifest.targets] * len(streams)
         self._sampled_at = [-math.inf] * len(streams)
         self._to_advance: list[int] = []
         self._ahead_due = math.inf
@@ -63,19 +64,19 @@ class Batch(ABC):
         self._catch_up()
         if (samples := self._intake.take(at)) is None:
             return []
-        runner, reasons = self.runner, {}
+        runner, reasons, moment = self.runner, {}, self._intake.moment
         self.widening = 1 + (self.widening - 1) * GAP_FADES
         for stream, sample in enumerate(samples):
             if isinstance(sample, str):
                 reasons[stream] = sample
                 continue
-            steps, pause = measure_gap(self.manifest, at - self._sampled_at[stream])
+            steps, pause = measure_gap(self.manifest, moment - self._sampled_at[stream])
             runner.newest[stream] = (*sample, pause)
             if steps != 1:
                 runner.bridge(stream, steps)
                 self.widening[stream] = 1 + AFTER_GAP
             self.ages[stream] = 1 if steps == RESTART else self.ages[stream] + 1
-            self._sampled_at[stream] = at
+            self._sampled_at[stream] = moment
             self._to_advance.append(stream)
         if self._to_advance:
             runner.run()
@@ -85,7 +86,7 @@ class Batch(ABC):
                     self._sampled_at[stream] = -math.inf  # or its carried state would stay spoilt
             if runner.work_ahead:
                 self._ahead_due = at + AHEAD_DELAY_S
-        return self._answer(at, time, reasons, list(map(self._far_out, self.streams, samples)))
+        return self._answer(moment, time, reasons, list(map(self._far_out, self.streams, samples)))
 
     def lab_value(self, signal: str, value: float, sampled_at: float, at: float) -> str:
         raise Refused(f'"{signal}" is forecast, not estimated, so it takes no lab values')

@@ -55,8 +55,8 @@ class Forecaster(Batch):
             self._horizon_s = self._ahead * statistics.median(self._cycles_s)
         self._stepped_at = at
         self.tally.advance(now, steps)
-        members = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)
-        members = members.reshape(len(now), *members.shape[2:])
+        by_stream = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)
+        members = by_stream.reshape(len(now), *by_stream.shape[2:])
         value = self._correction.apply(now, members, self.runner.embedding.repeat(targets, axis=0), steps)
         starts = now.tolist()
         for index, start in enumerate(starts):

@@ -18,6 +18,7 @@ class Intake(ABC):
 
     def __init__(self, streams: Sequence[Sequence[Channel]], polls: dict[str, float]) -> None:
         self.due = -math.inf
+        self.moment = -math.inf  # what the last samples stand for: a row's is when its counter moved
         self._streams = streams
         channels = {channel.name: channel for stream in streams for channel in stream}
         self._polled = [channel for name, channel in channels.items() if polls[name]]
@@ -76,6 +77,7 @@ class Timed(Intake):
     def take(self, at: float) -> list[Sample] | None:
         if at < self._pace.opens or self._must_wait(self._pace.opens, at):
             return None
+        self.moment = at
         means = [
             [channel.value if math.isnan(mean := tap.take()) else mean for tap, channel in taps] for taps in self._taps
         ]
@@ -114,11 +116,11 @@ class Triggered(Intake):
         if self._pending:
             if self._must_wait(self._moved_at, at):
                 return None
-            self._pending, self.due = False, at + self._step_s
+            self._pending, self.moment, self.due = False, self._moved_at, at + self._step_s
             return self._latest()
         if at < self.due:
             return None
-        self.due = at + self._step_s
+        self.moment, self.due = at, at + self._step_s
         if self._counter.fault:
             return [f"{self._counter.name}: {self._counter.fault}"] * len(self._streams)
         if at - self._moved_at > self._patience_s:

@@ -7,6 +7,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest
+from edge_agent.inference.session import release_scraps
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.trained.batch import Batch
 from edge_agent.pipeline.trained.estimator import Estimator
@@ -39,6 +40,7 @@ def load_models(config: Config, channels: Channels) -> list[Batch]:
                     cause, cure = f"two tables would publish {output}", 'Give each its own name = "..."'
                 raise UserError(f'{config.file}: model "{name}"', cause, cure)
             served[output] = name
+    release_scraps()
     return batches
 
 

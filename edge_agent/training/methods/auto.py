@@ -7,9 +7,10 @@ its weights are set here, by the error that is left once lab values have correct
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.prediction import Floats
@@ -17,7 +18,7 @@ from edge_agent.training.dense import train_dense
 from edge_agent.training.descent import Schedule
 from edge_agent.training.embedding import study
 from edge_agent.training.features import Features
-from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.graph import Graph, Tensor, concat
 from edge_agent.training.kernel_machine import fit_machine
 from edge_agent.training.problem import Fitted, Outputs, Problem
 from edge_agent.training.regression import least_absolute, with_constant
@@ -48,7 +49,7 @@ def fit(problem: Problem) -> Fitted:
         if rows[-1] - rows[0] < FEW_LAB_VALUES * problem.label_every and len(whole.fit) <= MOST_CROSSED:
             rows, answers, crossed = whole.fit, _cross_predict(whole, predictions), True
         weights = weigh_estimators(problem, answers, rows)
-        kept = weights.any(axis=1)
+        kept = weights.sum(axis=1) > 0
         roster = {name: train for (name, train), used in zip(_roster(whole).items(), kept, strict=True) if used}
         unseen = np.einsum("mso,mo->so", answers, weights) if crossed else None
         return dataclasses.replace(_blend(_train(whole, roster), weights[kept], None), unseen=unseen)
@@ -68,7 +69,7 @@ def _cross_predict(whole: Problem, predictions: Floats) -> Floats:
 def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
     features, y = problem.features(), problem.y
     everything, relative = np.ones_like(features.is_level), ~features.is_level
-    network, trees = partial(_network, problem, features), partial(_trees, problem)
+    network, trees = partial(_network, problem), partial(_trees, problem)
     if problem.forecasts:
         return {
             "linear": partial(_linear, problem, features.only(relative), y),
@@ -85,8 +86,8 @@ def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
         "linear, steady": partial(_linear, problem, features, steady),
         "kernel, steady": partial(_kernel, problem, steady),
         "network": partial(network, everything, y, 0),
-        "network, steady": partial(network, everything, steady, 2),
-        "network of the moment": partial(network, features.is_level, y, 4),
+        "network, steady": partial(network, everything, steady, 1),
+        "network of the moment": partial(network, features.is_level, y, 2),
         "trees": partial(trees, features, y),
         "trees of the moment": partial(trees, features.only(features.is_level), y),
     }
@@ -102,22 +103,19 @@ def _train(problem: Problem, roster: dict[str, Callable[[], Member]]) -> dict[st
 
 def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[Problem], Fitted] | None) -> Fitted:
     """`weights` are members x outputs; without them the graph gives each member, and their mean."""
-    shares = np.full((len(members), 1), 1 / len(members)) if weights is None else weights
+    answers = np.array([member.predictions for member in members.values()])
+    shares = np.full(answers[:, 0].shape, 1 / len(members)) if weights is None else weights
 
     def emit(graph: Graph) -> Outputs:
-        answers = [
-            (member.emit(graph), share) for member, share in zip(members.values(), shares, strict=True) if share.any()
-        ]
-        value = reduce(Tensor.__add__, (answer * share for answer, share in answers))
-        return Outputs(value, members=[answer for answer, _ in answers] if weights is None else ())
+        parts = [member.emit(graph) for member in members.values()]
+        value = concat(parts) @ np.vstack([np.diag(share) for share in shares])
+        return Outputs(value, members=parts if weights is None else ())
 
-    predictions = np.einsum("mso,mo->so", [member.predictions for member in members.values()], shares)
-    facts = (
-        {"members": "; ".join(members)}
-        if weights is None
-        else {f"weight of {name}": round(float(share.mean()), 2) for name, share in zip(members, shares, strict=True)}
-    )
-    return Fitted(predictions, emit, refit, facts=facts)
+    facts = {
+        f"weight of {name}": "set live" if weights is None else round(float(share.mean()), 2)
+        for name, share in zip(members, shares, strict=True)
+    }
+    return Fitted(np.einsum("mso,mo->so", answers, shares), emit, refit, facts=facts)
 
 
 def _linear(problem: Problem, features: Features, y: Singles) -> Member:
@@ -127,20 +125,14 @@ def _linear(problem: Problem, features: Features, y: Singles) -> Member:
 
 
 def _trees(problem: Problem, features: Features, y: Singles) -> Member:
-    forests = grow_forests(problem, features, y, problem.scaled(100 if problem.forecasts else 160), problem.recipe.seed)
+    forests = grow_forests(problem, features, y, problem.scaled(40 if problem.forecasts else 90), problem.recipe.seed)
     return Member(forests.predict(), forests.emit)
 
 
-def _network(problem: Problem, features: Features, used: Floats, y: Singles, variant: int) -> Member:
-    """Two networks from different starts."""
+def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int) -> Member:
     epochs = int(np.clip(NETWORK_UPDATES * Schedule.batch / len(problem.fit), 20, 80))
-    schedule, unchecked = (
-        Schedule(problem.scaled(epochs), decay=0.1),
-        dataclasses.replace(problem, check=problem.check[:0]),
-    )
-    seeds = np.random.default_rng((problem.recipe.seed, variant)).integers(2**31, size=2).tolist()
-    one, other = (train_dense(unchecked, features, used, y, schedule, seed) for seed in seeds)
-    return Member((one.predict() + other.predict()) / 2, lambda graph: (one.emit(graph) + other.emit(graph)) * 0.5)
+    dense = train_dense(problem, used, y, Schedule(problem.scaled(epochs), decay=0.1), seed)
+    return Member(dense.predict(), dense.emit)
 
 
 def _kernel(problem: Problem, y: Singles) -> Member:

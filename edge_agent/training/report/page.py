@@ -35,7 +35,7 @@ COLOURS = {
 def write_report(training: Training, folder: Path) -> None:
     """`folder` holds the finished network."""
     manifest = training.manifest
-    scored = zip(manifest.targets, training.trial.scores, training.linear.scores, _benched(training), strict=True)
+    scored = zip(manifest.targets, training.trial.scores, training.linear.scores, benched_shares(training), strict=True)
     verdicts = [judge(manifest, *each) for each in scored]
     order = sorted(range(len(verdicts)), key=lambda index: verdicts[index].grade)
     plotted = [index for index in order if training.trial.scores[index].count][:MOST_PLOTTED]
@@ -50,7 +50,7 @@ def write_report(training: Training, folder: Path) -> None:
     (folder / REPORT_FILE).write_text(page(_title(manifest), *parts), encoding="utf-8")
 
 
-def _benched(training: Training) -> list[float]:
+def benched_shares(training: Training) -> list[float]:
     """For each target, the share of the trial's steps with no answer. The first window only warms the model up."""
     trial, manifest = training.trial, training.manifest
     steps = len(cut_samples(trial.table, manifest)) - manifest.window

@@ -190,6 +190,15 @@ def test_a_register_teaches_only_when_its_value_changes(bath):
     assert bath.put(18_060, a_load=None)[0].value is None
 
 
+def test_a_lab_value_read_with_the_counter_belongs_to_the_new_row(tmp_path):
+    handmade(tmp_path / "m", steps=0, gain=2, per_row=True)
+    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    for at, load in ((0, 10), (10, 40), (20, 20)):
+        for name, value in (("heat", 2 * load), ("load", load), ("shots", at)):
+            rig.channels[f"a.{name}"].put(value, at)
+        assert rig.put(at + 0.001)[0].value == 2 * load
+
+
 @pytest.mark.parametrize(
     ("model", "rig", "message"),
     [
