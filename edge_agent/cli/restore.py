@@ -6,7 +6,7 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("backup", type=Path, metavar="ZIP")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="where the config goes (default: where it was)")
+    parser.add_argument("--config", type=Path, metavar="PATH", help="a file or folder (default: where it was)")
     parser.add_argument("--force", action="store_true", help="replace files that differ; the old ones are kept")
 
 

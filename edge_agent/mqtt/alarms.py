@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 import msgspec
 import structlog
@@ -15,8 +16,8 @@ from edge_agent.store.store import Store
 
 SYNC_S = 0.2
 RETRY_S = 5
-SWEEP_S = 10
 WINDOW = 50
+FOUND_LATE = "Its state was on a disk that could not be read at the start. It is raised afresh if it still holds"
 
 log = structlog.get_logger()
 
@@ -30,7 +31,6 @@ class AlarmSender:
         self._syncing: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
         self._retry: asyncio.TimerHandle | None = None
-        self._swept = False
         self.idle = asyncio.Event()
         self.idle.set()
 
@@ -43,14 +43,23 @@ class AlarmSender:
             self._syncing = asyncio.create_task(self._sync())
 
     def catch_up(self) -> None:
-        """The broker may have lost its retained messages, or kept some that a lost store knew of."""
+        """The broker may have lost its retained messages."""
         self._stale.update(self._latest)
         self._send_retained()
         self._wake.set()
-        if self._connection.connected and not self._swept:
-            self._swept = True
-            undo = self._connection.listen([self._topics.alarm("+", "+")], self._clear_if_unknown)
-            asyncio.get_running_loop().call_later(SWEEP_S, undo)
+
+    def withdraw(self, found: list[Alarm]) -> None:
+        """The pipeline began without these, so it would never clear them, nor take their acknowledgement."""
+        ended = {"change": "removed", "active": False, "shelved_until": None, "message": FOUND_LATE}
+        for alarm in found:
+            if alarm.change == "removed":
+                self._latest[alarm.signal, alarm.kind] = alarm
+            else:
+                self.add(msgspec.structs.replace(alarm, id=f"{alarm.id}-removed", time=datetime.now(UTC), **ended))
+
+    def sweep(self) -> Callable[[], None]:
+        """At each connect, clear what the broker has retained of a store that is lost. Returns the way to stop."""
+        return self._connection.listen([self._topics.alarm("+", "+")], self._clear_if_unknown)
 
     def clear_retained(self) -> None:
         for key in self._latest:

@@ -14,13 +14,19 @@ CONNECT_S = 5
 def dial(settings: Mqtt) -> tuple[socket.socket, str | None]:
     """An open link to the broker, and the password."""
     password = _password(settings.password_path) if settings.password_path else None
-    link = socket.create_connection(settings.address, CONNECT_S)
+    try:
+        link = socket.create_connection(settings.address, CONNECT_S)
+    except OSError as error:
+        raise ConnectionError(f"{explain(error)}. Check host and port in [mqtt], and that the broker runs") from None
     try:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if settings.encrypted:
             link = _tls_context(settings).wrap_socket(link, server_hostname=settings.host)
-    except BaseException:
+    except BaseException as error:
         link.close()
+        if isinstance(error, OSError) and not isinstance(error, ssl.SSLCertVerificationError):
+            cure = "Check that this port speaks TLS, and whether it wants a client certificate in cert_file"
+            raise ConnectionError(f"{explain(error)}. {cure}") from None
         raise
     return link, password
 
@@ -57,6 +63,8 @@ def _tls_context(settings: Mqtt) -> ssl.SSLContext:
     place = f"ca_file {settings.ca_file}"
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
+        # From Python 3.13 on, the default would refuse a plant's own authority for lacking a keyUsage extension.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.cert_file:
             place = f"cert_file {settings.cert_file}" + (f", key_file {settings.key_file}" if settings.key_file else "")
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")  # never prompt

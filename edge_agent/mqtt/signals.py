@@ -15,6 +15,7 @@ from edge_agent.mqtt.client import LARGEST_PAYLOAD
 CLOCK_SLACK_S = 60  # how far ahead of ours a sender's clock may be
 UNDATED = "retained, with no time"
 MILLISECONDS_FROM = 1e11  # as Unix seconds this is the year 5138; as milliseconds, 1973
+CLOCK_SET_FROM = datetime(2000, 1, 1, tzinfo=UTC)  # anything earlier is a counter, or a clock that was never set
 
 OnValues = Callable[[str, dict[str, float | None], dict[str, str], dict[str, datetime]], None]
 
@@ -97,11 +98,14 @@ class TopicSignals:
                 return
             raise _Unusable(f'no field "{signal.field or "value"}" in the message')
         value, sampled = _number(raw, signal), _time(_find(document, signal.time_field))
+        if sampled and sampled < CLOCK_SET_FROM:
+            sampled = None
         age = (time - sampled).total_seconds() if sampled else 0
         if retained:
             if sampled is None:
                 raise _Unusable(UNDATED)
-            if not -CLOCK_SLACK_S <= age < signal.max_age or sampled == one.sampled:
+            superseded = sampled <= one.sampled if one.sampled else at + signal.max_age - age <= one.expires
+            if not -CLOCK_SLACK_S <= age < signal.max_age or (superseded and one.fault is None):
                 raise _Unusable(faults.EXPIRED)
         if one.unreported and sampled and one.sampled and abs(sampled - one.sampled).total_seconds() > CLOCK_SLACK_S:
             self._report(source, at)  # lab results sent in one go are separate samples, and none may be lost
@@ -167,4 +171,4 @@ def _time(raw: Any) -> datetime | None:
             return time.astimezone(UTC)
     except (TypeError, ValueError, OverflowError, OSError):
         pass
-    raise _Unusable("its time is neither RFC 3339 with a zone nor Unix time")
+    raise _Unusable("its time is neither RFC 3339 with a zone nor Unix time; time_field = '' ignores it")

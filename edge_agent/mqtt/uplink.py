@@ -44,7 +44,7 @@ class Uplink:
         self.connection = Connection(
             config, lambda: (self._topics.status, OFFLINE), retain_will=True, on_undelivered=self._miss
         )
-        store.in_flight, store.on_found = self.connection.receipts, self._catch_up
+        store.in_flight, store.on_found = self.connection.receipts, self._on_found
         self._alarms = AlarmSender(store, self.connection, self._topics, on_alarm)
         self._backlog = BacklogSender(store, self.connection, self._topics)
         self._signals = TopicSignals(on_values)
@@ -122,6 +122,7 @@ class Uplink:
         subscriptions = [
             self.connection.listen([self._topics.command + "+"], self._on_command_message, keep_retain=True),
             self.connection.listen(self._signals.topics, self._on_signal_message),
+            self._alarms.sweep(),
         ]
         self._unsubscribe()
         self._subscriptions = subscriptions
@@ -133,6 +134,10 @@ class Uplink:
 
     def _on_connect(self) -> None:
         self._online = self.connection.deliver(self._topics.status, ONLINE, retain=True)
+        self._catch_up()
+
+    def _on_found(self, alarms: list[Alarm]) -> None:
+        self._alarms.withdraw(alarms)
         self._catch_up()
 
     def _catch_up(self) -> None:

@@ -1,6 +1,7 @@
 """One zip file with a gateway's config and everything that the config names."""
 
 import contextlib
+import errno
 import os
 import sqlite3
 import tempfile
@@ -15,9 +16,10 @@ from edge_agent.config.settings import Config
 from edge_agent.config.toml_file import read_toml
 from edge_agent.core.errors import UserError
 from edge_agent.core.files import replacing
-from edge_agent.store.database import FILE
+from edge_agent.store.database import ALL_FILES, FILE, Database, is_full
 from edge_agent.store.folder import request_flush
 from edge_agent.store.history import History
+from edge_agent.store.journal import JOURNAL
 
 FORMAT = 1
 MANIFEST, CONFIG, STATE = "backup.json", "config.toml", "state"
@@ -55,7 +57,9 @@ def parts_of(document: dict[str, Any], file: Path) -> dict[str, Part]:
 
 def refuse_to_overwrite(config: Config, out: Path) -> None:
     needed = [part.path for part in parts_of(read_toml(config.file), config.file).values()]
-    if out.resolve() in {path.resolve() for path in (*needed, config.gateway.state_dir / FILE)}:
+    needed += [config.gateway.state_dir / name for name in (*ALL_FILES, JOURNAL)]
+    needed += config.gateway.state_dir.glob("*.json")
+    if out.resolve() in {path.resolve() for path in needed}:
         raise UserError(out, "the gateway needs this file", "Give --out another name")
 
 
@@ -79,10 +83,19 @@ def back_up(config: Config, out: Path, with_secrets: bool) -> tuple[int, list[Pa
             if database:
                 # Beside the backup, as /tmp is often in memory.
                 with tempfile.TemporaryDirectory(prefix=".", dir=out.absolute().parent) as scratch:
-                    with contextlib.closing(sqlite3.connect(Path(scratch, FILE))) as copy:
-                        database.sql.backup(copy)
+                    _copy(database, Path(scratch, FILE))
                     archive.write(Path(scratch, FILE), f"{STATE}/{FILE}", compresslevel=1)
         return len(archive.namelist()) - 1, left_out
+
+
+def _copy(database: Database, path: Path) -> None:
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as copy:
+            database.sql.backup(copy)
+    except sqlite3.Error as error:
+        if is_full(error):  # the fault of the backup's disk, not of the history
+            raise OSError(errno.ENOSPC, "there is no room for a copy of the history") from None
+        raise
 
 
 def _files(name: str, root: Path) -> Iterator[tuple[str, Path]]:

@@ -13,6 +13,7 @@ FORMAT = 1
 FILE = "history.db"
 PAGE = 1024  # each commit rewrites a few whole pages, so small ones spare the SD card
 SIDE_FILES = ("-wal", "-shm")
+ALL_FILES = (FILE, *(FILE + end for end in SIDE_FILES))  # made once: pathlib interns names, and churn grows that table
 EARLIEST, LATEST = -(2**62), 2**62
 
 Kind = Literal["readings", "predictions", "lab_values", "events"]
@@ -122,7 +123,7 @@ def room(max_size: int) -> int:
 
 
 def size_on_disk(folder: Path) -> int:
-    return sum(path.stat().st_size for end in ("", *SIDE_FILES) if (path := folder / f"{FILE}{end}").exists())
+    return sum(path.stat().st_size for name in ALL_FILES if (path := folder / name).exists())
 
 
 def is_corrupt(error: Exception) -> bool:

@@ -28,6 +28,7 @@ from edge_agent.store.database import (
     room,
     size_on_disk,
 )
+from edge_agent.store.journal import Journal
 from edge_agent.store.outbox import Debt
 
 MOST_UNWRITTEN_BYTES = 8_000_000
@@ -44,6 +45,14 @@ class Ledger(Struct):
     uptime: float = 0
     debts: dict[str, Debt] = {}
     events_owed_from: int = 0
+
+
+class _Entry(Struct, array_like=True):
+    """Of the journal. It counts only beside the very commit that it follows, and not beside a restored database."""
+
+    follows: tuple[int, float]  # that commit's ceiling and uptime
+    ledger: Ledger
+    readings: list[Batch]
 
 
 @dataclass
@@ -74,6 +83,7 @@ class Disk:
         self._folder = folder
         self._lock: int | None = None
         self._database: Database | None = None
+        self._journal, self._committed = Journal(folder), (0, 0.0)
         self._report = Report()
         self._unwritten: dict[Kind, list[Batch]] = {kind: [] for kind in KINDS}
         self._alarms: dict[tuple[str, str], Alarm] = {}
@@ -128,6 +138,14 @@ class Disk:
         report, self._report = self._report, Report(self._report.problem)
         return report
 
+    def jot(self, ledger: Ledger, readings: list[Batch], limits: History) -> Report:
+        """A cheap `write` of readings just added, into the journal. They go on waiting for the next real one."""
+        try:
+            self._journal.append(_Entry(self._committed, ledger, readings), ledger.uptime)
+        except OSError:
+            return self.write(ledger, limits)
+        return self.write(ledger, limits, attempt=False)
+
     def batches(self, kind: Kind, serial: int) -> Iterator[Batch]:
         """From the one that holds `serial` to the newest, written or not."""
         waiting = self._unwritten[kind]
@@ -162,8 +180,17 @@ class Disk:
         self._disconnect()  # first, or the new connection would share the old one's read-only side file
         database = self._database = Database(self._folder, writable)
         if not self._loaded:
-            self._report.found, self._loaded = load(database), True
+            self._report.found, self._loaded = self._with_journal(load(database)), True
         return database
+
+    def _with_journal(self, saved: Saved) -> Saved:
+        commit, jotted = (saved.ledger.ceiling, saved.ledger.uptime), []
+        for data in self._journal.entries():
+            if (entry := msgspec.msgpack.decode(data, type=_Entry)).follows == commit:
+                saved.ledger = entry.ledger
+                jotted += entry.readings
+        self._unwritten["readings"][:0] = jotted
+        return saved
 
     def _disconnect(self) -> None:
         if self._database:
@@ -207,6 +234,8 @@ class Disk:
         self._report.gone += gone
         self._unwritten = {kind: [] for kind in KINDS}
         self._changed_alarms, self._state_changed = set(), False
+        self._committed = ledger.ceiling, ledger.uptime
+        self._journal.clear()
         self._report.still_too_large = database.fit(limits.max_size)
 
     def _shed(self) -> None:

@@ -36,11 +36,15 @@ def export(history: History, config: Config, kind: str, names: Sequence[str], ou
         return _export_readings(history, config, names, out)
     count = 0
     out.write(_lines([_RECORDS[kind]]))
+    stored: set[str] = set()
     for record in _records(history, kind):
+        stored.add(record["signal"])
         if not names or any(_matches(record["signal"], name) for name in names):
             rows = list(_spread(record, _RECORDS[kind]))
             out.write(_lines(rows))
             count += len(rows)
+    for name in names:  # a signal with no alarms is good news, which a misspelt one must not pass for
+        _matching(name, [*config.signals, *(bus.name for bus in config.bus), "gateway", *sorted(stored)])
     return count
 
 
@@ -65,13 +69,14 @@ def _export_readings(history: History, config: Config, names: Sequence[str], out
 
 
 def _choose(columns: list[Column], names: Sequence[str]) -> list[Column]:
-    chosen: dict[str, Column] = {}
-    for name in names:
-        if not (found := {column.name: column for column in columns if _matches(column.name, name)}):
-            cure = suggest(name, (column.name for column in columns))
-            raise UserError("--signals", f'nothing is stored for "{name}" in that time', cure)
-        chosen |= found
-    return list(chosen.values())
+    by_name = {column.name: column for column in columns}
+    return list({signal: by_name[signal] for name in names for signal in _matching(name, list(by_name))}.values())
+
+
+def _matching(name: str, signals: list[str]) -> list[str]:
+    if not (found := [signal for signal in signals if _matches(signal, name)]):
+        raise UserError("--signals", f'nothing is stored for "{name}" in that time', suggest(name, signals))
+    return found
 
 
 def _matches(signal: str, name: str) -> bool:

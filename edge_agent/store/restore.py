@@ -47,9 +47,10 @@ def restore(backup: Path, config: Path | None, force: bool) -> Restored:
             if manifest.format > FORMAT:
                 cause = f"it has format {manifest.format}, and this edge-agent reads format {FORMAT}"
                 raise UserError(backup, cause, "Upgrade edge-agent")
-            config = config or Path(manifest.config)
-            if config.is_dir():
-                config /= Path(manifest.config).name
+            former = Path(manifest.config)
+            config = config or former
+            if config.is_dir() or not (config.suffix or config.name == former.name or config.exists()):
+                config /= former.name
             parts = parts_of(tomllib.loads(_small(archive, CONFIG).decode("utf-8-sig")), config)
             members = {_target(member, parts): member for member in archive.infolist() if member.filename != MANIFEST}
             if STATE in parts and parts[STATE].path.is_dir():

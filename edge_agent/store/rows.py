@@ -39,9 +39,11 @@ class Column:
 
     def note(self, arrived: int, sampled: int, value: float) -> None:
         if sampled != self.latest and not math.isnan(value):
+            # A stream from a sender whose clock is slow seems late too, but no lab samples that often.
+            rare = self.latest is None or abs(sampled - self.latest) > LATE
             # The very first reading may only repeat a value that arrived before the export begins.
             if arrived > self.first:
-                self.lateness += 1 if arrived - sampled > LATE else -1
+                self.lateness += 1 if rare and arrived - sampled > LATE else -1
             elif arrived - sampled > LATE + self.hold:
                 self.lateness += 1
             if self.stamped or self.lateness > -MOST_PROMPT:

@@ -26,6 +26,7 @@ from edge_agent.store.outbox import Outbox, Receipt
 TICK_S = 1.0  # how often unacknowledged readings are synced
 PACK_EVERY_S = 120  # how often the others are
 PACK_BYTES = 1_000_000
+LONG_OUTAGE_S = 3600  # after which each second's readings go to the journal, to spare the SD card
 MOST_HELD_BYTES = 8_000_000  # while a write hangs
 SHED_AT_ONCE = 200
 MOST_HELD_EVENTS = 2000
@@ -51,14 +52,16 @@ class Store:
         self.folder, self._limits = config.gateway.state_dir, config.history
         self.outbox = Outbox()
         self.in_flight: Callable[[], Sequence[Receipt]] = tuple  # sent, and not yet acknowledged
-        self.on_found: Callable[[], None] = lambda: None  # a disk that appears late may bring debts with it
+        # A disk that appears late may bring debts with it, and alarms that this run knows nothing of.
+        self.on_found: Callable[[list[Alarm]], None] = lambda _: None
         self.dropped = self.size = self.events_owed = 0
         self.problem: str | None = None
         self.alarms: dict[tuple[str, str], Alarm] = {}  # the last transition of each, "removed" included
         self._on_condition, self._clock = on_condition, clock
         self._disk = Disk(self.folder)
         saved = self._disk.open()
-        self._state, self._new_state = saved.state, False
+        self._state: bytes | None = None
+        self._new_state = self._jotted = False
         self._born = clock() - saved.ledger.uptime
         self._serial = max(saved.ledger.ceiling, int(time.time() * NUMBERS_A_SECOND))
         self._event_serial = self._other_serial = self._events_owed_from = self._ticked_serial = self._serial
@@ -68,8 +71,8 @@ class Store:
         self._new_alarms: list[tuple[int, Alarm]] = []
         self._lab_values: deque[bytes] = deque(maxlen=MOST_HELD_EVENTS)
         self._forecasts: dict[str, tuple[float, str]] = {}
-        self._held_bytes = self._synced = 0
-        self._packed_at = self._tried_at = clock()
+        self._held_bytes = self._synced = self._found_ceiling = 0
+        self._packed_at = self._tried_at = self._clear_at = clock()
         self._busy_since = math.inf
         self._notice, self._notice_until = "", -math.inf
         self._verdict: Condition | None = None
@@ -140,10 +143,10 @@ class Store:
 
             if events := await self._worker.run(read):
                 return events
-            lost = max(self.events_owed - (self._event_serial - held_from), 0)
             self._events_owed_from = held_from
-            self.events_owed -= lost
-            self.dropped += lost
+        lost = max(self.events_owed - (self._event_serial - held_from), 0)  # to the size cap
+        self.events_owed -= lost
+        self.dropped += lost
         return list(itertools.islice(self._events, limit))
 
     def settle_event(self, serial: int) -> None:
@@ -168,7 +171,7 @@ class Store:
     async def flush(self) -> None:
         """Sync all alarms and readings, so that `store.history` finds them."""
         async with self._turn:
-            if self._new_alarms or self._synced < len(self._readings):
+            if self._new_alarms or self._jotted or self._synced < len(self._readings):
                 await self._write()
 
     async def tick(self) -> None:
@@ -180,9 +183,12 @@ class Store:
             asked = await self._worker.run(lambda: os.access(request, os.F_OK))
             self._busy_since = math.inf
             pack = asked or self._held_bytes >= PACK_BYTES or at - self._packed_at >= PACK_EVERY_S
-            changed = self.outbox.changed or self._due or self._new_state or self._new_alarms
-            if pack or changed or self.problem or (stuck and self._synced < len(self._readings)):
+            if not self.outbox.debts:
+                self._clear_at = at
+            if pack or self._due or self._new_state or self._new_alarms or self.problem:
                 await self._write(pack)
+            elif self.outbox.changed or (stuck and self._synced < len(self._readings)):
+                await self._write(jot=at - self._clear_at >= LONG_OUTAGE_S)
             if asked:
                 with contextlib.suppress(OSError):
                     await self._worker.run(request.unlink)
@@ -214,7 +220,7 @@ class Store:
     def _owes_unsynced(self) -> bool:
         return self.outbox.latest >= self._serial - len(self._readings) + self._synced
 
-    async def _write(self, pack: bool = False, headroom: int = HEADROOM) -> None:
+    async def _write(self, pack: bool = False, jot: bool = False, headroom: int = HEADROOM) -> None:
         at, disk, limits = self._clock(), self._disk, self._limits
         readings = self._readings[0 if pack else self._synced :]
         first, first_other = self._serial - len(readings), self._other_serial
@@ -223,7 +229,7 @@ class Store:
         if pack:
             others["predictions"], self._predictions, self._readings = self._predictions, [], []
             self._held_bytes, self._packed_at = 0, at
-        self._synced = len(self._readings)
+        self._synced, self._jotted = len(self._readings), jot
         self._other_serial += sum(map(len, others.values()))
         ledger, alarms, self._new_alarms = self._ledger(headroom), self._new_alarms, []
         state, self._new_state = self._state if self._new_state else None, False
@@ -231,8 +237,9 @@ class Store:
             self._tried_at = at
 
         def write() -> Report:
-            if readings:
-                disk.add("readings", (packed_batch if pack else plain_batch)(first, ledger.uptime, readings))
+            batches = [(packed_batch if pack else plain_batch)(first, ledger.uptime, readings)] if readings else []
+            for batch in batches:
+                disk.add("readings", batch)
             for kind, payloads in others.items():
                 if payloads:
                     disk.add(kind, plain_batch(first_other, ledger.uptime, payloads))
@@ -241,7 +248,7 @@ class Store:
                 disk.set_alarm(alarm)
             if state is not None:
                 disk.set_state(state)
-            return disk.write(ledger, limits, attempt)
+            return disk.jot(ledger, batches, limits) if jot else disk.write(ledger, limits, attempt)
 
         self._busy_since = at
         try:
@@ -252,13 +259,14 @@ class Store:
 
     def _ledger(self, headroom: int) -> Ledger:
         self._due = False
-        ceiling = max(self._serial, self._event_serial, self._other_serial) + headroom
+        ceiling = max(max(self._serial, self._event_serial, self._other_serial) + headroom, self._found_ceiling)
         return Ledger(
             ceiling, self._clock() - self._born, self.outbox.snapshot(self.in_flight()), self._events_owed_from
         )
 
     def _take_over(self, saved: Saved) -> None:
         self.alarms = {(alarm.signal, alarm.kind): alarm for alarm in saved.alarms} | self.alarms
+        self._state, self._found_ceiling = self._state or saved.state, saved.ledger.ceiling
         for device, debt in saved.ledger.debts.items():
             self.outbox.merge(device, debt)
         if saved.events_owed:
@@ -268,8 +276,9 @@ class Store:
 
     def _apply(self, report: Report) -> None:
         if report.found:
+            unknown = [alarm for alarm in report.found.alarms if (alarm.signal, alarm.kind) not in self.alarms]
             self._take_over(report.found)
-            self.on_found()
+            self.on_found(unknown)
         self.problem, self.size = report.problem, report.size
         self._due |= report.still_too_large
         unsent = sum(self.outbox.settle(device, [(a, b)]) for device, a, b in report.gone)

@@ -1,4 +1,5 @@
 import itertools
+import ssl
 import subprocess
 
 import pytest
@@ -165,6 +166,26 @@ async def test_a_refused_certificate_is_named(tls_broker, certificates, tmp_path
         await until(lambda: box.uplink.health().pending == 1)
         assert logged(logs, reason), logs
         assert not box.uplink.health().connected
+
+
+@on_loop
+async def test_a_wrong_port_is_named_with_its_cure(broker, tmp_path, logs):
+    async with Box(tmp_path, broker.port, "tls = true"):
+        await until(lambda: logged(logs, "Check that this port speaks TLS"))
+        broker.stop()
+        await until(lambda: logged(logs, "Connection refused. Check host and port"))
+
+
+@on_loop
+async def test_a_plants_own_authority_passes_where_python_is_strict(tls_broker, certificates, tmp_path, monkeypatch):
+    def as_in_python_313(make=ssl.create_default_context, **options):
+        context = make(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_313)
+    async with Box(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
+        await box.connected()
 
 
 @pytest.mark.parametrize(

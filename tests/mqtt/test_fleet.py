@@ -95,9 +95,9 @@ def test_the_acl_keeps_gateways_apart_and_dashboards_from_commanding(tmp_path):
         dashboard, operator, one, two = (
             broker.client(prepare=login(name)) for name in ("dashboard", "operator", "line1", "line2")
         )
-        two.publish("edge/line1/status", "forged")
-        two.publish("edge/line1/command/shelve", "forged")
-        dashboard.publish("edge/line1/command/shelve", "forged")
+        for name, topic in (("line2", "status"), ("line2", "command/shelve"), ("dashboard", "command/shelve")):
+            # A client for each, as Mosquitto hangs up after a refusal.
+            broker.client(prepare=login(name)).publish(f"edge/line1/{topic}", "forged")
         operator.publish("edge/line1/command/shelve", "real")
         operator.publish("edge/line2/command/shelve", "last")
         wait_for(lambda: one.messages and two.messages and dashboard.raw("edge/line2/#"))

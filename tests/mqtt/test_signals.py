@@ -90,6 +90,21 @@ def test_a_retained_message_neither_spoils_nor_prolongs_a_live_value():
     assert feed.tick(60) == faults.EXPIRED
 
 
+@pytest.mark.parametrize("live", [7, dated(7, 0)])
+def test_a_retained_message_replaces_a_live_value_only_if_it_is_newer(live):
+    feed = Feed()
+    feed.send(live)
+    assert feed.send(dated(5, -20), at=5, retained=True) == 7
+    assert feed.send(dated(9, 8), at=10, retained=True) == 9
+
+
+@pytest.mark.parametrize("time", [1234, True, "1970-01-01T00:20:34Z"])
+def test_a_counter_or_an_unset_clock_is_no_time(time):
+    feed = Feed()
+    feed.send({"value": 4.2, "time": time})
+    assert feed.readings == [({"rpm": 4.2}, {}, {})]
+
+
 @pytest.mark.parametrize("time", ["2026-03-02T06:00:00+01:00", 1772427600, 1772427600_000])
 def test_a_lab_value_may_be_hours_old(time):
     feed = Feed()
@@ -100,6 +115,7 @@ def test_a_lab_value_may_be_hours_old(time):
 @pytest.mark.parametrize("time", ["2026-03-02T06:00:00", "yesterday", 1e300, [1]])
 def test_a_time_that_is_unclear_is_a_fault(time):
     assert "its time" in Feed().send({"value": 1, "time": time})
+    assert Feed("time_field = ''").send({"value": 1, "time": time}) == 1
 
 
 def test_a_flood_gives_one_reading_a_poll_but_no_lab_result_is_lost():

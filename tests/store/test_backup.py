@@ -1,4 +1,5 @@
 import asyncio
+import sqlite3
 import zipfile
 
 import pytest
@@ -85,6 +86,18 @@ def test_secrets_go_in_only_when_asked_and_the_file_is_private(home, tmp_path):
     assert (tmp_path / "spare/etc/password").stat().st_mode & 0o077 == 0
 
 
+def test_a_folder_that_is_not_there_yet_takes_the_config(home, tmp_path):
+    assert agent("restore", back_up(home), "--config", f"{tmp_path}/spare/etc/") == 0
+    assert (tmp_path / "spare/etc/agent.toml").read_text() == FILES["agent.toml"]
+
+
+@pytest.mark.parametrize("command", ["backup", "history"])
+@pytest.mark.parametrize("name", ["password", "state/history.db-wal", "state/registers.json"])
+def test_no_file_of_the_gateway_is_taken_for_the_output(home, capsys, command, name):
+    assert agent(command, "--config", home / "agent.toml", "--out", home / name) == 2
+    assert "the gateway needs this file" in capsys.readouterr().err
+
+
 def test_a_file_that_differs_is_replaced_only_by_force_and_is_kept(home, capsys):
     backup = back_up(home)
     for round_ in (1, 2):
@@ -122,6 +135,22 @@ def test_a_damaged_backup_writes_nothing(home, tmp_path, capsys):
         assert agent("restore", backup, "--config", tmp_path / "spare/etc/agent.toml") == 2
         assert "damaged, or is not a backup" in capsys.readouterr().err
         assert not (tmp_path / "spare").exists()
+
+
+@on_loop
+async def test_a_full_backup_disk_is_not_blamed_on_the_history(home, tmp_path, capsys, monkeypatch):
+    async with Box(home, free_port()) as box:
+        box.read()
+
+    def cramped(path, connect=sqlite3.connect, **options):
+        sql = connect(path, **options)
+        if not options:
+            sql.execute("PRAGMA max_page_count = 1")
+        return sql
+
+    monkeypatch.setattr(sqlite3, "connect", cramped)
+    assert agent("backup", "--config", home / "agent.toml", "--out", tmp_path / "b.zip") == 2
+    assert "b.zip: cannot write it (there is no room" in capsys.readouterr().err
 
 
 def test_a_failed_backup_leaves_the_one_before(home, capsys):

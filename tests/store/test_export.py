@@ -86,6 +86,15 @@ async def test_a_time_range_and_signals_can_be_chosen(box):
 
 
 @on_loop
+async def test_a_misspelt_signal_does_not_pass_for_one_with_no_alarms(box, capsys):
+    async with box:
+        box.uplink.publish(alarm(1))
+    assert export(box, "--kind", "events", "--signals", "slow.oil,chain") == []
+    assert command(box, "--kind", "events", "--signals", "head.baering") == 2
+    assert 'Did you mean "head.bearing"' in capsys.readouterr().err
+
+
+@on_loop
 async def test_a_running_daemon_is_asked_for_what_it_holds(broker, box):
     async with Box(box.folder, broker.port) as running:
         running.read({"bearing": 1.5})
@@ -108,6 +117,16 @@ async def test_a_lab_value_stands_once_at_its_sampling_time_and_a_live_one_is_he
     rows = export(box)
     assert column(rows, "lab.acid") == [4.2 if second == 20 else None for second in range(400)]
     assert column(rows, "lab.rpm")[299:312] == [None, *[300] * 11, None]
+
+
+@on_loop
+async def test_a_stream_from_a_sender_with_a_slow_clock_is_not_moved_like_a_lab_value(box):
+    async with box:
+        for second in range(200):
+            time = START + timedelta(seconds=second)
+            sampled = {"rpm": time - timedelta(seconds=90)}
+            box.uplink.publish(Reading("lab", time, True, second, {"rpm": second}, {}, sampled))
+    assert column(export(box), "lab.rpm") == list(range(200))
 
 
 @on_loop

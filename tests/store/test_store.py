@@ -301,6 +301,58 @@ async def test_a_disk_that_appears_late_still_has_its_backlog_delivered(broker, 
         await until(lambda: backlog(client) == [one.seq for one in missed] and client.payloads("edge/t/events"))
 
 
+@pytest.mark.parametrize("broker_first", [True, False])
+@on_loop
+async def test_alarms_found_on_a_late_disk_do_not_stand_for_ever(broker, tmp_path, broker_first):
+    state, client = tmp_path / "state", broker.client()
+    async with Box(tmp_path, broker.port) as box:
+        box.uplink.publish(alarm(1, "head.gone"))
+        box.uplink.publish(alarm(2))
+        await box.drained()
+    state.rename(tmp_path / "unmounted")
+    state.touch()
+    async with Box(tmp_path, broker.port) as box:
+        box.uplink.publish(alarm(3))
+        if broker_first:
+            await box.drained()
+        state.unlink()
+        (tmp_path / "unmounted").rename(state)
+        await box.pass_time(store.RETRY_S)
+        await until(lambda: any(event["change"] == "removed" for event in client.payloads("edge/t/events")))
+        await until(lambda: client.raw("edge/t/alarm/head.gone/overheat")[-1].payload == b"")
+    assert History(state).standing_alarms() == [alarm(3)]
+
+
+@on_loop
+async def test_a_first_open_that_fails_once_costs_neither_alarms_nor_model_state(offline, monkeypatch):
+    async with offline() as box:
+        box.uplink.publish(alarm(1))
+        box.store.save_state(b"weights")
+    lock = disk.state_folder.lock
+
+    def fail_once(*_):
+        monkeypatch.setattr(disk.state_folder, "lock", lock)
+        raise OSError("not yet")
+
+    monkeypatch.setattr(disk.state_folder, "lock", fail_once)
+    async with offline() as box:
+        assert (box.store.load_state(), box.store.standing_alarms()) == (b"weights", [alarm(1)])
+
+
+@on_loop
+async def test_unsent_events_that_are_gone_are_counted_and_no_longer_pending(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "MOST_HELD_EVENTS", 2)
+    broker.stop()
+    async with Box(tmp_path, broker.port) as box:
+        for number in range(6):
+            box.uplink.publish(alarm(number))
+        await box.store.flush()
+        run_sql(box, "DELETE FROM events WHERE serial = (SELECT min(serial) FROM events)")
+        broker.start()
+        await box.drained()
+        assert box.uplink.health().dropped == 1
+
+
 @on_loop
 async def test_a_deleted_folder_is_made_again(offline):
     async with offline() as box:

@@ -1,0 +1,93 @@
+"""Outages, part-sent backlogs, kills and restarts in random order."""
+
+import itertools
+import random
+import shutil
+from datetime import timedelta
+
+import msgspec
+import pytest
+
+from edge_agent.core.events import Reading
+from edge_agent.store import batching, store
+from edge_agent.store.outbox import runs
+from edge_agent.store.store import Store
+from tests.support.configs import config_from
+from tests.support.rig import START, head
+from tests.support.uplink import on_loop
+
+
+class Life:
+    def __init__(self, folder, chance):
+        self.chance, self.at = chance, 0
+        self.folders = (folder / str(number) for number in itertools.count())
+        self.made, self.owed, self.unticked = {}, set(), set()
+        self.start(next(self.folders))
+
+    def start(self, folder):
+        self.store, self.seqs = Store(config_from(head(), folder), lambda _: None, lambda: self.at), {}
+
+    def read(self, missed):
+        device = self.chance.choice("ab")
+        seq = next(self.seqs.setdefault(device, itertools.count(self.store.first_seq(device))))
+        assert (device, seq) not in self.made
+        reading = Reading(device, START + timedelta(seconds=self.at), True, seq, {"x": self.chance.random()}, {})
+        payload = self.made[device, seq] = msgspec.json.encode(reading)
+        serial = self.store.add_reading(payload)
+        if missed:
+            self.store.outbox.miss((device, seq, serial))
+            self.unticked.add((device, seq))
+
+    async def tick(self):
+        self.at += self.chance.choice([1, 1, 1, 40])
+        await self.store.tick()
+        self.owed, self.unticked = self.owed | self.unticked, set()
+
+    async def send(self, whole):
+        outbox = self.store.outbox
+        devices = list(outbox.debts)
+        found = await self.store.owed_readings(devices)
+        for device in devices:
+            readings = found.readings.get(device, [])
+            sent = readings if whole else readings[: len(readings) // 2]
+            assert all(payload == self.made[device, seq] for seq, payload in sent)
+            outbox.settle(device, runs(seq for seq, _ in sent))
+            self.owed -= (keys := {(device, seq) for seq, _ in sent})
+            self.unticked -= keys
+            if whole:
+                outbox.end_round(device, found.end)
+        assert self.store.dropped == 0
+
+    async def restart(self, killed):
+        folder = next(self.folders)
+        if not killed:
+            await self.store.close()
+            self.owed |= self.unticked
+        shutil.copytree(self.store.folder, folder / "state")
+        if killed:
+            await self.store.close()
+        self.unticked = set()
+        self.start(folder)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@on_loop
+async def test_whatever_was_owed_at_a_tick_is_delivered_unaltered(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(store, "TICK_S", 1000)
+    monkeypatch.setattr(store, "LONG_OUTAGE_S", 3)
+    monkeypatch.setattr(batching, "ROUND_SAMPLES", 20)
+    monkeypatch.setattr("time.time", lambda: 0.0)
+    life = Life(tmp_path, chance := random.Random(seed))
+    for _ in range(200):
+        for _ in range(chance.randrange(5)):
+            life.read(missed=chance.random() < 0.7)
+        if (luck := chance.random()) < 0.75:
+            await life.tick()
+        elif luck < 0.9:
+            await life.send(whole=chance.random() < 0.5)
+        else:
+            await life.restart(killed=chance.random() < 0.8)
+    while life.store.outbox.debts:
+        await life.send(whole=True)
+    assert not life.owed | life.unticked
+    await life.store.close()
