@@ -37,5 +37,5 @@ class Watched(Limits, frozen=True, kw_only=True):
 
 
 def _check_horizon(horizon: Duration | None) -> None:
-    if horizon == 0:
+    if horizon is not None and horizon <= 0:
         raise ValueError('horizon is zero. Give how far to look ahead, such as "10m"')

@@ -123,7 +123,7 @@ class Forecasting:
 
     def _withdraw(self, predictor: Any, reason: str, at: float, time: datetime) -> Iterator[Result]:
         """Leave no number of a failed predictor standing."""
-        yield from self._publish([NoPath(*served, reason) for served in predictor.forecasts.items()], at, time)
+        yield from self._publish([NoPath(name, by, reason) for name, by in predictor.forecasts.items()], at, time)
         for name in predictor.estimates:
             model, _, target = name.partition(".")
             yield Estimate(time=time, model=model, target=target, value=None, low=None, high=None, reason=reason)

@@ -110,7 +110,9 @@ class Lookout:
         forecast.risk = risk = rising if rising > falling else falling
         if path.trained:
             self._trained_risk = risk
-        if (risk or self.latch.standing) and self.latch.update(at, path.horizon_s[-1], risk, self._sensitivity):
+        if not self.latch.standing and not self._floor < path.now < ceiling:
+            forecast.outlook, forecast.time_to_limit_s = "reaching-limit", 0.0  # too late to warn, so none lingers
+        elif (risk or self.latch.standing) and self.latch.update(at, path.horizon_s[-1], risk, self._sensitivity):
             left = path.time_to(ceiling if self._sign > 0 else self._floor, self._sign)
             if left is not None:
                 self._expected_at = at + left

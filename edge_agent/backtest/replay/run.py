@@ -42,7 +42,7 @@ class Replay:
         return np.array([*turns, np.inf][: len(turns) + len(turns) % 2]).reshape(-1, 2)
 
     def unix(self, at: Floats | float) -> Floats:
-        return np.interp(at, self.clock, self.table.times)
+        return np.asarray(np.interp(at, self.clock, self.table.times))
 
     @property
     def recorded_s(self) -> float:

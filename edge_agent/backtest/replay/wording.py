@@ -1,6 +1,7 @@
 """What a replay found, as the sentences and tables that the terminal and the page share."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ TERMS = (
 class Listing(NamedTuple):
     title: str
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
 
 
 def when(replay: Replay, at: float) -> str:
@@ -93,7 +94,7 @@ def alarms(replay: Replay) -> list[Listing]:
     rows = [(f"{each.time:%Y-%m-%d %H:%M:%S}", each.kind, each.message) for each in raised if each.kind != "sensor"]
     faults = Counter(alarm.message for alarm in raised if alarm.kind == "sensor")
     found = [
-        Listing("Alarms raised", ("Time", "Kind", "Message"), list(rows)),
+        Listing("Alarms raised", ("Time", "Kind", "Message"), rows),
         Listing("Sensor alarms", ("Times", "Message"), [(str(count), text) for text, count in faults.most_common()]),
     ]
     return [listing for listing in found if listing.rows]

@@ -1,6 +1,7 @@
 """What a healthy machine's load explains, learned once and then left alone."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.pipeline.builtin.load import Heat, ridged
 from edge_agent.pipeline.prediction import Floats
@@ -59,7 +60,7 @@ class Baseline:
         headroom = np.abs(np.nan_to_num(self._high, posinf=0) - self.means[:, -1])
         self._error = np.maximum(np.sqrt(unexplained), LEAST_ERROR * headroom)
 
-    def _judge(self, sample: Floats, judged: Floats) -> None:
+    def _judge(self, sample: Floats, judged: NDArray[np.bool_]) -> None:
         terms = sample[:, :-1]
         self.excess = np.where(judged, sample[:, -1] - np.vecdot(self._weights, terms), np.nan)
         novelty = np.abs(np.vecdot(np.vecdot(self._inverse, terms[:, None]), terms))  # of this load, to the baseline

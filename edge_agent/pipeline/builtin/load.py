@@ -33,7 +33,7 @@ class Heat:
 
     def advance(self, drivers: Floats, steps: int) -> Floats:
         """The change of each term. Drivers are held through a short gap; after a long one the lags start afresh."""
-        known = np.isfinite(drivers).all(axis=1)
+        known = np.isfinite(drivers.sum(axis=1))
         products = drivers[:, self._first] * drivers[:, self._second] * self._products
         np.copyto(self.inputs[:, 0], np.concatenate([drivers, products], axis=1), where=known[:, None])
         self.missing += steps

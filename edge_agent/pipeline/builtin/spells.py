@@ -39,6 +39,6 @@ class Spells:
     def remaining(self, heading: Floats) -> Floats:
         """For a move with the sign of `heading`: the present spell, or one that begins now."""
         same = heading * self._direction > 0
-        last = np.where(same, *self._last)
+        last = np.where(same, self._last[0], self._last[1])
         excess = self._age * same - last
         return np.where(last > self._longest, np.inf, np.maximum(-excess, OUTLAST * excess))

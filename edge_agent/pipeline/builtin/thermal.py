@@ -19,6 +19,7 @@ POINTS = 10  # in a path
 FEWEST_STEPS = 10
 JUMP_STEPS = 3  # a mere jump, averaged over steps, looks like a rise for this long
 FIRST_SWING = 0.05  # of the value: a guess at how far it moves in a horizon, until it has been seen to
+COARSEST = 0.015  # of its limit: no sensor steps by more than this, or than a whole unit
 HEDGE = 0.5  # standard deviations taken off a rise
 PERSISTENCE = 0.3  # how much of a rise beyond its trusted time the highest sensitivity counts
 
@@ -68,7 +69,8 @@ class Thermal:
         self._steps = self._points = 0
         # With drivers each signal has a second row: what they leave unexplained.
         self._curves = Curves(signals * (2 if plan.drivers else 1), horizon, ahead)
-        self._history = History(signals, horizon, self._curves.depth)
+        largest = np.abs(np.nan_to_num(limits, posinf=0, neginf=0)).max(axis=1)
+        self._history = History(np.maximum(COARSEST * largest, 1), horizon, self._curves.depth)
         self.resolution = self._history.resolution
         self._spells = Spells(signals, horizon)
         self._gains = Gains(signals, len(ahead), beliefs=(0, 1, 0))
@@ -91,6 +93,7 @@ class Thermal:
             self._swings[signal] = FIRST_SWING * abs(value[signal]) * np.sqrt(self._ahead / self._ahead[-1])
             if self.baseline:
                 self._explained[signal] = 0
+        value = np.where(np.isnan(value), np.nan, self._history.values[:, 0])
         points, self._steps = divmod(self._steps + steps, self._stride)
         if points:
             self._score(value, points)
@@ -159,7 +162,8 @@ class Thermal:
         steps = rise @ self._to_steps * self._within(np.minimum(OUTLAST * (fit.age - self._jump), spell))
         if driven is not None:
             steps += driven @ self._to_steps * self._within(spell)
-        level = fit.level[:, None]
+        newest, tolerance = self._history.values[:, 0], self._history.tolerance
+        level = np.minimum(np.maximum(fit.level, newest - tolerance), newest + tolerance)[:, None]
         return level + steps.cumsum(axis=1), level + whole
 
     def _within(self, steps: Floats) -> Floats:
@@ -174,6 +178,8 @@ class Thermal:
         change, to_mean = trusted - held, self._history.values.mean(axis=1, keepdims=True) - held
         kept = held + keep * change
         room = self._limits - held[:, None]
+        # A hot past is no reason to warn: the pull of the mean stops half way to a limit.
+        to_mean = np.minimum(np.maximum(to_mean, -np.abs(room[:, 0]) / 2), np.abs(room[:, 1]) / 2)
         covered = np.maximum(change[:, None] / np.where(room == 0, 1e-9, room), 0).max(axis=(1, 2))
         nearness = np.square(np.minimum(covered, 1))[:, None]
         value = trusted + (1 - nearness) * (kept + revert * to_mean - trusted)

@@ -101,6 +101,20 @@ def test_sensitivity_trades_lead_against_false_warnings():
     assert [watch.forecasts(f"cycles{level}")[-20].outlook for level in (5, 9)] == ["safe", "reaching-limit"]
 
 
+@pytest.mark.parametrize("every", [30, 60, 120])
+def test_a_source_that_updates_slowly_still_shows_its_trend(every):
+    watch = Watch({"t": "high = 70"}).play(t=sensed(30 + T[:1400] / 30)[np.arange(1400) // every * every])
+    assert 300 < watch.raised("overheat", "t")[0] - watch.raised("early-warning", "t")[0] < 900
+
+
+def test_a_register_poked_by_hand_is_no_trend():
+    jumps = [(a, b, at, noise) for a, b in ((30, 60), (20, 69), (80, 50)) for at in (3, 200, 204) for noise in (0, 0.1)]
+    columns = {f"t{n}": sensed(np.where(T[:500] < at, a, b), noise=noise) for n, (a, b, at, noise) in enumerate(jumps)}
+    watch = Watch(dict.fromkeys(columns, "high = 70")).play(**columns)
+    assert not watch.alarms("early-warning")
+    assert [watch.forecasts(name)[-1].value[-1] for name in columns] == pytest.approx([j[1] for j in jumps], abs=0.5)
+
+
 def test_low_second_level_and_rise_limits_are_forecast_too():
     rise = 'rise = { over = "m.hall", high = 40 }'
     keys = {"cold": "low = 5\nhigh = 70", "hot": "high_high = 70", "over": rise, "hall": ""}
