@@ -10,8 +10,9 @@ from edge_agent.training.export import Answers
 from edge_agent.training.kernel_search import Rehearsals
 from edge_agent.training.samples import Samples
 
-COVERAGE = 0.9
+COVERAGE, NORMAL_BAND = 0.9, 1.645
 LEARNING = (0.0, 0.0003, 0.0012, 0.005)
+FEW = 5  # a kernel tuned on a handful of errors flatters itself, so its band is widened
 VARIANCES = ("noise", "offset", "drift", "local", "slope")
 
 
@@ -63,10 +64,10 @@ def _widths(sizes: Floats, floor: float) -> list[float]:
 def _tune_estimates(target: Target, rehearsals: Rehearsals, residuals: Floats, spread: Floats, floor: float) -> Target:
     kernel = rehearsals.tune(residuals, spread)
     left, deviations = rehearsals.play(kernel, residuals)
-    size = max(float(np.sqrt(np.mean((left / deviations) ** 2))), floor / float(deviations.mean()))
+    size = max(float(np.quantile(np.abs(left) / deviations, COVERAGE)) / NORMAL_BAND, floor / float(deviations.mean()))
     return replace(
         target,
         kernel=replace(kernel, **{name: getattr(kernel, name) * size**2 for name in VARIANCES}),
-        spread=[max(float(np.quantile(np.abs(left) / deviations, COVERAGE)) / size, 1.0)],
+        spread=[NORMAL_BAND * (1 + FEW / len(left))],
         error=float(np.mean(np.abs(left) * spread[rehearsals.judged])),
     )

@@ -12,6 +12,7 @@ from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
 from edge_agent.inference.session import open_session
 from edge_agent.inference.window import Singles
+from edge_agent.training.glitches import without_glitches
 from edge_agent.training.graph import Graph, Tensor, concat
 from edge_agent.training.samples import Indices, Samples
 
@@ -58,15 +59,15 @@ def build_features(samples: Samples, manifest: Manifest, fit: Indices, bank: Ban
     values = run_graph(samples, lambda graph: _unscaled(graph, taps, bank.raw))
     columns = np.concatenate((np.arange(count), np.repeat(np.arange(count), taps.shape[1])))
     is_level, is_pause = np.arange(len(columns)) < count, columns == count - 1
-    seen = values[fit]
-    low, high = seen.min(axis=0), seen.max(axis=0)
-    moves = high - low > 1e-6 * np.abs(samples.tape).max(axis=0)[columns]
+    seen = without_glitches(values[fit])
+    low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
+    moves = high - low > 1e-6 * np.maximum(-low, high)[columns]
     if min_max:
         centre, scale = low, high - low
     else:
         # Distances keep their zero, and a rare pause does not become a huge number.
-        centre = np.where(is_level | bank.raw, seen.mean(axis=0, dtype=float), 0)
-        scale = np.sqrt(np.mean((seen - centre) ** 2, axis=0))
+        centre = np.where(is_level | bank.raw, np.nanmean(seen, axis=0, dtype=float), 0)
+        scale = np.sqrt(np.nanmean((seen - centre) ** 2, axis=0))
         scale = np.where(is_pause, np.maximum(scale, 0.3), scale)
     gain = np.divide(1, scale, out=np.zeros(len(scale)), where=moves)
     bounds = np.outer((-FARTHEST, FARTHEST), np.ones(len(columns)))

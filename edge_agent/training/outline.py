@@ -9,10 +9,12 @@ from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import MOST_STEPS, Column, Manifest, Target
 from edge_agent.tables.table import Table
+from edge_agent.training.glitches import without_glitches
 from edge_agent.training.recipe import Recipe
 
 WINDOW = 192
 MOST_COLUMNS = 64
+LARGEST = 1e17  # its square still fits a float32
 USUAL_STEPS = 40  # a horizon of more rows than this is cut into longer steps
 LEAST_FILLED = 0.5  # an emptier column is not taken as an input unasked
 
@@ -44,7 +46,10 @@ def outline(table: Table, recipe: Recipe, window: int = WINDOW) -> Manifest:
         values = table.column(name)
         if not np.isfinite(values).any():
             raise UserError(table.source, f'column "{name}" holds no valid number', "Leave it out, or check --valid")
-        low, high = float(np.nanmin(values)), float(np.nanmax(values))
+        if (largest := np.nanmax(np.abs(values))) > LARGEST:
+            cure = f"If that means no reading, give the range of real ones: --valid {name}=LOW:HIGH"
+            raise UserError(table.source, f'column "{name}" holds a number as large as {largest:.3g}', cure)
+        low, high = (float(find(without_glitches(values))) for find in (np.nanmin, np.nanmax))
         return Column(name=name, units=units.get(name), low=low, high=high, valid=valid.get(name))
 
     return Manifest(

@@ -26,7 +26,7 @@ def pose(
         what = f'followed by "{name}" {manifest.steps} steps later' if manifest.steps else f'with a value of "{name}"'
         cause = f"only {usable.min()} rows are complete and {what}, and training needs {LEAST_LABELLED}"
         raise UserError(
-            source, cause, "Give a longer recording, leave out inputs that are often empty, or look less far"
+            source, cause, "Give a longer recording, look less far, or leave out or --hold inputs that are often empty"
         )
     labelled = np.flatnonzero(known.any(axis=(1, 2)))
     fit, check, held_out = np.split(
@@ -48,13 +48,15 @@ def on_all_samples(problem: Problem, held_out: Indices) -> Problem:
 
 def _scaling(samples: Samples, manifest: Manifest, fit: Indices) -> Scaling:
     labels, targets = samples.labels[fit], np.arange(len(manifest.targets))
+    lows, highs = np.array([(target.low, target.high) for target in manifest.targets]).T[..., None]
+    labels = labels.clip(lows, highs)
     floor = 1e-6 * np.nanmax(np.abs(labels), axis=(0, 2)) + 1e-12
     if not manifest.steps and _is_multiplicative(labels[:, :, 0], samples.labels):
         logs = np.log(labels)
         return Scaling(np.nanmedian(logs, axis=(0, 2)), np.nanstd(logs, axis=(0, 2)), log=True)
     if not manifest.steps:
         return Scaling(np.nanmedian(labels, axis=(0, 2)), np.maximum(np.nanstd(labels, axis=(0, 2)), floor))
-    changes = labels - samples.newest[fit][:, targets, None]
+    changes = labels - samples.newest[fit][:, targets, None].clip(lows, highs)
     # One scale for all of a target's steps, so that the loss weighs them as the user's error does.
     scale = np.maximum(1.5 * np.nanmean(np.abs(changes), axis=(0, 2)), floor)
     origins = np.repeat(targets, manifest.steps)

@@ -28,6 +28,14 @@ def test_a_forecaster_beats_no_change_and_its_band_holds_nine_in_ten(tmp_path):
     assert 0.86 < score.coverage < 0.95
 
 
+def test_a_few_wild_readings_spoil_neither_the_model_nor_its_range(tmp_path):
+    table = table_of(**heating(1500))
+    table.values[50::400, 0] = 6553.5
+    assert train(table, FORECAST, tmp_path / "m").manifest.targets[0].high < 62
+    fresh = table_of(**heating(400, seed=1))
+    assert score_predictions(predict_table(tmp_path / "m", fresh), fresh)[0].error < 0.6
+
+
 def test_sparse_lab_values_carry_an_estimator_to_a_new_level(tmp_path):
     recipe = Recipe(targets=("heat",), label_every=20, method="linear", effort=0.1)
     manifest = train(table_of(**heating(600)), recipe, tmp_path / "m").manifest

@@ -83,7 +83,9 @@ class Estimator(Batch):
         if (np.abs(residuals.lessons[:, 1] - step_at) < 1e-3).any():
             raise Refused("That moment already has a lab value")
         network, spread, estimate = row[:3]
-        first = self._last_lab[series][0] <= self._started_at[series] - manifest.step_s
+        # Just after a restart the window is mostly padding, so a miss then says little about the level.
+        started_at, settling_s = self._started_at[series], manifest.window / 4 * manifest.step_s
+        first = self._last_lab[series][0] <= started_at - manifest.step_s and step_at >= started_at + settling_s
         figures = np.full((5, len(self.series), 1), math.nan)
         figures[:, series, 0] = value, *row[2:_FIGURES]
         self.tally.score(*figures)

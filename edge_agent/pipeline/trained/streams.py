@@ -82,4 +82,5 @@ def _check_poll(manifest: Manifest, signal: str, config: Config, place: str) -> 
     if (poll := poll_of(signal, config)) > manifest.step_s * POLL_TOLERANCE:
         step = format_duration(manifest.step_s)
         cause = f"{signal} is polled every {format_duration(poll)}, but the model steps every {step}"
-        raise UserError(place, cause, f'Poll device "{config.device_of(signal).name}" every {step} or faster')
+        cure = f'Poll device "{config.device_of(signal).name}" every {step} or faster'
+        raise UserError(place, cause, cure if manifest.per_row else f"{cure}, or train with --step {poll:g}s")
