@@ -73,7 +73,9 @@ def test_it_warns_of_a_limit_above_its_training_range(method, forecaster):
     assert training.manifest.targets[0].high < 62
     table = table_of(**heating(200, seed=2, extra=0.4 * np.maximum(np.arange(200) - 80, 0)))
     crossing = int(np.argmax(table.column("heat") >= 75))
-    warned = predict_table(folder, table, high=75).warning[:, 0]
+    predictions = predict_table(folder, table, high=75)
+    warned = predictions.warning[:, 0]
+    assert predictions.value[crossing - STEPS // 2].max() >= 75  # its own path, not only the built-in one's
     assert warned[crossing - STEPS // 2 : crossing].all()
     assert not warned[: crossing - 5 * STEPS].any()
 

@@ -26,6 +26,7 @@ class Correction:
         self._errors = np.array([(target.member_errors + [0.0] * members)[:members] for target in targets])
         self._gram = np.zeros((series, size, size) if self._learns else (series, 0, 0), np.float32)
         self._slopes = np.zeros((series, size, steps))
+        self._learnt: list[Floats] = [self._errors, self._gram, self._slopes]
         self._weigh()
         # The latest steps, oldest first. Those whose whole path has come true are learnt from, and then dropped.
         self._now = np.full((series, depth), np.nan)
@@ -53,10 +54,10 @@ class Correction:
         return value
 
     def snapshot(self, series: int) -> list[bytes]:
-        return [part[series].astype(np.float32).tobytes() for part in (self._errors, self._gram, self._slopes)]
+        return [part[series].astype(np.float32).tobytes() for part in self._learnt]
 
     def restore(self, series: int, saved: list[bytes]) -> None:
-        for part, content in zip((self._errors, self._gram, self._slopes), saved, strict=True):
+        for part, content in zip(self._learnt, saved, strict=True):
             part[series] = np.frombuffer(content, np.float32).reshape(part.shape[1:])
         self._weigh()
 
