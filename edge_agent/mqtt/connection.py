@@ -47,6 +47,7 @@ class Connection:
         will: Callable[[], tuple[str, bytes]],
         *,
         retain_will: bool = False,
+        will_at_goodbye: bool = False,
         suffix: str = "",
         on_disconnect: Callable[[], None] = lambda: None,
         on_undelivered: Callable[[Any], None] = lambda _: None,
@@ -54,6 +55,7 @@ class Connection:
         self.config = config  # a new one takes effect at the next connect
         self.refused = 0
         self._will, self._retain_will, self._suffix = will, retain_will, suffix
+        self._will_at_goodbye = will_at_goodbye
         self._on_disconnect, self._on_undelivered = on_disconnect, on_undelivered
         self._listeners: list[_Listener] = []
         self._session: Session | None = None
@@ -199,7 +201,7 @@ class Connection:
                 await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED)
                 session.check(self.keepalive / 2)
             if session.open:
-                await session.say_goodbye()
+                await session.say_goodbye(self._will_at_goodbye)
             else:
                 self._logged_at.clear()
                 brief = monotonic() - began < 3 and not self.refusals

@@ -90,8 +90,9 @@ class Session:
         self.client.loop_misc()
         self.watch_writes()
 
-    async def say_goodbye(self) -> None:
-        """Wait for what is queued to be acknowledged, then disconnect."""
+    async def say_goodbye(self, with_will: bool = False) -> None:
+        """Wait for what is queued to be acknowledged, then disconnect. Only version 5 can ask for the will."""
+        reason = ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message") if with_will else None
         with contextlib.suppress(OSError):  # a timeout is one too
             async with asyncio.timeout(GOODBYE_S):
                 while self.open and (self.unsettled() or self.client.unwritten):
@@ -101,7 +102,7 @@ class Session:
                     # Closing on unread bytes resets the link. The broker could then miss DISCONNECT and send the will.
                     with socket.socket(fileno=os.dup(self._fd)) as last_words:
                         last_words.setblocking(False)
-                        self.client.disconnect()
+                        self.client.disconnect(reason)
                         last_words.shutdown(socket.SHUT_WR)
                         while await self._loop.sock_recv(last_words, 4096):
                             pass

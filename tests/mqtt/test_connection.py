@@ -92,6 +92,18 @@ async def test_each_connect_has_a_fresh_will_and_its_subscriptions(broker):
     assert not link.publish("after", b"")
 
 
+@pytest.mark.parametrize(("version", "wills"), [("5", 1), ("3.1.1", 0)])
+@on_loop
+async def test_a_goodbye_may_ask_for_the_will_as_sparkplug_must(broker, version, wills):
+    client, config = broker.client(), config_with(f'port = {broker.port}\nversion = "{version}"')
+    link = Connection(config, lambda: ("will", b"gone"), will_at_goodbye=True)
+    link.start()
+    await until(lambda: link.connected)
+    await link.stop()
+    client.publish("end", "1")
+    await until(lambda: client.raw("end") and len(client.raw("will")) == wills)
+
+
 @pytest.mark.parametrize("version", ["auto", "3.1.1"])
 @on_loop
 async def test_a_refused_login_is_named_and_loses_nothing(tmp_path, logs, monkeypatch, version):

@@ -68,5 +68,5 @@ listen = "127.0.0.1:{modbus}"
 
         daemon.terminate()
         assert daemon.wait() == 0
-    wait_for(lambda: len(client.raw("spBv1.0/plant/NDEATH/line")) >= 2)
+    wait_for(lambda: len(client.raw("spBv1.0/plant/NDEATH/line")) >= 4)  # each time, its own and the will
     assert "an output" not in daemon.log.read_text() and "Traceback" not in daemon.log.read_text()

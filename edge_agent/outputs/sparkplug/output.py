@@ -69,7 +69,9 @@ class EdgeNode(Output):
             for device in table.keys() - self._board.config.devices.keys():
                 del table[device]
         self._store, self._bd_seq, self._backlog, self._saved = store, note.bd_seq, Backlog(note.account), b""
-        self._connection = Connection(self._board.config, self._will, suffix="-sparkplug", on_disconnect=self._on_loss)
+        self._connection = Connection(
+            self._board.config, self._will, will_at_goodbye=True, suffix="-sparkplug", on_disconnect=self._on_loss
+        )
         host = self._settings.primary_host
         filters = [self._topic("NCMD"), *([f"spBv1.0/STATE/{host}"] if host else [])]
         self._connection.listen(filters, self._on_message, None if host else self._begin)
