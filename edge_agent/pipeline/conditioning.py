@@ -93,7 +93,8 @@ class Conditioner:
             if sampled is None:
                 return False
         else:
-            sampled = reading.sampled[entry.name].timestamp() if entry.name in (reading.sampled or ()) else None
+            own = (reading.sampled or {}).get(entry.name)
+            sampled = own.timestamp() if own else None
         entry.channel.stamp(sampled, at - reading.time.timestamp())
         return True
 
