@@ -54,7 +54,7 @@ class Bank:
         self.due = self._publish_at = -math.inf
         self._next = self._start_by = self._stepped_at = math.nan
         self._paths: list[list[Line] | None] = []
-        self._hot: list[bool | None] = [None] * len(names)  # as last reported
+        self._were_hot = names
 
     def step(self, at: float) -> list[Prospect | NoPath | Condition]:
         step_s, signals = self._plan.step_s, self._signals
@@ -139,14 +139,18 @@ class Bank:
         return found
 
     def _verdicts(self) -> list[Condition]:
-        baseline, conditions = self._thermal.baseline, []
-        for index, hot in enumerate((baseline.hot > 0).tolist() if baseline else ()):
-            if hot or self._hot[index] is not False:  # repeated while it holds, in case it was suppressed
-                assert baseline
-                name, excess, self._hot[index] = self.names[index], float(baseline.excess[index]), hot
-                amount = f"{excess:.3g} {self._settings[index].units or ''}".rstrip() + " " if excess > 0 else ""
-                news = f"runs {amount}hotter than its load explains" if hot else "is no hotter than its load explains"
-                conditions.append(Condition(name, HOTTER, hot, f"{name} {news}"))
+        """Repeated while it holds, in case it was suppressed; and once at the start, for an alarm left from before."""
+        baseline, hot = self._thermal.baseline, {}
+        if baseline:
+            hot = {self.names[index]: index for index in baseline.hot.nonzero()[0].tolist()}
+        well = [name for name in self._were_hot if name not in hot]
+        conditions = [Condition(name, HOTTER, False, f"{name} is no hotter than its load explains") for name in well]
+        for name, index in hot.items():
+            assert baseline
+            excess, units = float(baseline.excess[index]), self._settings[index].units
+            amount = " ".join(filter(None, (f"{excess:.3g}", units))) + " " if excess > 0 else ""
+            conditions.append(Condition(name, HOTTER, True, f"{name} runs {amount}hotter than its load explains"))
+        self._were_hot = list(hot)
         return conditions
 
 

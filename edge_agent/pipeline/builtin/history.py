@@ -54,28 +54,30 @@ class History:
             else:
                 values[signal, : int(gap) + 2] = np.linspace(value[signal], last[signal], int(gap) + 2)
         self.missing[known] = 0
-
-        after, jump, before, rough = np.abs(values[:, :7] @ _CHANGES).T
         self._since_jump += steps
-        for signal in (
-            (jump > JUMP * (after + before + STAIR_ERROR * self.resolution + self._noise / 2 + 1e-9))
-            .nonzero()[0]
-            .tolist()
-        ):
+        self._inspect(known)
+        self._resolve(raw)
+        stair = np.maximum(self.resolution, self._flight * (self._since_jump < self._horizon))
+        self.error = np.hypot(self._noise, STAIR_ERROR * stair) + 1e-9
+        self.tolerance = stair / 2 + 3 * self._noise
+        return back[gaps > self.longest_gap]
+
+    def _inspect(self, known: NDArray[np.bool_]) -> None:
+        after, jump, before, rough = np.abs(self.values[:, :7] @ _CHANGES).T
+        usual = after + before + STAIR_ERROR * self.resolution + self._noise / 2 + 1e-9
+        for signal in (jump > JUMP * usual).nonzero()[0].tolist():
             self._take_jump(signal)
         capped = np.minimum(rough, 3 * self._noise + 0.3 * rough)  # so that a change of load is not taken for noise
         self._noise += NOISE_RATE * known * (capped + 1e-12 - self._noise)
-        # Each change is a whole number of the sensor's steps, and so is the difference of two changes.
+
+    def _resolve(self, raw: Floats) -> None:
+        """Each change is a whole number of the sensor's steps, and so is the difference of two changes."""
         change = np.abs(raw - self._raw)
         other = np.abs(change - self._change)
         least = np.where(other > 1e-3 * change, np.minimum(change, other), change)
         finest = np.where(self.resolution > 0, np.minimum(least, 1.05 * self.resolution), least)
         np.copyto(self.resolution, np.minimum(finest, self._coarsest), where=change > 0)
         self._raw, self._change = raw, change
-        stair = np.maximum(self.resolution, self._flight * (self._since_jump < self._horizon))
-        self.error = np.hypot(self._noise, STAIR_ERROR * stair) + 1e-9
-        self.tolerance = stair / 2 + 3 * self._noise
-        return back[gaps > self.longest_gap]
 
     def _take_jump(self, signal: int) -> None:
         """One jump says nothing of what comes next, so the past is moved to meet it. A flight of them is a trend."""

@@ -73,7 +73,7 @@ class Thermal:
         self._history = History(np.maximum(COARSEST * largest, 1), horizon, self._curves.depth)
         self.resolution = self._history.resolution
         self._spells = Spells(signals, horizon)
-        self._gains = Gains(signals, len(ahead), beliefs=(0, 1, 0))
+        self._gains = Gains(signals, len(ahead), beliefs=(0, 1, 0))  # of the drivers, the trend and the mean's pull
         self._swings = np.zeros((signals, len(ahead)))  # the usual size of the change over each time ahead
         self.scorecard = Scorecard(signals, range(1, len(ahead) + 1))
         self.baseline: Baseline | None = None
@@ -143,14 +143,8 @@ class Thermal:
         if baseline is None:
             return {"forecast": forecast, "baseline": []}
         heat = self._heat
-        forecast += [
-            heat.inputs,
-            heat.lagged,
-            heat.missing,
-            heat.followed,
-            self._response.moments,
-            self._response.count,
-        ]
+        forecast += [heat.inputs, heat.lagged, heat.missing, heat.followed]
+        forecast += [self._response.moments, self._response.count]
         return {"forecast": forecast, "baseline": [baseline.means, baseline.moments, baseline.state]}
 
     def _extend(self, fit: Fit, driven: Floats | None = None) -> tuple[Floats, Floats]:
@@ -187,8 +181,8 @@ class Thermal:
         beyond = course - value
         spread = doubt + self._swings + 0.5 * np.abs(beyond)
         if note:
-            spreads = np.broadcast_arrays(held, to_mean, plain)
-            self._gains.record((plain, spreads[0], kept), (loaded - plain, change, spreads[1]))
+            flat = np.zeros_like(plain)
+            self._gains.record((plain, held + flat, kept), (loaded - plain, change, to_mean + flat))
             self.scorecard.record(now, value, spread)
         low, high = self.scorecard.edges * spread
         least = np.minimum(value, held) - doubt + PERSISTENCE * np.minimum(beyond, 0)

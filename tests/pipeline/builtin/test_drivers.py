@@ -95,6 +95,12 @@ def test_a_reset_takes_the_present_as_healthy(commissioned):
         watch.pipeline.command(ResetBaseline(signal="m.tt"), watch.at, watch.time)
 
 
+def test_removing_the_drivers_clears_it(commissioned):
+    watch = work(commissioned, 1, 1.5).restart(5, device({"t": "high = 70", "rpm": ""}, 60))
+    assert changes(watch.play(t=[59.0]))[0] == "raised"
+    assert not watch.alarms(HOTTER)[-1].active
+
+
 def test_a_weekend_does_not_count_as_learning():
     watch = work(Watch({"t": DRIVEN, "rpm": ""}, 60), 10, 1, speed=0.0)
     assert watch.health("t").baseline_learned == 0
