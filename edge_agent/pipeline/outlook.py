@@ -12,6 +12,7 @@ from edge_agent.pipeline.prediction import NoPath
 from edge_agent.pipeline.prospect import Prospect
 
 RELEASE = 0.05  # how far the risk must fall below the level that warns
+FURTHER = 1.5  # times a trained model's horizon
 HOLD = 0.2  # horizons for which it must stay there; a whole one if the warning had only just cleared before
 
 
@@ -63,12 +64,20 @@ class Lookout:
         self._rise = settings.rise and (channels[settings.rise.over], settings.rise.high)
         self.latch = Latch()
         self._sign = 1 if self._high < math.inf or self._rise else -1  # of the limit that is being approached
-        self._trained_risk, self._expected_at = 0.0, -math.inf
+        self._trained: Prospect | None = None  # the latest
+        self._trained_risk, self._surprised, self._expected_at = 0.0, False, -math.inf
 
     def overrules(self, path: Prospect) -> bool:
-        """Whether this path warns and the trained model's did not."""
-        risk = max(path.risk(self._ceiling(), 1), path.risk(self._floor, -1))
-        return warns(risk, self._sensitivity) and not warns(self._trained_risk, self._sensitivity)
+        """Whether this path warns where the trained model does not, and that one is surprised or sees less far."""
+        risk, trained = max(path.risk(self._ceiling(), 1), path.risk(self._floor, -1)), self._trained
+        if trained is None or not warns(risk, self._sensitivity) or warns(self._trained_risk, self._sensitivity):
+            return False
+        sees_less = path.horizon_s[-1] > FURTHER * trained.horizon_s[-1]
+        return sees_less or self._surprised or self._beyond_band(path.now)
+
+    def _beyond_band(self, now: float) -> bool:
+        last = self._trained
+        return last is not None and (now > last.high[0] if self._sign > 0 else now < last.low[0])
 
     def review(self, path: Prospect | NoPath, at: float, time: datetime) -> Forecast:
         ceiling = self._ceiling()
@@ -109,7 +118,8 @@ class Lookout:
             self._sign = 1 if rising > falling else -1
         forecast.risk = risk = rising if rising > falling else falling
         if path.trained:
-            self._trained_risk = risk
+            self._surprised = self._beyond_band(path.now)
+            self._trained, self._trained_risk = path, risk
         if not self.latch.standing and not self._floor < path.now < ceiling:
             forecast.outlook, forecast.time_to_limit_s = "reaching-limit", 0.0  # too late to warn, so none lingers
         elif (risk or self.latch.standing) and self.latch.update(at, path.horizon_s[-1], risk, self._sensitivity):
