@@ -84,7 +84,7 @@ class Forecasting:
 
     def snapshot(self, at: float) -> dict[str, Any]:
         return {
-            "trained": {_key(each): each.snapshot(at) for each in self._trained},
+            "trained": {key: saved for each in self._trained for key, saved in each.snapshot(at).items()},
             BUILTIN: self._builtin.snapshot(at),
             "warned": [signal for signal, lookout in self._lookouts.items() if lookout.latch.standing],
         }
@@ -94,8 +94,7 @@ class Forecasting:
             self._lookouts[signal].latch.standing = downtime_s < BRIEF_S
         self._builtin.restore(state[BUILTIN], at, downtime_s)
         for predictor in self._trained:
-            if saved := state["trained"].get(_key(predictor)):
-                predictor.restore(saved, at, downtime_s)
+            predictor.restore(state["trained"], at, downtime_s)
 
     def _publish(self, found: Iterable[Finding], at: float, time: datetime) -> list[Result]:
         results: list[Result] = []
@@ -132,7 +131,3 @@ class Forecasting:
 
 def _names(predictor: Any) -> list[str]:
     return sorted({*predictor.forecasts.values(), *(name.partition(".")[0] for name in predictor.estimates)})
-
-
-def _key(predictor: Any) -> str:
-    return "/".join(_names(predictor))
