@@ -106,7 +106,8 @@ def _check_fit(manifest: Manifest, table: Table) -> None:
         raise UserError(table.source, cause + format_duration(manifest.step_s), "Export more often, or train on this")
     if not table.timed and manifest.step_s != table.period_s:
         raise UserError(table.source, "it has no times, and the model was trained with them", "Give --period")
-    for column in manifest.columns:
+    measured = [target for target in manifest.targets if table.find(target.name) is not None]
+    for column in (*manifest.columns, *measured):
         units = table.units.get(table.names[table.index(column.name)])
         if units and column.units and not same_units(units, column.units):
             cause = f'"{column.name}" is in {units}, but the model was trained on {column.units}'

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from edge_agent.cli.table_options import add_table_options, table_options
+from edge_agent.cli.train import finite
 from edge_agent.core.errors import UserError
 
 
@@ -12,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="DIR", help="the model folder")
     add("file", type=Path, metavar="FILE", help="the recording; an estimator learns from any lab values in it")
-    add("--high", type=float, metavar="LIMIT", help="add the column `warning`: 1 while the daemon would warn")
+    add("--high", type=finite, metavar="LIMIT", help="add the column `warning`: 1 while the daemon would warn")
     add("--out", required=True, type=Path, metavar="CSV", help="the file to write")
     add_table_options(parser)
 

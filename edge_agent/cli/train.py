@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="other values are dropouts; repeatable",
     )
     add("--units", action="append", type=pair, metavar="NAME=UNITS", help="where the file gives none; repeatable")
-    add("--high", type=float, metavar="LIMIT", help="also report the precision and recall of overheat")
+    add("--high", type=finite, metavar="LIMIT", help="also report the precision and recall of overheat")
     add("--effort", type=positive(float), default=1, metavar="X", help="scales the time spent training (default: 1)")
     add("--budget", type=positive(int), metavar="N", help="the evaluations that a method's search may make")
     add("--select", choices=("none", "grey"), help="input selection (default: the method's own)")
@@ -132,6 +132,13 @@ def positive(parse: Callable[[str], Number]) -> Callable[[str], Number]:
         raise argparse.ArgumentTypeError(f'"{text}" is not a {kind} above zero')
 
     return checked
+
+
+def finite(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise argparse.ArgumentTypeError(f'"{text}" is not a number')
 
 
 def _seed(text: str) -> int:

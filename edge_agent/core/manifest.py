@@ -72,6 +72,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
         return {column.name: column.valid for column in (*self.targets, *self.inputs) if column.valid}
 
 
+class NewerFormat(UserError):
+    """The folder is to be left as it is."""
+
+
 class _Header(Struct):
     format: int
 
@@ -81,7 +85,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         text = file.read_bytes()
         if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
-            raise UserError(file, f"it has format {found}, and this version reads {FORMAT}", "Upgrade edge-agent")
+            raise NewerFormat(file, f"it has format {found}, and this version reads {FORMAT}", "Upgrade edge-agent")
         manifest = msgspec.json.decode(text, type=Manifest)
     except OSError as error:
         cure = "Give a folder that `edge-agent train` or `edge-agent wrap` wrote"

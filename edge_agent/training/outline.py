@@ -14,12 +14,15 @@ from edge_agent.training.recipe import Recipe
 
 WINDOW = 192
 MOST_COLUMNS = 64
+LONGEST_PERIOD_S = 86400  # the slowest poll
 LARGEST = 1e17  # its square still fits a float32
 USUAL_STEPS = 40  # a horizon of more rows than this is cut into longer steps
 LEAST_FILLED = 0.5  # an emptier column is not taken as an input unasked
 
 
 def outline(table: Table, recipe: Recipe, window: int = WINDOW) -> Manifest:
+    if not recipe.targets:
+        raise UserError("--target", "it names no column", "Give the one to forecast or estimate")
     targets = list(dict.fromkeys(table.names[table.index(name)] for name in recipe.targets))
     steps, step_s = _timing(table, recipe)
     if recipe.inputs is None:
@@ -75,6 +78,9 @@ def _timing(table: Table, recipe: Recipe) -> tuple[int, float]:
         raise UserError("--step", f"rows come only every {format_duration(period_s)}", "Give that or longer")
     if recipe.label_every and (recipe.steps or horizon_s):
         raise UserError("--label-every", "it is for estimators", "Leave it out, or leave out --steps and --horizon")
+    if period_s > LONGEST_PERIOD_S:
+        cause = f"its rows come every {format_duration(period_s)}, and a model needs at least one a day"
+        raise UserError(table.source, cause, "Export more often, or check the times with `edge-agent inspect`")
     step_s = recipe.step_s or period_s
     if horizon_s and not recipe.step_s and not recipe.per_row:
         rows = round(horizon_s / period_s)

@@ -43,6 +43,12 @@ def test_an_estimator_needs_no_target_column(tmp_path):
     assert [(row["step"], row["value"]) for row in read(tmp_path / "p.csv")] == [("0", "20.0"), ("0", "60.0")]
 
 
+def test_lab_values_in_other_units_are_refused(tmp_path, capsys):
+    data = write_csv(tmp_path / "d.csv", table_of(**{"heat [°F]": [70, 71], "load": [10, 11]}))
+    assert run("predict", handmade(tmp_path / "m", steps=0), data, "--out", tmp_path / "p.csv") == 2
+    assert "trained on °C" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [
@@ -60,7 +66,9 @@ def test_a_recording_that_does_not_fit_is_refused(tmp_path, capsys, table, messa
     assert out.read_text() == "precious"
 
 
-@pytest.mark.parametrize("option", ["--steps=0", "--horizon=10", "--valid=heat=9:1", "--seed=-1", "--effort=nan"])
+@pytest.mark.parametrize(
+    "option", ["--steps=0", "--horizon=10", "--valid=heat=9:1", "--seed=-1", "--effort=nan", "--high=inf"]
+)
 def test_a_wrong_option_is_named(capsys, option):
     with pytest.raises(SystemExit, match="2"):
         run("train", "d.csv", "--target", "heat", "--out", "m", option)

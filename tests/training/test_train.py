@@ -1,4 +1,5 @@
 import dataclasses
+import errno
 
 import msgspec
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from edge_agent.backtest.predict import predict_table
 from edge_agent.backtest.scores import score_predictions, thin_labels
 from edge_agent.core.errors import UserError
+from edge_agent.core.manifest import read_manifest
 from edge_agent.inference.runner import Runner
 from edge_agent.training.folder import staged
 from edge_agent.training.methods import bp
@@ -106,6 +108,7 @@ def test_precision_and_recall_of_overheat(tmp_path):
     ("changes", "message"),
     [
         ({"targets": ("haet",)}, 'Did you mean "heat"'),
+        ({"targets": ()}, "names no column"),
         ({"steps": 300}, "more than the 240"),
         ({"steps": 90}, "training needs 30"),
         ({"step_s": 1}, "rows come only every 10 s"),
@@ -137,6 +140,32 @@ def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["m"]
     with pytest.raises(UserError, match="not a model folder"), staged(tmp_path):
         pass
+
+
+@pytest.mark.parametrize(("manifest", "message"), [('{"name": "app"}', "not a model"), ('{"format": 2}', "Upgrade")])
+def test_a_manifest_that_is_not_ours_to_replace_is_left_alone(tmp_path, manifest, message):
+    (tmp_path / "manifest.json").write_text(manifest)
+    with pytest.raises(UserError, match=message), staged(tmp_path):
+        pass
+    assert (tmp_path / "manifest.json").read_text() == manifest
+
+
+def test_a_damaged_model_may_be_replaced(tmp_path):
+    (handmade(tmp_path / "m") / "manifest.json").write_text("{")
+    with staged(tmp_path / "m") as new:
+        handmade(new)
+    assert read_manifest(tmp_path / "m").steps == 3
+
+
+def test_a_full_disk_is_explained(tmp_path):
+    with pytest.raises(UserError, match="No space left"), staged(tmp_path / "m"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert not list(tmp_path.iterdir())
+
+
+def test_rows_a_week_apart_are_refused():
+    with pytest.raises(UserError, match="at least one a day"):
+        outline(table_of(7 * 86400.0, **heating(100)), FORECAST)
 
 
 def test_a_new_run_does_not_continue_the_last():
