@@ -47,6 +47,9 @@ class Runner:
             raise broken(folder, error) from None
         if VALUE not in (output.name for output in model.get_outputs()):
             raise broken(folder, f'it has no output "{VALUE}"')
+        for port in model.get_inputs():
+            if port.name != WINDOW and NEXT + port.name not in self._buffers:
+                raise broken(folder, f'nothing updates its "{port.name}"; {AHEAD_FILE} is missing or is not its own')
         self.spread = self._buffers.get(SPREAD, np.ones_like(self.value))
         self.embedding = self._buffers.get(EMBEDDING, np.zeros((streams, 0), np.float32))
         self.members = self._buffers.get(MEMBERS, self.value[:, None])

@@ -19,13 +19,12 @@ from edge_agent.inference.window import RESTART, measure_gap
 from edge_agent.pipeline.prediction import NoPath, Path
 from edge_agent.pipeline.scorecard import Tally
 from edge_agent.pipeline.trained.intake import Intake
+from edge_agent.pipeline.trained.ranges import ROUNDING, Ranges
 from edge_agent.pipeline.trained.streams import Stream
 
 Result = Path | NoPath | Estimate | Condition
-FAR_OUT = 0.5  # an input this many training ranges beyond its range is flagged
 AFTER_GAP, GAP_FADES = 0.5, 0.75  # the band is this much wider after a gap, and the excess fades so at each step
 BENCH_AT, RETURN_AT = 1.5, 1.1  # the live error, over that of "no change"
-ROUNDING = 1e-4  # of a target's size: a smaller error is never held against a model
 BENCHED = "the model is benched"
 NOT_FINITE = "the network gave no number"
 AHEAD_DELAY_S = 0.02  # long enough for the answer to have left
@@ -46,10 +45,7 @@ class Batch(ABC):
         self.widening = np.ones(len(streams))
         self.ages = [0] * len(streams)  # samples since the last restart
         self._fingerprint = zlib.crc32((folder / MANIFEST_FILE).read_bytes())
-        self._ranges = [
-            (column.low - FAR_OUT * (column.high - column.low), column.high + FAR_OUT * (column.high - column.low))
-            for column in manifest.columns
-        ]
+        self._ranges = [Ranges(manifest.columns, stream.signals) for stream in streams]
         self._typical_errors = [max(each.error, ROUNDING * abs(each.high)) for each in manifest.targets] * len(streams)
         self._sampled_at = [-math.inf] * len(streams)
         self._to_advance: list[int] = []
@@ -65,8 +61,8 @@ class Batch(ABC):
         if (samples := self._intake.take(at)) is None:
             return []
         runner, reasons, moment = self.runner, {}, self._intake.moment
-        self.widening = 1 + (self.widening - 1) * GAP_FADES
-        for stream, sample in enumerate(samples):
+        for stream, sample in enumerate(map(Ranges.admit, self._ranges, samples)):
+            self.widening[stream] = 1 + (self.widening[stream] - 1) * GAP_FADES
             if isinstance(sample, str):
                 reasons[stream] = sample
                 continue
@@ -86,7 +82,11 @@ class Batch(ABC):
                     self._sampled_at[stream] = -math.inf  # or its carried state would stay spoilt
             if runner.work_ahead:
                 self._ahead_due = at + AHEAD_DELAY_S
-        return self._answer(moment, time, reasons, list(map(self._far_out, self.streams, samples)))
+        flags = [
+            () if stream in reasons else ranges.far_out(runner.window[stream])
+            for stream, ranges in enumerate(self._ranges)
+        ]
+        return self._answer(moment, time, reasons, flags)
 
     def lab_value(self, signal: str, value: float, sampled_at: float, at: float) -> str:
         raise Refused(f'"{signal}" is forecast, not estimated, so it takes no lab values')
@@ -100,6 +100,7 @@ class Batch(ABC):
             self._key(index): {
                 "age_s": min(at - self._sampled_at[index], 1e12),
                 "samples": self.ages[index],
+                "count": self._intake.count,
                 "memory": [part.tobytes() for part in self.runner.memory(index)],
                 "series": [
                     [self.tally.snapshot(series), self.benched[series], self._save(series, at)]
@@ -114,12 +115,13 @@ class Batch(ABC):
             if not (saved := state.get(self._key(index))):
                 continue
             self._sampled_at[index], self.ages[index] = at - saved["age_s"] - downtime_s, saved["samples"]
+            self._intake.resume(saved["count"], at)
             for part, content in zip(self.runner.memory(index), saved["memory"], strict=True):
                 part[:] = np.frombuffer(content, np.float32).reshape(part.shape)
             for series, (tally, benched, learnt) in zip(self.series_of(index), saved["series"], strict=True):
                 self.tally.restore(series, tally)
                 self.benched[series] = benched
-                self._load(series, learnt, at - min(downtime_s, 1e9))
+                self._load(series, learnt, at, downtime_s)
 
     def series_of(self, stream: int) -> range:
         targets = len(self.manifest.targets)
@@ -154,18 +156,12 @@ class Batch(ABC):
     def _save(self, series: int, at: float) -> Any: ...
 
     @abstractmethod
-    def _load(self, series: int, saved: Any, saved_at: float) -> None: ...
+    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None: ...
 
     def _catch_up(self) -> None:
         if self._to_advance:
             self.runner.advance(None if len(self._to_advance) == len(self.streams) else self._to_advance)
             self._to_advance, self._ahead_due = [], math.inf
-
-    def _far_out(self, stream: Stream, sample: list[float] | str) -> tuple[str, ...]:
-        if isinstance(sample, str):
-            return ()
-        columns = zip(stream.signals, sample, self._ranges, strict=True)
-        return tuple(signal for signal, value, (low, high) in columns if not low <= value <= high)
 
     def _key(self, stream: int) -> str:
         """What was learnt holds only for the same model on the same signals."""

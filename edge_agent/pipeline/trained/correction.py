@@ -38,9 +38,13 @@ class Correction:
         self.doubt = np.ones(series)  # of the latest paths: above 1 when the members disagree more than usual
         self._discord, self._blended = np.zeros(series), 0
         self._series = np.arange(series)[:, None, None]
+        self._value, self._shift = np.empty((series, steps)), np.empty((series, 1, steps))
 
     def apply(self, now: Floats, members: Floats, embedding: Floats, steps: int) -> Floats:
-        """The corrected paths, `steps` after the last. A series whose `now` is NaN learns nothing from this step."""
+        """The corrected paths, `steps` after the last, in a buffer that the next call overwrites.
+
+        A series whose `now` is NaN learns nothing from this step.
+        """
         for _ in range(min(steps - 1, self._answers.shape[2])):
             self._now[:, self._filled] = np.nan
             self._move_on()
@@ -48,7 +52,7 @@ class Correction:
         self._now[:, index], self._members[:, index], self._embeddings[:, index, :-1] = now, members, embedding
         value = self._blend(self._members[:, index])
         if self._learns:
-            value += (self._embeddings[:, index, None] @ self._slopes)[:, 0]
+            value += np.matmul(self._embeddings[:, index, None], self._slopes, out=self._shift)[:, 0]
         self._answers[:, index] = value
         self._move_on()
         return value
@@ -63,7 +67,8 @@ class Correction:
 
     def _blend(self, members: Floats) -> Floats:
         if members.shape[1] == 1:
-            return members[:, 0].copy()
+            self._value[:] = members[:, 0]
+            return self._value
         weights = self._weights[self._series, members.argsort(axis=1)]
         upto = weights.cumsum(axis=1)
         kept = np.maximum(np.minimum(upto, 1 - TRIM) - np.maximum(upto - weights, TRIM), 0)
@@ -71,8 +76,9 @@ class Correction:
         discord = (ranked[:, -1] - ranked[:, 0]).sum(axis=1) + 1e-30
         self._blended = min(self._blended + 1, MEMORY)
         np.add(self._discord, (discord - self._discord) / self._blended, out=self._discord, where=np.isfinite(discord))
-        self.doubt = np.sqrt(0.3 + 0.7 * np.minimum(discord / self._discord, 20))
-        return (ranked * kept).sum(axis=1) / (1 - 2 * TRIM)
+        np.sqrt(0.3 + 0.7 * np.minimum(discord / self._discord, 20), out=self.doubt)
+        ranked *= kept
+        return np.divide(ranked.sum(axis=1, out=self._value), 1 - 2 * TRIM, out=self._value)
 
     def _weigh(self) -> None:
         best = self._errors.min(axis=1, keepdims=True)

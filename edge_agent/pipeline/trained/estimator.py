@@ -27,6 +27,7 @@ from edge_agent.pipeline.trained.trail import Trail
 MEMORY, LEAST_SCORED, BAND_RATE = 60, 20, 0.15  # in lab values
 SAVED_STEPS = 480  # of the trail: eight hours or more, so that a restart does not orphan a sample still in the lab
 CLOCK_SKEW_S = 300
+BRIEF_S = 300  # a lab register that changed over a stop this short is taken to have changed just now
 ABSURD = 20  # times the target's size in training
 _FIGURES = 6  # a trail row: the network's value and spread; the estimate, its band, the last lab value; the embedding
 
@@ -41,7 +42,8 @@ class Estimator(Batch):
         self.tally = Tally(len(self.series), np.array([BAND_RATE]), MEMORY)
         size = self.runner.embedding.shape[1]
         self._residuals = [Residuals(target.kernel, size) for target in self._targets]
-        self._trails = [Trail(_FIGURES + size) for _ in self.series]
+        self._trails = [Trail(_FIGURES + size, manifest.per_row) for _ in self.series]
+        self._row, self._moment = np.empty(_FIGURES + size), np.empty(1 + size)
         self._last_lab = [(-math.inf, math.nan)] * len(self.series)
         self._started_at = [-math.inf] * len(self.series)  # the last restart of its stream
         self._heard: dict[int, tuple[float, float | None]] = {}
@@ -50,12 +52,15 @@ class Estimator(Batch):
         for index, stream in enumerate(streams):
             for target, signal in stream.lab_signals.items():
                 channels[signal].listeners.append(partial(self._hear, self.series_of(index)[target]))
+            for target in stream.lab_topics:
+                self._heard[self.series_of(index)[target]] = math.nan, None  # even the first message is news
 
     def lab_value(self, signal: str, value: float, sampled_at: float, at: float) -> str:
         series = list(self.estimates).index(signal)
         if sampled_at > at + CLOCK_SKEW_S:
             raise Refused(f"Its time is {format_duration(sampled_at - at)} in the future. Check the zone and the clock")
         if sampled_at > self._stepped_at:
+            self._check_size(series, value)
             self._waiting.append((series, value, min(sampled_at, at)))
             return "It will be held against the next estimate"
         return self._learn(series, value, sampled_at)
@@ -69,14 +74,15 @@ class Estimator(Batch):
         if resampled or channel.value != value:
             self._waiting.append((series, channel.value, channel.at if news[1] is None else min(news[1], channel.at)))
 
-    def _learn(self, series: int, value: float, sampled_at: float) -> str:
-        manifest, residuals = self.manifest, self._residuals[series]
-        step = self._trails[series].find(
-            sampled_at, (10 if manifest.per_row else 2) * manifest.step_s, manifest.per_row
-        )
+    def _check_size(self, series: int, value: float) -> None:
         target = self._targets[series]
         if abs(value - target.high) > ABSURD * max(target.high - target.low, abs(target.high)):
             raise Refused(f"The model was trained on {target.low:.4g} to {target.high:.4g}. Check the value's units")
+
+    def _learn(self, series: int, value: float, sampled_at: float) -> str:
+        manifest, residuals = self.manifest, self._residuals[series]
+        self._check_size(series, value)
+        step = self._trails[series].find(sampled_at, (10 if manifest.per_row else 2) * manifest.step_s)
         if step is None:
             raise Refused("No estimate is on record for that time: it is too old, or the inputs were missing then")
         step_at, row = step
@@ -118,10 +124,11 @@ class Estimator(Batch):
             )
         self._stepped_at = at
         while self._waiting:
+            series, lab, sampled_at = self._waiting.popleft()
             try:
-                self._learn(*self._waiting.popleft())
+                self._learn(series, lab, sampled_at)
             except Refused as refusal:
-                structlog.get_logger().warning("lab value not used", model=self.streams[0].name, reason=str(refusal))
+                structlog.get_logger().warning("lab value not used", signal=self.series[series][1], reason=str(refusal))
         return results
 
     def _estimate(self, series: int, stream: int, column: int, at: float) -> Any:
@@ -129,11 +136,13 @@ class Estimator(Batch):
         if self.ages[stream] == 1:
             self._started_at[series] = at
         network, spread = float(runner.value[stream, column]), float(runner.spread[stream, column])
-        mean, deviation = self._residuals[series].expect(np.append(at, runner.embedding[stream]))
+        self._moment[0], self._moment[1:] = at, runner.embedding[stream]
+        mean, deviation = self._residuals[series].expect(self._moment)
         value = network + mean * spread
         below, above = self.tally.edges[:, series, 0] * (target.spread[0] * deviation * spread * self.widening[stream])
         figures = network, spread, value, value - below, value + above, self._last_lab[series][1]
-        self._trails[series].add(at, np.append(figures, runner.embedding[stream]))
+        self._row[:_FIGURES], self._row[_FIGURES:] = figures, runner.embedding[stream]
+        self._trails[series].add(at, self._row)
         return [float(f"{figure:.6g}") for figure in figures[2:5]]
 
     def _save(self, series: int, at: float) -> Any:
@@ -141,11 +150,20 @@ class Estimator(Batch):
         lessons, trail = residuals.lessons.copy(), self._trails[series].latest(SAVED_STEPS)
         lessons[:, 1] -= at
         trail[:, 0] -= at
-        return [residuals.level, lab_at - at, lab, *(part.astype(np.float32).tobytes() for part in (lessons, trail))]
+        heard, heard_at = self._heard.get(series, (None, None))
+        figures = residuals.level, lab_at - at, lab, heard, None if heard_at is None else heard_at - at
+        waiting = [(value, sampled_at - at) for index, value, sampled_at in self._waiting if index == series]
+        return [*figures, waiting, *(part.astype(np.float32).tobytes() for part in (lessons, trail))]
 
-    def _load(self, series: int, saved: Any, saved_at: float) -> None:
+    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None:
         residuals, size = self._residuals[series], self.runner.embedding.shape[1]
-        residuals.level, lab_at, lab, *parts = saved
+        residuals.level, lab_at, lab, heard, heard_at, waiting, *parts = saved
+        saved_at = at - min(downtime_s, 1e9)
+        self._waiting.extend((series, value, saved_at + sampled_at) for value, sampled_at in waiting)
+        if heard_at is not None:
+            self._heard[series] = heard, saved_at + heard_at
+        elif heard is not None and not math.isnan(heard) and downtime_s < BRIEF_S:
+            self._heard[series] = heard, None
         self._last_lab[series] = saved_at + lab_at, lab
         lessons, trail = _rows(parts[0], 2 + size), _rows(parts[1], 1 + _FIGURES + size)
         lessons[:, 1] += saved_at

@@ -38,6 +38,8 @@ class Forecaster(Batch):
         self._stepped_at = -math.inf
         sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
         self._correction = Correction(manifest.targets * len(streams), manifest.steps, *sizes)
+        self._now, self._widths = np.empty(len(self.series)), np.empty(self.runner.value.shape)
+        self._embeddings = np.empty((len(self.series), sizes[1]))
 
     def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
         targets = len(self.manifest.targets)
@@ -45,7 +47,8 @@ class Forecaster(Batch):
             return [
                 NoPath(signal, model, reasons[index // targets]) for index, (model, signal) in enumerate(self.series)
             ]
-        now = self.runner.newest[:, :targets].astype(float).ravel()
+        now = self._now
+        now.reshape(-1, targets)[:] = self.runner.newest[:, :targets]
         for stream in reasons:
             now[self.series_of(stream)] = math.nan
         steps = stride(self.manifest, *measure_gap(self.manifest, at - self._stepped_at))
@@ -57,7 +60,8 @@ class Forecaster(Batch):
         self.tally.advance(now, steps)
         by_stream = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)
         members = by_stream.reshape(len(now), *by_stream.shape[2:])
-        value = self._correction.apply(now, members, self.runner.embedding.repeat(targets, axis=0), steps)
+        self._embeddings.reshape(len(self.streams), targets, -1)[:] = self.runner.embedding[:, None]
+        value = self._correction.apply(now, members, self._embeddings, steps)
         starts = now.tolist()
         for index, start in enumerate(starts):
             target = self.manifest.targets[index % targets]
@@ -67,8 +71,11 @@ class Forecaster(Batch):
             if start > target.high or start < target.low:
                 past = self.runner.window[divmod(index, targets)]
                 follow_trend(value[index], past, 1 if start > target.high else -1)
-        spread = self.runner.spread * self._spread * self.widening[:, None]
-        low, high = self.tally.record(now, value, spread.reshape(value.shape) * self._correction.doubt[:, None])
+        np.multiply(self.runner.spread, self._spread, out=self._widths)
+        self._widths *= self.widening[:, None]
+        spread = self._widths.reshape(value.shape)
+        spread *= self._correction.doubt[:, None]
+        low, high = self.tally.record(now, value, spread)
         results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
         for index, (model, signal) in enumerate(self.series):
             if reason := reasons.get(index // targets, self.benched[index] and BENCHED):
@@ -81,7 +88,7 @@ class Forecaster(Batch):
     def _save(self, series: int, at: float) -> Any:
         return self._correction.snapshot(series)
 
-    def _load(self, series: int, saved: Any, saved_at: float) -> None:
+    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None:
         self._correction.restore(series, saved)
 
 

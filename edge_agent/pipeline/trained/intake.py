@@ -19,6 +19,7 @@ class Intake(ABC):
     def __init__(self, streams: Sequence[Sequence[Channel]], polls: dict[str, float]) -> None:
         self.due = -math.inf
         self.moment = -math.inf  # what the last samples stand for: a row's is when its counter moved
+        self.count = math.nan  # the counter at the last row, if there is one
         self._streams = streams
         channels = {channel.name: channel for stream in streams for channel in stream}
         self._polled = [channel for name, channel in channels.items() if polls[name]]
@@ -31,6 +32,10 @@ class Intake(ABC):
     @abstractmethod
     def take(self, at: float) -> list[Sample] | None:
         """None if there is nothing to say yet."""
+
+    def resume(self, count: float, at: float) -> None:
+        """Carry on from the `count` of the run before."""
+        self.count = count
 
     def _hear(self, channel: Channel) -> None:
         if channel.name in self._awaited:
@@ -117,6 +122,7 @@ class Triggered(Intake):
             if self._must_wait(self._moved_at, at):
                 return None
             self._pending, self.moment, self.due = False, self._moved_at, at + self._step_s
+            self.count = self._last_count
             return self._latest()
         if at < self.due:
             return None
@@ -127,6 +133,11 @@ class Triggered(Intake):
             reason = f"{self._counter.name} has not moved for {format_duration(at - self._moved_at)}"
             return [reason] * len(self._streams)
         return None
+
+    def resume(self, count: float, at: float) -> None:
+        """A restart is no row: the inputs are then in mid-cycle, unlike any that the model was trained on."""
+        super().resume(count, at)
+        self._last_count, self._moved_at, self.due = count, at, at + self._step_s
 
     def _count(self, counter: Channel) -> None:
         if counter.value != self._last_count:

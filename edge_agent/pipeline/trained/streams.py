@@ -20,6 +20,7 @@ class Stream:
     signals: list[str]  # one for each of the manifest's columns
     outputs: list[str]  # for each target, the signal that is forecast or the estimate's name
     lab_signals: dict[int, str]  # an estimator's target -> the signal that carries its lab values
+    lab_topics: frozenset[int] = frozenset()  # the targets whose signal arrives by MQTT
 
 
 def resolve(model: Model, manifest: Manifest, config: Config) -> Stream:
@@ -49,7 +50,9 @@ def resolve(model: Model, manifest: Manifest, config: Config) -> Stream:
         raise UserError(f"{place}, trigger", cause, "Remove trigger, or train with --per-row")
     if manifest.steps:
         return Stream(model.name, signals, signals[: len(manifest.targets)], {})
-    return Stream(model.name, signals, [f"{model.name}.{target.name}" for target in manifest.targets], lab_signals)
+    estimates = [f"{model.name}.{target.name}" for target in manifest.targets]
+    lab_topics = frozenset(index for index, signal in lab_signals.items() if not poll_of(signal, config))
+    return Stream(model.name, signals, estimates, lab_signals, lab_topics)
 
 
 def poll_of(signal: str, config: Config) -> float:

@@ -20,22 +20,26 @@ class Ring:
 
 
 class Trail:
-    """Each of the latest steps, and at most one a minute for two days or more."""
+    """Each of the latest steps, and at most one a minute for two days or more.
 
-    def __init__(self, width: int) -> None:
+    A per-row model's rows are never thinned: one coil's lab value says nothing about the coil before.
+    """
+
+    def __init__(self, width: int, per_row: bool) -> None:
+        self._per_row = per_row
         self._recent, self._older = Ring(RECENT, width), Ring(OLDER, width)
 
     def add(self, at: float, row: Floats) -> None:
         self._recent.add(at, row)
-        if at >= self._older.at[self._older.newest] + OLDER_SPACING_S:
+        if self._per_row or at >= self._older.at[self._older.newest] + OLDER_SPACING_S:
             self._older.add(at, row)
 
-    def find(self, at: float, within_s: float, before: bool) -> tuple[float, Floats] | None:
-        """The step nearest to `at`; with `before`, the last one that is not after it."""
+    def find(self, at: float, within_s: float) -> tuple[float, Floats] | None:
+        """The step nearest to `at`; of rows, the last one that is not after it."""
         found = []
         for ring in (self._recent, self._older):
             apart = np.abs(ring.at - at)
-            if before:
+            if self._per_row:
                 apart[ring.at > at] = math.inf
             index = int(apart.argmin())
             found.append((float(apart[index]), float(ring.at[index]), ring.rows[index]))

@@ -35,10 +35,10 @@ def follow(correction, members_of, rows=1500):
     driver = np.random.default_rng(0).normal(size=rows)
     level = np.append(0, np.cumsum(driver))
     answers = [
-        correction.apply(level[row : row + 1], level[row] + members_of(driver[row]), driver[None, row : row + 1], 1)
+        correction.apply(level[row, None], level[row] + members_of(driver[row]), driver[row, None, None], 1)[0, 0]
         for row in range(rows)
     ]
-    return np.abs(np.array(answers)[:, 0, 0] - level[1:])[-200:].mean()
+    return np.abs(np.array(answers) - level[1:])[-200:].mean()
 
 
 def test_the_correction_learns_what_the_network_misses():

@@ -10,9 +10,12 @@ import pytest
 from edge_agent.core.commands import Refused
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
+from edge_agent.core.manifest import Column
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.prediction import NoPath, Path
 from edge_agent.pipeline.trained.load import load_models
+from edge_agent.training.features import newest
+from edge_agent.training.graph import Graph
 from tests.support.configs import config_from
 from tests.support.models import handmade
 
@@ -29,13 +32,14 @@ signal = [
 ]
 """
 USE = '[[model]]\npath = "m"\nsignals = {{ heat = "{0}.heat", load = "{0}.load" }}\n'
+LAB = '[[device]]\nname = "lab"\nsignal = [{ name = "heat", topic = "lab/heat" }]\n'
 ON_A, ON_B = USE.format("a"), USE.format("b")
 
 
 class Rig:
     def __init__(self, folder, models=ON_A, poll="10s", units="degC"):
         devices = "".join(DEVICE.format(name=name, poll=poll, units=units) for name in "ab")
-        self.channels = Channels()
+        self.channels, self._settings = Channels(), (models, poll, units)
         config = config_from(f'[[bus]]\nname = "line"\ntcp = "localhost:502"\n{devices}{models}', folder)
         (self.model,) = load_models(config, self.channels)
         self.conditions = []
@@ -50,7 +54,7 @@ class Rig:
         return [each for each in results if not isinstance(each, Condition)]
 
     def restarted(self, folder, at, downtime_s):
-        saved, rig = msgspec.msgpack.encode(self.model.snapshot(at)), Rig(folder)
+        saved, rig = msgspec.msgpack.encode(self.model.snapshot(at)), Rig(folder, *self._settings)
         rig.model.restore(msgspec.msgpack.decode(saved), 0, downtime_s)
         return rig
 
@@ -87,6 +91,33 @@ def test_a_faulty_input_is_named_and_the_band_is_wider_after_it(tmp_path):
     assert path.out_of_range == ("a.load",)
 
 
+def test_an_input_stays_flagged_while_the_model_remembers_it(tmp_path):
+    handmade(tmp_path / "m", window=4)
+    rig = Rig(tmp_path)
+    flags = [rig.put(10 * row, a_heat=40, a_load=load)[0].out_of_range for row, load in enumerate((0, 400, 0))]
+    rig = rig.restarted(tmp_path, 20, 10)
+    flags += [rig.put(10 * row, a_heat=40, a_load=0)[0].out_of_range for row in range(3)]
+    assert flags == [(), *[("a.load",)] * 4, ()]
+
+
+def test_an_input_that_never_moved_is_not_flagged_for_its_rounding(tmp_path):
+    handmade(tmp_path / "m", inputs=[Column(name="load", low=22.1, high=22.1)])
+    rig = Rig(tmp_path)
+    assert [rig.put(at, a_heat=40, a_load=load)[0].out_of_range for at, load in ((0, 22.1), (10, 23))] == [
+        (),
+        ("a.load",),
+    ]
+
+
+@pytest.mark.parametrize("garbage", [4e9, -3e38, 1e300])
+def test_a_garbage_reading_gets_no_forecast_and_spoils_no_score(tmp_path, garbage):
+    handmade(tmp_path / "m")
+    rig = Rig(tmp_path)
+    results = [rig.put(10 * row, a_heat=garbage if row == 5 else 40, a_load=0)[0] for row in range(12)]
+    assert results[5].reason == f"a.heat: {garbage:.4g} is over 1000 times anything in training"
+    assert (results[6].out_of_range, rig.model.health()[0].error) == ((), 0)
+
+
 def test_streams_in_a_batch_answer_as_they_would_alone(tmp_path):
     handmade(tmp_path / "m", gain=0.01)
     both, alone, random = Rig(tmp_path, ON_A + ON_B), Rig(tmp_path, ON_B), np.random.default_rng(0)
@@ -109,6 +140,15 @@ def test_a_counter_steps_a_per_row_model(tmp_path):
     assert rig.put(2, a_heat=42, a_load=0)[0].now == 42
     assert "has not moved" in rig.put(100, a_heat=42, a_load=0, b_shots=8)[0].reason
     assert rig.put(120, b_shots=None)[0].reason == "b.shots: no reply"
+
+
+def test_a_restart_is_not_a_row(tmp_path):
+    handmade(tmp_path / "m", per_row=True)
+    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    rig.put(0, a_heat=40, a_load=0, a_shots=7)
+    rig = rig.restarted(tmp_path, 2, 1)
+    assert not rig.put(0, a_heat=90, a_load=0, a_shots=7)
+    assert rig.put(7, a_heat=41, a_load=0, a_shots=8)[0].now == 41
 
 
 def test_rows_ahead_become_seconds_at_the_live_cycle_time(tmp_path):
@@ -164,8 +204,9 @@ def test_a_lab_value_hours_late_is_held_against_its_own_moment(bath, tmp_path):
         bath.model.lab_value("m.heat", 70, 1800 - 18_060, 0)
     with pytest.raises(Refused, match="too old"):
         bath.model.lab_value("m.heat", 70, -30_000, 0)
-    with pytest.raises(Refused, match="units"):
-        bath.model.lab_value("m.heat", 1e30, -600, 0)
+    for sampled_at in (-600, 1):
+        with pytest.raises(Refused, match="units"):
+            bath.model.lab_value("m.heat", 1e30, sampled_at, 1)
     with pytest.raises(Refused, match="future"):
         bath.model.lab_value("m.heat", 70, 3600, 0)
 
@@ -188,6 +229,46 @@ def test_a_register_teaches_only_when_its_value_changes(bath):
     assert 20.5 < estimates[1] < 21
     assert estimates[2] == pytest.approx(estimates[1], abs=0.01)
     assert bath.put(18_060, a_load=None)[0].value is None
+
+
+def test_the_first_message_on_a_lab_topic_teaches(tmp_path):
+    handmade(tmp_path / "m", steps=0, gain=2)
+    rig = Rig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat"))
+    rig.put(0, a_load=10, lab_heat=21)
+    assert rig.put(10, a_load=10)[0].value > 20.5
+
+
+@pytest.mark.parametrize(("downtime_s", "taught"), [(5, True), (3600, False)])
+def test_a_register_that_changed_over_a_restart_teaches_only_if_that_was_brief(bath, tmp_path, downtime_s, taught):
+    bath.put(18_010, a_load=10, a_heat=99)
+    bath = bath.restarted(tmp_path, 18_010, downtime_s)
+    bath.put(0, a_load=10, a_heat=21)
+    assert (bath.put(10, a_load=10)[0].value > 20.5) == taught
+
+
+def test_a_dated_lab_value_teaches_once_though_a_restart_repeats_it(bath, tmp_path):
+    bath.channels["a.heat"].stamp(17_910, 0)
+    bath.put(18_010, a_load=10, a_heat=97)
+    repeated, quiet = (bath.restarted(tmp_path, 18_010, 10) for _ in range(2))
+    repeated.channels["a.heat"].stamp(17_910, -18_020)
+    repeated.put(0, a_load=10, a_heat=97)
+    quiet.put(0, a_load=10)
+    assert repeated.put(10, a_load=10) == quiet.put(10, a_load=10)
+
+
+def test_a_lab_value_that_was_accepted_outlives_a_restart(bath, tmp_path):
+    assert "will be held" in bath.model.lab_value("m.heat", 21, 18_005, 18_005)
+    bath = bath.restarted(tmp_path, 18_006, 1)
+    bath.put(0, a_load=10)
+    assert bath.put(10, a_load=10)[0].value > 20.5
+
+
+def test_a_late_lab_value_meets_its_own_row(tmp_path):
+    handmade(tmp_path / "m", steps=0, gain=2, per_row=True)
+    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    for row in range(1100):
+        rig.put(10 * row, a_load=row % 50, a_shots=row)
+    assert "was 18;" in rig.model.lab_value("m.heat", 18, 95, 11_000)
 
 
 def test_a_lab_value_read_with_the_counter_belongs_to_the_new_row(tmp_path):
@@ -217,6 +298,14 @@ def test_a_wrong_use_is_refused(tmp_path, model, rig, message):
     handmade(tmp_path / "m", **model)
     with pytest.raises(UserError, match=message):
         Rig(tmp_path, **rig)
+
+
+def test_a_recurrent_model_that_lost_half_its_network_is_refused(tmp_path):
+    graph = Graph(2, 8)
+    value = graph.state(3) + newest(graph)
+    (handmade(tmp_path / "m") / "model.onnx").write_bytes(graph.build({"value": (value, [3])}).SerializeToString())
+    with pytest.raises(UserError, match=r"ahead\.onnx is missing"):
+        Rig(tmp_path)
 
 
 @pytest.mark.parametrize(
