@@ -1,5 +1,6 @@
 """`manifest.json`: all that the daemon needs to know about the ONNX files beside it."""
 
+import zlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,6 +62,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     window: Annotated[int, Meta(ge=1, le=LONGEST_WINDOW)]
     trained_until: float | None = None  # the time of the last row, in Unix seconds
     recipe: dict[str, Any] = field(default_factory=dict)  # the options that trained it
+    checksums: dict[str, int] = field(default_factory=dict)  # CRC-32 by file; a flipped weight still loads and runs
 
     @property
     def columns(self) -> list[Column]:
@@ -98,4 +100,18 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
+    """Call it once the networks are in the folder."""
+    manifest = msgspec.structs.replace(manifest, checksums=_checksums(folder))
     (folder / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def check_networks(manifest: Manifest, folder: Path) -> None:
+    for name, checksum in _checksums(folder).items():
+        if checksum != manifest.checksums.get(name):
+            cure = "Copy the folder again; for a network of your own, use `edge-agent wrap`"
+            raise UserError(folder / name, f"it has changed since {MANIFEST_FILE} was written", cure)
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    files = (folder / name for name in (MODEL_FILE, AHEAD_FILE))
+    return {file.name: zlib.crc32(file.read_bytes()) for file in files if file.exists()}

@@ -13,7 +13,7 @@ import numpy as np
 from edge_agent.core.commands import Refused
 from edge_agent.core.events import Condition, Estimate
 from edge_agent.core.health import ModelHealth
-from edge_agent.core.manifest import MANIFEST_FILE, Manifest
+from edge_agent.core.manifest import MANIFEST_FILE, Manifest, check_networks
 from edge_agent.inference.runner import Runner
 from edge_agent.inference.window import RESTART, measure_gap
 from edge_agent.pipeline.prediction import NoPath, Path
@@ -40,6 +40,7 @@ class Batch(ABC):
         self.estimates: dict[str, str | None] = {}
         self.manifest, self.streams, self._intake = manifest, streams, intake
         self.runner = Runner(folder, manifest, len(streams))
+        check_networks(manifest, folder)
         self.series = [(stream.name, output) for stream in streams for output in stream.outputs]
         self.benched = [False] * len(self.series)
         self.widening = np.ones(len(streams))

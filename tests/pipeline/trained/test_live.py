@@ -315,6 +315,7 @@ def test_a_recurrent_model_that_lost_half_its_network_is_refused(tmp_path):
         ("manifest.json", lambda text: text[:50], "damaged"),
         ("manifest.json", lambda text: text.replace(b'"window": 8', b'"window": 9'), "cannot be run"),
         ("model.onnx", lambda text: text[:50], "cannot be run"),
+        ("model.onnx", lambda text: text.replace(np.float32(1).tobytes(), np.float32(2).tobytes()), "has changed"),
     ],
 )
 def test_a_damaged_folder_is_refused(tmp_path, name, spoil, message):
