@@ -55,11 +55,13 @@ class TopicSignals:
         self.topics: dict[str, list[tuple[_Source, _Input]]] = {}
 
     def configure(self, devices: Iterable[Device], at: float) -> None:
-        """A device that has not changed keeps its values."""
+        """A device that has not changed keeps its values, and reports them again for the new pipeline."""
         old, self._sources = self._sources, {}
         for device in devices:
             if device.name in old and old[device.name].device == device:
                 self._sources[device.name] = old[device.name]
+                for one in old[device.name].inputs:
+                    one.unreported |= one.fault is None
             elif device.bus is None and device.signal:
                 self._sources[device.name] = _Source(device, [_Input(one, at + one.max_age) for one in device.signal])
         self.topics = {}

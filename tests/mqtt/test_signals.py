@@ -150,3 +150,11 @@ async def test_values_come_through_a_broker_and_expire(broker, tmp_path):
         client.publish("cnc/state", "8000", retain=True)
         await until(lambda: ("cnc", {"rpm": 8000}, {}, {}) in box.values)
         await until(lambda: box.values[-1][2] == {"rpm": faults.EXPIRED})
+
+
+def test_a_reload_hands_on_a_fresh_value_without_lengthening_its_life():
+    feed = Feed('max_age = "60s"')
+    feed.send(1200)
+    feed.signals.configure(config_from(cnc('max_age = "60s"')).device, 30)
+    assert (feed.tick(30), len(feed.readings)) == (1200, 2)
+    assert feed.tick(60) == faults.EXPIRED
