@@ -1,8 +1,8 @@
 """Drives a pipeline over a table, as the daemon would have over the same samples."""
 
-import math
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import count, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.tables.table import Table
 
 BETWEEN_RUNS_S = 30 * 86400.0
-_CHUNK = 4096
+_CHUNK = 512
 
 
 def row_clock(table: Table) -> NDArray[np.float64]:
@@ -33,21 +33,25 @@ def feed(
     clock = row_clock(table)
     for start in range(0, len(clock), _CHUNK):
         rows = slice(start, start + _CHUNK)
-        blocks = []
-        for device, signals in devices.items():
-            block = np.column_stack([columns[f"{device}.{signal}"][rows] for signal in signals])
-            blocks.append((device, signals, block.tolist(), np.isfinite(block.sum(axis=1)).tolist()))
-        for offset, (at, stamp) in enumerate(zip(clock[rows].tolist(), table.times[rows].tolist(), strict=True)):
+        polls = zip(*(_polls(device, signals, columns, rows) for device, signals in devices.items()), strict=True)
+        for row, at, stamp, of_row in zip(count(start), clock[rows].tolist(), table.times[rows].tolist(), polls):
             time = datetime.fromtimestamp(stamp, UTC)
             events: list[Event] = []
-            for device, signals, samples, whole in blocks:
-                values: dict[str, float | None] = dict(zip(signals, samples[offset], strict=True))
-                missing = {}
-                if not whole[offset]:
-                    pairs = zip(signals, samples[offset], strict=True)
-                    missing = {signal: faults.NOT_A_NUMBER for signal, value in pairs if not math.isfinite(value)}
-                    values.update(dict.fromkeys(missing))
-                events += pipeline.feed(Reading(device, time, True, start + offset, values, missing), at)
+            for device, values, missing in of_row:
+                if alarms := pipeline.feed(Reading(device, time, True, row, values, missing), at):
+                    events += alarms
             if at >= pipeline.due:
                 events += pipeline.tick(at, time)
-            yield start + offset, at, time, events
+            yield row, at, time, events
+
+
+def _polls(
+    device: str, signals: list[str], columns: Mapping[str, NDArray[np.float64]], rows: slice
+) -> Iterator[tuple[str, dict[str, float | None], dict[str, str]]]:
+    """Each row as the device's values and faults."""
+    block = np.column_stack([columns[f"{device}.{signal}"][rows] for signal in signals])
+    values: list[dict[str, float | None]] = list(map(dict, map(zip, repeat(signals), block.tolist())))
+    missing: list[dict[str, str]] = [{} for _ in values]
+    for row, column in np.argwhere(~np.isfinite(block)).tolist():
+        values[row][signals[column]], missing[row][signals[column]] = None, faults.NOT_A_NUMBER
+    return zip(repeat(device), values, missing)

@@ -15,7 +15,7 @@ RISE = "rise"
 DEGREES = 1.5  # wider than a whole-degree probe's flicker
 SHARE_OF_LIMIT = 0.03
 NOISE_WIDTHS = 10  # mean reversals; about six standard deviations
-NOISE_MEMORY = 32  # samples
+NOISE_FADE = 31 / 32  # a sample
 SETTLED_S = 300
 
 
@@ -60,9 +60,10 @@ class LimitWatch:
 
     def check(self, value: float, at: float, time: datetime) -> None:
         step, before = value - self._value, self._step
-        reversal = min(abs(step), abs(before)) if step * before < 0 else 0.0
         self._value, self._step = value, step
-        self._noise += (reversal - self._noise) / NOISE_MEMORY
+        self._noise *= NOISE_FADE
+        if step * before < 0:
+            self._noise += abs(step if step * step < before * before else before) * (1 - NOISE_FADE)
         if not (self._calm and self._floor < value < self._ceiling):
             self._review(value, at, time, may_clear=True)
 

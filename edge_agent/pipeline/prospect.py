@@ -11,13 +11,15 @@ DIGITS = 5
 # A median clings to the present reading of a coarse sensor, so a path that leaves it by 0.3 of a step means the next.
 EARLY_STAIR = 0.7
 Line = list[float]
+_SIZES = 10.0 ** np.arange(-14, DIGITS)
+_UNITS = 10.0 ** np.arange(DIGITS + 14, -1, -1)  # for a signal below each size, and above the last
 
 
 def compact(lines: Floats) -> list[list[Line] | None]:
     """Signals x lines x points, each signal rounded to its own size; None for one that is not all numbers."""
     size = np.abs(lines).max(axis=(1, 2))
     sound = size < 1e200
-    unit = 10 ** np.maximum(DIGITS - 1 - np.floor(np.log10(np.where(sound, size + 1e-15, 1))), 0)[:, None, None]
+    unit = _UNITS[_SIZES.searchsorted(size, "right"), None, None]
     rounded = np.rint(lines * unit) / unit
     return [rows if usable else None for rows, usable in zip(rounded.tolist(), sound.tolist(), strict=True)]
 

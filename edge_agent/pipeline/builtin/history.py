@@ -37,7 +37,7 @@ class History:
         self._jump, self._since_jump, self._flight = np.zeros((3, signals))  # the last; and its size, if one of several
         self._raw = self._change = np.full(signals, np.nan)
 
-    def push(self, value: Floats, raw: Floats, steps: int) -> NDArray[np.intp]:
+    def push(self, value: Floats, raw: Floats, steps: int) -> list[int]:
         """Add each step's mean (NaN for none) and last raw value. Returns the signals that start afresh."""
         values, known = self.values, np.isfinite(value)
         last = values[:, 0].copy()
@@ -46,11 +46,11 @@ class History:
         values[:, steps:] = values[:, :-steps]
         values[:, :steps] = np.where(known, value, last)[:, None]
         self.missing += steps
-        back = (known & (self.missing > 1)).nonzero()[0]
-        gaps = self.missing[back] - 1
-        for signal, gap in zip(back.tolist(), gaps.tolist(), strict=True):
-            if gap > self.longest_gap:
+        afresh = []
+        for signal in (known & (self.missing > 1)).nonzero()[0].tolist():
+            if (gap := self.missing[signal] - 1) > self.longest_gap:
                 values[signal] = value[signal]
+                afresh.append(signal)
             else:
                 values[signal, : int(gap) + 2] = np.linspace(value[signal], last[signal], int(gap) + 2)
         self.missing[known] = 0
@@ -60,7 +60,7 @@ class History:
         stair = np.maximum(self.resolution, self._flight * (self._since_jump < self._horizon))
         self.error = np.hypot(self._noise, STAIR_ERROR * stair) + 1e-9
         self.tolerance = stair / 2 + 3 * self._noise
-        return back[gaps > self.longest_gap]
+        return afresh
 
     def _inspect(self, known: NDArray[np.bool_]) -> None:
         after, jump, before, rough = np.abs(self.values[:, :7] @ _CHANGES).T
