@@ -119,12 +119,13 @@ def _emit(graph: Graph, x: Tensor, weights: Any, shape: Shape) -> Tensor:
     newest = others = x
     for depth, (inward, recurrent, bias) in enumerate(weights["layers"]):
         inward, recurrent, bias = inward[: size if depth else None, units], recurrent[:size, units], bias[units]
+        driven = newest @ inward + bias
+        if not younger:  # a window of one has nothing to carry
+            newest, _ = _cell(driven, None, size)
+            continue
         # The oldest state is kept with its recurrent product already taken.
         ready, memory = graph.state(4 * size), graph.state(size)
-        driven = newest @ inward + bias
         newest, _ = _cell(driven + ready, memory, size)
-        if not younger:
-            continue
         driven = others @ inward + bias if depth else driven.reshape(1, -1)
         products, memories = graph.state(younger, 4 * size), graph.state(younger, size)
         others, remembered = _cell(driven + products, memories, size)
@@ -135,7 +136,8 @@ def _emit(graph: Graph, x: Tensor, weights: Any, shape: Shape) -> Tensor:
     return outputs + x @ weights["skip"] if shape.skip else outputs
 
 
-def _cell(gates: Tensor, memory: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def _cell(gates: Tensor, memory: Tensor | None, size: int) -> tuple[Tensor, Tensor]:
     opened = gates.op("Sigmoid")
-    memory = opened.cut(size, 2 * size) * memory + opened.cut(0, size) * gates.cut(3 * size).op("Tanh")
+    admitted = opened.cut(0, size) * gates.cut(3 * size).op("Tanh")
+    memory = opened.cut(size, 2 * size) * memory + admitted if memory else admitted
     return opened.cut(2 * size, 3 * size) * memory.op("Tanh"), memory
