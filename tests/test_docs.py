@@ -35,7 +35,7 @@ def examples():
             yield pytest.param(text, id=f"{page.name}-{number}")
 
 
-@pytest.mark.parametrize("text", examples())
+@pytest.mark.parametrize("text", list(examples()))
 def test_an_example_loads(text, tmp_path):
     example = tomllib.loads(text)
     if text.startswith(("# profile", "# not a config")):

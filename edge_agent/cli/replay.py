@@ -1,6 +1,7 @@
 """`edge-agent replay`."""
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
     configure_logs("warning")
     config = load_config(args.config)
     table = read_table(args.data, table_options(args))
+    gc.set_threshold(50_000)  # each step's paths are short-lived lists, and collections would only walk them
     replay = run_replay(config, table)
     for note in (*table.notes, *replay.notes):
         print(note, file=sys.stderr)

@@ -49,7 +49,12 @@ class Forecasting:
 
     @property
     def due(self) -> float:
-        return min(map(max, [each.due for each in self._predictors], self._retry_at))
+        """Asked after every reading, so it builds no list."""
+        due = math.inf
+        for index, predictor in enumerate(self._predictors):
+            if predictor.due < due:
+                due = min(due, max(predictor.due, self._retry_at[index]))
+        return due
 
     def step(self, at: float, time: datetime) -> list[Result]:
         results: list[Result] = []

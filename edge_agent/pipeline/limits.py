@@ -62,8 +62,8 @@ class LimitWatch:
         step, before = value - self._value, self._step
         self._value, self._step = value, step
         self._noise *= NOISE_FADE
-        if step * before < 0:
-            self._noise += abs(step if step * step < before * before else before) * (1 - NOISE_FADE)
+        if step * before < 0.0:
+            self._noise += abs(step if step * step < before * before else before) * (1.0 - NOISE_FADE)
         if not (self._calm and self._floor < value < self._ceiling):
             self._review(value, at, time, may_clear=True)
 

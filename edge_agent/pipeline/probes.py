@@ -6,11 +6,12 @@ from edge_agent.core import faults
 
 DOUBTFUL = "doubtful"  # a jump that the next samples will confirm or expose
 
-SLOWEST_SPIKE_S = 60  # over a longer interval any jump may be real
+SLOWEST_SPIKE_S = 60.0  # over a longer interval any jump may be real
 DOUBT_S = 1.9  # the longest that a jump is doubted once a further sample agrees with it
 FEWEST_FROZEN_SAMPLES = 60
 SHORTEST_FREEZE_S = 30
 MEMORY = 64  # changes
+SHARE = 1 / MEMORY
 
 
 class SpikeCheck:
@@ -19,7 +20,7 @@ class SpikeCheck:
     __slots__ = ("_at", "_doubted", "_doubted_at", "_floor", "_step", "_typical", "_value", "has_jumped")
 
     def __init__(self, smallest_jump: float) -> None:
-        self._floor = smallest_jump
+        self._floor = float(smallest_jump)
         self._value = self._step = self._typical = self._doubted_at = 0.0
         self._at = -math.inf
         self._doubted: float | None = None
@@ -43,7 +44,7 @@ class SpikeCheck:
         elif abs(step) > self._floor and min(abs(step), abs(step - self._step)) > max(self._floor, 8 * self._typical):
             self._doubted, self._doubted_at, self._at = value, at, at
             return DOUBTFUL
-        self._typical += (abs(step) - self._typical) / MEMORY
+        self._typical += (abs(step) - self._typical) * SHARE
         self._value, self._step, self._at = value, step, at
         return verdict
 
@@ -79,12 +80,12 @@ class FreezeCheck:
             return self._run > self._patience and at - self._at >= SHORTEST_FREEZE_S and self._too_still()
         if self._changes:
             step = value - self._value
-            size, turned = abs(step), step * self._step < 0
-            share = 1 / self._changes if self._changes < MEMORY else 1 / MEMORY
+            size, turned = abs(step), 1.0 if step * self._step < 0.0 else 0.0
+            share = 1 / self._changes if self._changes < MEMORY else SHARE
             if size < self._resolution:
                 self._resolution = size
             self._turns += share * (turned - self._turns)
-            self._wide_turns += share * ((turned and size > 1.5 * self._resolution) - self._wide_turns)
+            self._wide_turns += share * ((turned if size > 1.5 * self._resolution else 0.0) - self._wide_turns)
             self._usual_run += share * (self._run - self._usual_run)
             self._step = step
             if 4 * self._run > self._patience and not self._too_still():

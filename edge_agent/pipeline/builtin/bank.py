@@ -48,7 +48,7 @@ class Bank:
         self._drivers = _Means([channels[name] for name in drivers], LARGEST_DRIVER)
         self._thermal = Thermal(plan, [_setting(signal, config) for signal in settings])
         self.resolution = self._thermal.resolution
-        self._horizon_s = plan.ahead * plan.step_s
+        self._horizon_s: list[float] = (plan.ahead * plan.step_s).round(2).tolist()
         self._slack = SLACK * plan.step_s * any(config.device_of(name).poll >= plan.step_s for name in names)
         self._publish_s = PUBLISH_S if plan.step_s < PUBLISH_S else plan.step_s / math.ceil(plan.step_s / PUBLISH_S)
         self.due = self._publish_at = -math.inf
@@ -123,7 +123,8 @@ class Bank:
         self._stepped_at = self._publish_at = at
 
     def _forecasts(self, at: float) -> list[Prospect | NoPath]:
-        horizon_s = np.maximum(self._horizon_s - (at - self._stepped_at), 0).round(2).tolist()
+        age_s = at - self._stepped_at
+        horizon_s = [round(max(ahead_s - age_s, 0.0), 2) for ahead_s in self._horizon_s] if age_s else self._horizon_s
         found: list[Prospect | NoPath] = []
         resolutions = self.resolution.tolist()
         for channel, lines, resolution in zip(self._signals.channels, self._paths, resolutions, strict=True):

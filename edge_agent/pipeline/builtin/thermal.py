@@ -72,6 +72,7 @@ class Thermal:
         largest = np.abs(np.nan_to_num(limits, posinf=0, neginf=0)).max(axis=1)
         self._history = History(np.maximum(COARSEST * largest, 1), horizon, self._curves.depth)
         self.resolution = self._history.resolution
+        self._to_mean = np.full((self._curves.depth, 1), 1 / self._curves.depth)
         self._spells = Spells(signals, horizon)
         self._gains = Gains(signals, len(ahead), beliefs=(0, 1, 0))  # of the drivers, the trend and the mean's pull
         self._swings = np.zeros((signals, len(ahead)))  # the usual size of the change over each time ahead
@@ -169,7 +170,7 @@ class Thermal:
     ) -> Floats:
         """Temper the path by what has come true, except as it nears a limit: a fault is unlike the past."""
         held, (_, keep, revert) = now[:, None], self._gains.gain.transpose(1, 0, 2)
-        change, to_mean = trusted - held, self._history.values.mean(axis=1, keepdims=True) - held
+        change, to_mean = trusted - held, self._history.values @ self._to_mean - held
         kept = held + keep * change
         room = self._limits - held[:, None]
         # A hot past is no reason to warn: the pull of the mean stops half way to a limit.
