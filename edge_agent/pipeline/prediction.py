@@ -1,14 +1,10 @@
 """What every predictor, trained or built in, has in common."""
 
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from edge_agent.core.events import Condition, Estimate
-from edge_agent.core.health import ModelHealth
 
 Floats = NDArray[np.floating[Any]]
 
@@ -34,19 +30,3 @@ class NoPath:
     signal: str
     model: str
     reason: str
-
-
-class Predictor(Protocol):
-    """Asks `Channels` for its inputs when it is built, and reads them at each step."""
-
-    due: float  # `step` is called as soon as the clock reaches this; a trigger sets it to -inf
-
-    def step(self, at: float, time: datetime) -> list[Path | NoPath | Estimate | Condition]: ...
-
-    def health(self) -> list[ModelHealth]: ...
-
-    def snapshot(self, at: float) -> dict[str, Any]:
-        """What must outlive a restart, as MessagePack types, with times relative to `at`."""
-
-    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
-        """Take up whatever of a snapshot still fits the config. `downtime_s` is infinite when unknown."""

@@ -48,7 +48,8 @@ def find_clock(grid: Grid, findings: Findings) -> Clock | None:
     if not stamps.readable.any():
         line, example = next(iter(grid.cells[columns[-1]].dropna().items()), (grid.layout.first_line, ""))
         raise UserError(grid.sheet.at(line), f"{quoted(example)} in column {names} is not a known time", FORMAT_CURE)
-    findings.note(f"The time is in {names}{f', read as {taken}' if taken else ''}.")
+    if taken or names != quoted("time"):
+        findings.note(f"The time is in {names}{f', read as {taken}' if taken else ''}.")
     if (column := max(columns) + 1) in grid.cells and (size := _fraction_unit(fold(grid.names[column]))):
         fractions = grid.numbers(column).values / size
         if not ((fractions < 0) | (fractions >= 1)).any():
