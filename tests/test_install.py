@@ -18,7 +18,7 @@ def run(*words, **options):
 def test_the_demo_warns_and_then_overheats(tmp_path, source):
     run(sys.executable, "-m", "venv", tmp_path / "venv", check=True)
     pip, agent = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/edge-agent"
-    url = f"git+{ROOT.as_uri()}"
+    url = f"git+file://localhost{ROOT}"
     if source == "wheel":
         run(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT, check=True)
         url = next(tmp_path.glob("*.whl")).as_uri()
