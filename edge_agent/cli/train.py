@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.core.durations import format_duration, parse_duration
@@ -25,15 +25,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=Path, metavar="FILE", help="recordings; each file or sheet is a run of its own")
     add("--target", required=True, type=names, metavar="A[,B]", help="the columns to forecast or estimate")
     add("--inputs", type=names, metavar="X,Y", help='the columns that help (default: all others; "" for none)')
-    add("--out", required=True, type=Path, metavar="DIR", help="the model folder to write")
     ahead = parser.add_mutually_exclusive_group().add_argument
     ahead("--steps", type=positive(int), metavar="N", help="forecast the next N steps; without it, estimate")
     ahead("--horizon", type=positive(parse_duration), metavar="DURATION", help="forecast this far, such as 10m")
     add("--step", type=positive(parse_duration), metavar="DURATION", help="average rows into steps of this length")
-    add("--per-row", action="store_true", help="a row is one step whatever its duration: a shot, a coil")
-    add("--label-every", type=positive(int), metavar="N", help="in service, one row in N will have a lab value")
     add("--method", choices=METHODS, default="auto", help="default: auto")
     add("--seed", type=_seed, default=0, metavar="N", help="the same seed and data give the same model")
+    add("--effort", type=positive(float), default=1, metavar="X", help="scales the time spent training (default: 1)")
+    add("--budget", type=positive(int), metavar="N", help="the evaluations that a method's search may make")
+    add("--select", choices=("none", "grey"), help="input selection (default: the method's own)")
+    add("--paper", action="store_true", help="use the method's published scaling, split and fitness")
+    add_model_options(parser)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """Those that `train` and `wrap` share."""
+    add = parser.add_argument
+    add("--out", required=True, type=Path, metavar="DIR", help="the model folder to write")
+    add("--per-row", action="store_true", help="a row is one step whatever its duration: a shot, a coil")
+    add("--label-every", type=positive(int), metavar="N", help="in service, one row in N will have a lab value")
     add(
         "--valid",
         action="append",
@@ -43,11 +53,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--units", action="append", type=pair, metavar="NAME=UNITS", help="where the file gives none; repeatable")
     add("--high", type=finite, metavar="LIMIT", help="also report the precision and recall of overheat")
-    add("--effort", type=positive(float), default=1, metavar="X", help="scales the time spent training (default: 1)")
-    add("--budget", type=positive(int), metavar="N", help="the evaluations that a method's search may make")
-    add("--select", choices=("none", "grey"), help="input selection (default: the method's own)")
-    add("--paper", action="store_true", help="use the method's published scaling, split and fitness")
     add_table_options(parser)
+
+
+def recipe_of(args: argparse.Namespace, **more: Any) -> Recipe:
+    return Recipe(
+        targets=args.target,
+        steps=args.steps,
+        step_s=args.step,
+        per_row=args.per_row,
+        label_every=args.label_every,
+        high=args.high,
+        units=dict(args.units or ()),
+        valid=dict(args.valid or ()),
+        **more,
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -60,23 +80,16 @@ def run(args: argparse.Namespace) -> None:
     table = read_table(args.files, table_options(args))
     for note in table.notes:
         print(note, file=sys.stderr)
-    recipe = Recipe(
-        targets=args.target,
+    recipe = recipe_of(
+        args,
         inputs=args.inputs,
-        steps=args.steps,
         horizon_s=args.horizon,
-        step_s=args.step,
-        per_row=args.per_row,
-        label_every=args.label_every,
         method=args.method,
         seed=args.seed,
         effort=args.effort,
         budget=args.budget,
         paper=args.paper,
         select=args.select,
-        high=args.high,
-        units=dict(args.units or ()),
-        valid=dict(args.valid or ()),
     )
     with suppress(ValueError):  # only the main thread may
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the half-written folder is removed

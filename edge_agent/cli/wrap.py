@@ -5,10 +5,9 @@ import math
 import sys
 from pathlib import Path
 
-from edge_agent.cli.table_options import add_table_options, table_options
-from edge_agent.cli.train import names, pair, positive, summarise, valid_range
+from edge_agent.cli.table_options import table_options
+from edge_agent.cli.train import add_model_options, names, pair, positive, recipe_of, summarise
 from edge_agent.core.durations import parse_duration
-from edge_agent.training.recipe import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,21 +16,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=Path, metavar="FILE", help="recordings that it was not trained on, to set its band")
     add("--target", required=True, type=names, metavar="A[,B]", help="what it forecasts or estimates, in its order")
     add("--inputs", required=True, type=names, metavar="X,Y", help="every column that it reads, in its order")
-    add("--out", required=True, type=Path, metavar="DIR", help="the model folder to write")
     add("--steps", type=positive(int), metavar="N", help="it forecasts the next N steps; without it, it estimates")
     add("--step", type=positive(parse_duration), metavar="DURATION", help="its step, if longer than the file's rows")
-    add("--per-row", action="store_true", help="a row is one step whatever its duration: a shot, a coil")
     add("--window", type=positive(int), metavar="N", help="the steps that it reads, if its shape does not say")
     add("--layout", type=_axes, metavar="AXES", help="of its input, if ambiguous, such as batch,time,inputs")
     add("--output", metavar="NAME", help="the output to use, if several fit")
     add("--output-layout", type=_axes, metavar="AXES", help="if ambiguous, such as batch,steps,targets")
     add("--scale", action="append", type=_scale, metavar="NAME=MEAN:STD", help="it works in (value - MEAN) / STD")
     add("--change", action="store_true", help="it forecasts the change from now, not the level")
-    add("--label-every", type=positive(int), metavar="N", help="one row in N will have a lab value, as for train")
-    add("--valid", action="append", type=valid_range, metavar="NAME=LOW:HIGH", help="as for train")
-    add("--units", action="append", type=pair, metavar="NAME=UNITS", help="as for train")
-    add("--high", type=float, metavar="LIMIT", help="as for train")
-    add_table_options(parser)
+    add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -50,17 +43,7 @@ def run(args: argparse.Namespace) -> None:
         scale=dict(args.scale or ()),
         change=args.change,
     )
-    recipe = Recipe(
-        targets=args.target,
-        steps=args.steps,
-        step_s=args.step,
-        per_row=args.per_row,
-        label_every=args.label_every,
-        high=args.high,
-        units=dict(args.units or ()),
-        valid=dict(args.valid or ()),
-    )
-    training = wrap(args.network, table, recipe, usage, args.out)
+    training = wrap(args.network, table, recipe_of(args), usage, args.out)
     print("; ".join(f"{label}: {fact}" for label, fact in training.trial.fitted.facts.items()))
     print("\n".join(summarise(training, args.out)))
 
