@@ -16,6 +16,7 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.alarms import AlarmBook
+from edge_agent.pipeline.builtin.bank import HOTTER
 from edge_agent.pipeline.channels import Channels
 from edge_agent.pipeline.conditioning import Conditioner
 from edge_agent.pipeline.early_warning import EARLY_WARNING, EarlyWarnings
@@ -23,7 +24,7 @@ from edge_agent.pipeline.forecasting import Forecasting
 from edge_agent.pipeline.limits import LimitWatch
 from edge_agent.pipeline.sensor_alarms import SENSOR
 
-GATEWAY, MODEL, TEST, HOTTER = "gateway", "model", "test", "hotter-than-load"
+GATEWAY, MODEL, TEST = "gateway", "model", "test"
 RETRY_S = 10
 
 
