@@ -20,9 +20,9 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import Estimate, Forecast
 from edge_agent.core.manifest import Manifest, read_manifest
 from edge_agent.core.units import same_units
-from edge_agent.pipeline.early_warning import EARLY_WARNING
+from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.pipeline.trained.streams import POLL_TOLERANCE
+from edge_agent.pipeline.predictors.trained.streams import POLL_TOLERANCE
 from edge_agent.tables.table import Floats, Table
 
 MODEL, DEVICE = "model", "file"

@@ -23,7 +23,7 @@ from edge_agent.daemon.saved_state import dump_state, restore_state
 from edge_agent.modbus.poller import Poller
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs.hub import Outputs
-from edge_agent.pipeline.alarms import AlarmBook
+from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.pipeline import GATEWAY
 from edge_agent.store.store import Store
 

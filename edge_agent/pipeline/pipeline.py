@@ -15,14 +15,14 @@ from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading
 from edge_agent.core.health import ModelHealth
-from edge_agent.pipeline.alarms import AlarmBook
-from edge_agent.pipeline.builtin.bank import HOTTER
-from edge_agent.pipeline.channels import Channels
-from edge_agent.pipeline.conditioning import Conditioner
-from edge_agent.pipeline.early_warning import EARLY_WARNING, EarlyWarnings
-from edge_agent.pipeline.forecasting import Forecasting
-from edge_agent.pipeline.limits import LimitWatch
-from edge_agent.pipeline.sensor_alarms import SENSOR
+from edge_agent.pipeline.alarms.book import AlarmBook
+from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING, EarlyWarnings
+from edge_agent.pipeline.alarms.limits import LimitWatch
+from edge_agent.pipeline.alarms.sensors import SENSOR
+from edge_agent.pipeline.predictors.builtin.bank import HOTTER
+from edge_agent.pipeline.predictors.forecasting import Forecasting
+from edge_agent.pipeline.signals.channels import Channels
+from edge_agent.pipeline.signals.conditioning import Conditioner
 
 GATEWAY, MODEL, TEST = "gateway", "model", "test"
 RETRY_S = 10

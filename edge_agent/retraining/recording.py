@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_agent.config.settings import Config
 from edge_agent.core.manifest import Manifest
-from edge_agent.pipeline.trained.streams import Stream, poll_of
+from edge_agent.pipeline.predictors.trained.streams import Stream, poll_of
 from edge_agent.store.history import History
 from edge_agent.store.rows import SECOND, survey
 from edge_agent.tables.table import Floats, Table

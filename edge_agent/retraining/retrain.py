@@ -16,7 +16,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.pipeline.trained.streams import resolve
+from edge_agent.pipeline.predictors.trained.streams import resolve
 from edge_agent.retraining import versions
 from edge_agent.retraining.contest import TOLERATED_IN_FAULTS, compare, rows_of
 from edge_agent.retraining.recording import read_steps

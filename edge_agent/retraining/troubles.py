@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.core.events import Alarm
-from edge_agent.pipeline.builtin.bank import HOTTER
-from edge_agent.pipeline.limits import KINDS
-from edge_agent.pipeline.sensor_alarms import SENSOR
+from edge_agent.pipeline.alarms.limits import KINDS
+from edge_agent.pipeline.alarms.sensors import SENSOR
+from edge_agent.pipeline.predictors.builtin.bank import HOTTER
 from edge_agent.store.history import History
 from edge_agent.tables.table import Floats
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_agent.inference.window import Singles
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.features import Features
 from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.methods.linear import PENALTIES

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from edge_agent.core.manifest import Manifest, Target
-from edge_agent.pipeline.prediction import Floats
-from edge_agent.pipeline.trained.correction import Correction
+from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.pipeline.predictors.trained.correction import Correction
 from edge_agent.training.export import Answers
 from edge_agent.training.kernel_search import Rehearsals
 from edge_agent.training.samples import Samples

@@ -12,7 +12,7 @@ from scipy.linalg import cho_factor, cho_solve, eigh
 from scipy.linalg.lapack import dpstrf
 
 from edge_agent.inference.window import Singles
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.graph import Tensor
 from edge_agent.training.samples import Indices
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 
 from edge_agent.core.manifest import Kernel
-from edge_agent.pipeline.prediction import Floats
-from edge_agent.pipeline.trained.residuals import CAPACITY, compare, covariance
+from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.pipeline.predictors.trained.residuals import CAPACITY, compare, covariance
 from edge_agent.training.samples import Indices
 
 MOST_PHASES, MOST_PAIRS = 10, 160_000  # pairs of a lab value and a judged sample, over all phases

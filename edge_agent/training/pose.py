@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import Manifest
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.problem import Problem, Progress, Scaling
 from edge_agent.training.recipe import Recipe
 from edge_agent.training.samples import Indices, Samples

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import Singles
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.features import DELAYED, Bank, Features, build_features, newest
 from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.recipe import Recipe

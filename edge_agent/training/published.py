@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.features import NEWEST, Features
 from edge_agent.training.problem import Problem
 from edge_agent.training.samples import Indices

@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
 from edge_agent.inference.window import Singles
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.kernel_machine import gaussian, thin
 
 MOST_ROWS, ITERATIONS = 700, 30

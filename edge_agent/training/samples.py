@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edge_agent.backtest.feed import row_clock
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import RESTART, Singles, filler, measure_gap, stride
-from edge_agent.pipeline.trained.pace import Pace
+from edge_agent.pipeline.predictors.trained.pace import Pace
 from edge_agent.tables.table import Floats, Table
 
 Indices = NDArray[np.intp]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.kernel_machine import thin
 from edge_agent.training.problem import Problem
 from edge_agent.training.regression import least_absolute, with_constant

@@ -9,7 +9,7 @@ import msgspec
 from edge_agent.backtest.predict import Predictions, mask_invalid, predict_table
 from edge_agent.backtest.scores import Score, score_predictions, thin_labels
 from edge_agent.core.manifest import Manifest, write_manifest
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.tables.table import Table
 from edge_agent.training.calibrate import calibrate
 from edge_agent.training.export import export, run_folder

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.embedding import OWN_ANSWER, default_embedding
 from edge_agent.training.features import run_graph
 from edge_agent.training.kernel_search import Rehearsals

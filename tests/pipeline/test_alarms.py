@@ -6,8 +6,8 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.core.commands import Acknowledge, RaiseTestAlarm, Refused, Shelve
 from edge_agent.core.events import Alarm, Condition
-from edge_agent.pipeline.alarms import AlarmBook
-from edge_agent.pipeline.forecasting import Forecasting
+from edge_agent.pipeline.alarms.book import AlarmBook
+from edge_agent.pipeline.predictors.forecasting import Forecasting
 from tests.support.rig import Rig, head
 
 BEARING = {"signal": "head.bearing", "kind": "overheat"}

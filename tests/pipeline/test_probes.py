@@ -3,7 +3,7 @@ import random
 import pytest
 
 from edge_agent.core import faults
-from edge_agent.pipeline.probes import FreezeCheck
+from edge_agent.pipeline.signals.probes import FreezeCheck
 from tests.support.rig import Rig, head
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge_agent.core.manifest import read_manifest
-from edge_agent.pipeline.trained.streams import resolve
+from edge_agent.pipeline.predictors.trained.streams import resolve
 from edge_agent.retraining.recording import read_steps
 from edge_agent.retraining.troubles import find_troubles
 from tests.support.configs import config_from

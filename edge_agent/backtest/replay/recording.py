@@ -10,7 +10,7 @@ from edge_agent.config.values import Duration
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.core.units import same_units
-from edge_agent.pipeline.outlook import horizon_of
+from edge_agent.pipeline.predictors.outlook import horizon_of
 from edge_agent.tables.table import Floats, Table
 
 SPARSE = 1.5  # a column whose values are this many rows apart was logged more slowly than the rest

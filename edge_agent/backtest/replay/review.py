@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from edge_agent.backtest.replay.rivals import SLOPE, THRESHOLD, Rivals
 from edge_agent.backtest.replay.run import Replay
 from edge_agent.backtest.replay.scoring import Score, Truth, merge
-from edge_agent.pipeline.builtin.bank import HOTTER
-from edge_agent.pipeline.early_warning import EARLY_WARNING
-from edge_agent.pipeline.limits import KINDS, RISE
-from edge_agent.pipeline.outlook import Latch, sensitivity_of, warning_limits
+from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
+from edge_agent.pipeline.alarms.limits import KINDS, RISE
+from edge_agent.pipeline.predictors.builtin.bank import HOTTER
+from edge_agent.pipeline.predictors.outlook import Latch, sensitivity_of, warning_limits
 from edge_agent.tables.table import Floats
 
 SENSITIVITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

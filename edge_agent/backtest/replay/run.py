@@ -11,7 +11,7 @@ from edge_agent.backtest.replay.recording import fit_recording
 from edge_agent.config.settings import Config
 from edge_agent.core.events import Alarm, Forecast
 from edge_agent.core.health import ModelHealth
-from edge_agent.pipeline.early_warning import EARLY_WARNING
+from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.tables.table import Floats, Table
 

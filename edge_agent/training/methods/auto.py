@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.inference.window import Singles
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.dense import train_dense
 from edge_agent.training.descent import Schedule
 from edge_agent.training.embedding import study

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.baseline import Baseline, fit_baseline
 from edge_agent.training.features import Features
 from edge_agent.training.kernel_machine import fit_machine, thin

@@ -12,7 +12,7 @@ from edge_agent.backtest import charts
 from edge_agent.backtest.markup import Html, page, table, tag
 from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.folder import REPORT_FILE
 from edge_agent.training.report import plots
 from edge_agent.training.report.reliance import reliance

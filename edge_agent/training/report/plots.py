@@ -11,7 +11,7 @@ from edge_agent.backtest import charts
 from edge_agent.backtest.charts import Band, Dots, Layer, Line, chart
 from edge_agent.backtest.markup import Html
 from edge_agent.backtest.scores import Score
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.report.verdict import ahead
 from edge_agent.training.samples import Indices
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.search.objective import Objective
 
 FIREWORKS, SPARKS, AMPLITUDE, GENERATIONS = 5, 50, 40, 100

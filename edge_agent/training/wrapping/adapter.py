@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 
 from edge_agent.core.manifest import Column, Manifest
 from edge_agent.inference.runner import VALUE, WINDOW
-from edge_agent.pipeline.prediction import Floats
+from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.graph import STREAMS, Graph, Tensor, ints
 from edge_agent.training.wrapping.ports import Port, Usage
 

@@ -1,0 +1,1 @@
+"""What raises and clears each alarm, and the book that keeps their state."""

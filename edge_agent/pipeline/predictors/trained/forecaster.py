@@ -1,0 +1,101 @@
+"""A trained forecaster, live: the network's paths, corrected, banded and scored."""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path as Folder
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.manifest import Manifest
+from edge_agent.inference.window import measure_gap, stride
+from edge_agent.pipeline.predictors.prediction import Floats, NoPath, Path
+from edge_agent.pipeline.predictors.scorecard import Scorecard
+from edge_agent.pipeline.predictors.trained.batch import BENCHED, Batch, Result
+from edge_agent.pipeline.predictors.trained.correction import Correction
+from edge_agent.pipeline.predictors.trained.intake import Intake
+from edge_agent.pipeline.predictors.trained.streams import Stream
+
+MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
+SETTLING = 10  # steps after a restart over which the path grows to its full size
+
+
+class Forecaster(Batch):
+    tally: Scorecard
+
+    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], intake: Intake) -> None:
+        super().__init__(folder, manifest, streams, intake)
+        self.forecasts = {signal: model for model, signal in self.series}
+        steps = range(1, manifest.steps + 1)
+        self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
+        self._ahead = np.array(steps)
+        self._horizon_s = manifest.step_s * self._ahead
+        self._cycles_s = deque([manifest.step_s] * 5, maxlen=5)
+        self._spread = np.array([target.spread for target in manifest.targets]).ravel()
+        self._stepped_at = -math.inf
+        sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
+        self._correction = Correction(manifest.targets * len(streams), manifest.steps, *sizes)
+        self._now, self._widths = np.empty(len(self.series)), np.empty(self.runner.value.shape)
+        self._embeddings = np.empty((len(self.series), sizes[1]))
+
+    def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
+        targets = len(self.manifest.targets)
+        if len(reasons) == len(self.streams):
+            return [
+                NoPath(signal, model, reasons[index // targets]) for index, (model, signal) in enumerate(self.series)
+            ]
+        now = self._now
+        now.reshape(-1, targets)[:] = self.runner.newest[:, :targets]
+        for stream in reasons:
+            now[self.series_of(stream)] = math.nan
+        steps = stride(self.manifest, *measure_gap(self.manifest, at - self._stepped_at))
+        if self.manifest.per_row and math.isfinite(self._stepped_at):
+            # Rows ahead become seconds at the pace of the line today, which a stoppage does not move.
+            self._cycles_s.append(at - self._stepped_at)
+            self._horizon_s = self._ahead * statistics.median(self._cycles_s)
+        self._stepped_at = at
+        self.tally.advance(now, steps)
+        by_stream = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)
+        members = by_stream.reshape(len(now), *by_stream.shape[2:])
+        self._embeddings.reshape(len(self.streams), targets, -1)[:] = self.runner.embedding[:, None]
+        value = self._correction.apply(now, members, self._embeddings, steps)
+        starts = now.tolist()
+        for index, start in enumerate(starts):
+            target = self.manifest.targets[index % targets]
+            if (age := self.ages[index // targets]) < SETTLING:
+                # The window is still mostly copies of one sample, whose noise would pass for a steady state.
+                value[index] = start + (value[index] - start) * age / SETTLING
+            if start > target.high or start < target.low:
+                past = self.runner.window[divmod(index, targets)]
+                follow_trend(value[index], past, 1 if start > target.high else -1)
+        np.multiply(self.runner.spread, self._spread, out=self._widths)
+        self._widths *= self.widening[:, None]
+        spread = self._widths.reshape(value.shape)
+        spread *= self._correction.doubt[:, None]
+        low, high = self.tally.record(now, value, spread)
+        results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
+        for index, (model, signal) in enumerate(self.series):
+            if reason := reasons.get(index // targets, self.benched[index] and BENCHED):
+                results.append(NoPath(signal, model, reason))
+            else:
+                band = value[index], low[index], high[index]
+                results.append(Path(signal, model, starts[index], self._horizon_s, *band, flags[index // targets]))
+        return results
+
+    def _save(self, series: int, at: float) -> Any:
+        return self._correction.snapshot(series)
+
+    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None:
+        self._correction.restore(series, saved)
+
+
+def follow_trend(path: Floats, past: Floats, outward: int) -> None:
+    """Beyond its training range a network knows only that things came back. If they are not, go on with the trend."""
+    spans = {min(max(len(path) // part, 2), len(past) - 1) for part in (4, 2, 1)} - {0}
+    slope = min((outward * float(past[-1] - past[-1 - span]) / span for span in spans), default=0.0)
+    if slope > 0:
+        trend = past[-1] + outward * slope * np.arange(1, len(path) + 1)
+        path[:] = outward * np.maximum(outward * path, outward * trend)

@@ -1,0 +1,46 @@
+"""Holds a stream's samples against the ranges that the model was trained on."""
+
+from collections.abc import Sequence
+
+from edge_agent.core.manifest import Column
+from edge_agent.inference.window import Singles
+from edge_agent.pipeline.predictors.trained.intake import Sample
+
+FAR_OUT = 0.5  # an input this many training ranges beyond its range is flagged
+ROUNDING = 1e-4  # of a column's size: a smaller difference never counts
+GARBAGE = 1000  # times a column's size, or 1 if that is more: such a number would spoil the scores for days
+
+
+class Ranges:
+    def __init__(self, columns: Sequence[Column], signals: Sequence[str]) -> None:
+        self._signals = signals
+        self._familiar: list[tuple[float, float]] = []
+        self._largest: list[float] = []
+        for column in columns:
+            size = max(abs(column.low), abs(column.high))
+            margin = max(FAR_OUT * (column.high - column.low), ROUNDING * size)
+            self._familiar.append((column.low - margin, column.high + margin))
+            self._largest.append(GARBAGE * max(size, 1))
+        self._wary = True  # the window may hold something far out, as a restored one can
+
+    def admit(self, sample: Sample) -> Sample:
+        """The sample, or why no model should see it."""
+        if isinstance(sample, str):
+            return sample
+        for signal, value, (low, high), largest in zip(
+            self._signals, sample, self._familiar, self._largest, strict=True
+        ):
+            if not low <= value <= high:
+                if abs(value) > largest:
+                    return f"{signal}: {value:.4g} is over {GARBAGE} times anything in training"
+                self._wary = True
+        return sample
+
+    def far_out(self, window: Singles) -> tuple[str, ...]:
+        """A sample goes on moving the answer for as long as it is in the window, so it stays flagged that long."""
+        if not self._wary:
+            return ()
+        spans = zip(self._signals, window[:-1].min(axis=1), window[:-1].max(axis=1), self._familiar, strict=True)
+        flagged = tuple(signal for signal, least, most, (low, high) in spans if least < low or most > high)
+        self._wary = bool(flagged)
+        return flagged

@@ -1,0 +1,89 @@
+"""Trained and built-in predictors together."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from edge_agent.core.commands import LabValue, Refused
+from edge_agent.core.events import Estimate, Forecast, Reading
+from edge_agent.pipeline.predictors.builtin.thermal import Thermal
+from edge_agent.pipeline.predictors.trained import load
+from tests.support.heat import Watch, seconds
+from tests.support.models import handmade
+
+SIGNALS = {"heat": 'high = 70\nunits = "°C"', "load": 'units = "%"'}
+
+
+def model(folder, **settings):
+    return f'[[model]]\npath = "{handmade(folder, **settings)}"\nsignals = {{ heat = "m.heat", load = "m.load" }}\n'
+
+
+def models_between(watch, start, end):
+    return {each.model for each in watch.forecasts("heat") if start <= seconds(each) < end}
+
+
+def test_the_built_in_one_stands_in_while_an_input_is_lost(tmp_path):
+    watch = Watch(SIGNALS, more=model(tmp_path / "net"))
+    time = np.arange(400.0)
+    watch.play(heat=60 + np.minimum(time, 280) / 60, load=np.where((time >= 100) & (time < 300), np.nan, 50))
+    assert [models_between(watch, *span) for span in ((0, 100), (115, 300), (380, 400))] == [
+        {"net"},
+        {"builtin"},
+        {"net"},
+    ]
+    assert 100 < watch.raised("early-warning", "heat")[0] < 300
+    assert watch.pipeline.catalog.forecasts == {"m.heat": "net"}
+
+
+def test_a_model_that_sleeps_through_a_rise_delays_no_warning(tmp_path):
+    rise = {"heat": 55 + np.arange(840.0) / 60, "load": np.full(840, 50)}
+    watch, alone = Watch(SIGNALS, more=model(tmp_path / "net")).play(**rise), Watch(SIGNALS).play(**rise)
+    (warned,) = watch.raised("early-warning", "heat")
+    assert [warned] == alone.raised("early-warning", "heat")
+    assert (models_between(watch, 0, warned), models_between(watch, warned, 840)) == ({"net"}, {"net", "builtin"})
+    countdown = [seconds(each) + each.time_to_limit_s for each in watch.forecasts("heat") if seconds(each) > 500]
+    assert countdown == pytest.approx([900] * len(countdown), abs=60)
+
+
+def run(watch, rows):
+    for _ in range(rows):
+        watch.events += watch.pipeline.feed(Reading("m", watch.time, True, 0, {"heat": 50, "load": 9}, {}), watch.at)
+        watch.idle(1)
+
+
+def broken(*_):
+    raise RuntimeError("out of order")
+
+
+def test_a_failing_estimator_withdraws_its_number_stops_no_other_and_recovers(tmp_path, monkeypatch):
+    loaded, load_models = [], load.load_models
+    monkeypatch.setattr(load, "load_models", lambda *args: loaded.extend(load_models(*args)) or loaded)
+    signals = 'signals = { load = "m.load" }\n'
+    watch = Watch(SIGNALS, more=f'[[model]]\npath = "{handmade(tmp_path / "soft", steps=0, gain=2)}"\n{signals}')
+    run(watch, 30)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(loaded[0]), "step", broken)
+        run(watch, 60)
+    *_, good, withdrawn = (event for event in watch.events if isinstance(event, Estimate))
+    assert (good.value, withdrawn.value) == (18, None)
+    assert "out of order" in withdrawn.reason
+    assert seconds(watch.forecasts("heat")[-1]) > 80
+    run(watch, 30)
+    assert [(alarm.signal, alarm.active) for alarm in watch.alarms("model")] == [("soft", True), ("soft", False)]
+
+
+def test_a_failing_built_in_one_says_so_and_stops_no_trained_model(tmp_path, monkeypatch):
+    watch = Watch(SIGNALS | {"load": 'units = "%"\nhigh = 99'}, more=model(tmp_path / "net"))
+    run(watch, 20)
+    monkeypatch.setattr(Thermal, "step", broken)
+    run(watch, 40)
+    latest = {event.signal: event for event in watch.events if isinstance(event, Forecast)}
+    assert (latest["m.heat"].outlook, latest["m.load"].outlook) == ("safe", "unknown")
+    assert [(alarm.signal, alarm.active) for alarm in watch.alarms("model")] == [("builtin", True)]
+
+
+def test_a_lab_value_for_no_estimate_is_refused():
+    watch = Watch(SIGNALS)
+    with pytest.raises(Refused, match=r'no estimate "bath\.acid"'):
+        watch.pipeline.command(LabValue(signal="bath.acid", value=1, time=watch.time - timedelta(1)), 0, watch.time)

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from edge_agent.core.manifest import Kernel, Target
+from edge_agent.pipeline.predictors.scorecard import Scorecard
+from edge_agent.pipeline.predictors.trained.correction import Correction
+from edge_agent.pipeline.predictors.trained.residuals import CAPACITY, Residuals
+from edge_agent.training.kernel_search import Rehearsals
+
+KERNEL = Kernel(noise=0.05, offset=0.1, drift=0.2, drift_s=500, local=0.5, reach=1.5, slope=0.1)
+
+
+def test_the_band_comes_to_hold_nine_in_ten_whatever_the_first_guess():
+    card, random = Scorecard(3, (1, 4)), np.random.default_rng(0)
+    for _ in range(4000):
+        truth = random.normal(size=3) * (0.2, 5, np.nan)
+        card.advance(truth)
+        card.record(truth, np.zeros((3, 2)), np.ones(2))
+    assert [card.health(series, "m", "s").coverage for series in (0, 1)] == pytest.approx([0.9, 0.9], abs=0.03)
+    assert card.health(2, "m", "s").scored == 0
+
+
+def test_a_forecast_meets_the_truth_of_its_own_step_even_across_a_gap():
+    card, last = Scorecard(1, (1, 2, 3)), 0
+    for step in (1, 2, 3, 5, 6, 20, 21):
+        card.advance(np.array([step]), step - last)
+        card.record(np.array([step]), step + np.array([[1, 2, 3]]), np.ones(3))
+        last = step
+    health = card.health(0, "m", "s")
+    assert (health.scored, health.error, health.no_change_error) == (4, 0, 2)
+
+
+def follow(correction, members_of, rows=1500):
+    """The truth moves by the driver at each step. Returns the late error of the first step."""
+    driver = np.random.default_rng(0).normal(size=rows)
+    level = np.append(0, np.cumsum(driver))
+    answers = [
+        correction.apply(level[row, None], level[row] + members_of(driver[row]), driver[row, None, None], 1)[0, 0]
+        for row in range(rows)
+    ]
+    return np.abs(np.array(answers) - level[1:])[-200:].mean()
+
+
+def test_the_correction_learns_what_the_network_misses():
+    def error(learning):
+        target = Target(name="t", low=0, high=1, error=0.8, learning=learning)
+        return follow(Correction([target], 2, 1, 1), lambda driver: np.zeros((1, 1, 2)))
+
+    assert error(0.005) < 0.4 * error(0)
+
+
+def test_the_member_that_does_well_live_takes_over():
+    target = Target(name="t", low=0, high=1, error=0.5, member_errors=[0.5, 0.5, 0.9])
+    members = np.array([[[0, 0], [-1, -1], [1, 1]]])
+    assert follow(Correction([target], 2, 3, 1), lambda driver: members * driver) < 0.01
+
+
+def lessons(count):
+    random = np.random.default_rng(0)
+    moments = np.column_stack((10.0 * np.arange(count), random.normal(size=(count, 2))))
+    return moments, np.sin(moments[:, 1]) + random.normal(0, 0.1, count)
+
+
+def test_training_rehearses_what_the_estimator_does_live():
+    (moments, truth), live, left = lessons(60), Residuals(KERNEL, 2), []
+    for moment, residual in zip(moments, truth, strict=True):
+        left.append(residual - live.expect(moment)[0])
+        live.learn(moment, float(residual), first=False)
+    rehearsed, _ = Rehearsals(moments, np.ones(60, bool), 1, 10).play(KERNEL, truth)
+    np.testing.assert_allclose(left[1:], rehearsed, atol=1e-6)
+
+
+def test_lab_values_may_come_in_any_order():
+    (moments, truth), answers = lessons(30), []
+    for order in (range(29), reversed(range(29))):
+        live = Residuals(KERNEL, 2)
+        for index in order:
+            live.learn(moments[index], float(truth[index]), first=False)
+        answers.append(live.expect(moments[29]))
+    assert answers[0] == pytest.approx(answers[1])
+
+
+def test_its_memory_is_bounded():
+    (moments, truth), live = lessons(CAPACITY + 20), Residuals(KERNEL, 2)
+    for moment, residual in zip(moments, truth, strict=True):
+        live.learn(moment, float(residual), first=False)
+    assert len(live.lessons) <= CAPACITY
+    assert live.expect(np.array([moments[-1, 0], 1, 0]))[0] == pytest.approx(np.sin(1), abs=0.2)
