@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from edge_agent.core.health import Health
 
-Outlook = Literal["safe", "reaching-limit", "unknown"]
+Outlook = Literal["safe", "watch", "reaching-limit", "unknown"]
 Change = Literal["raised", "cleared", "acknowledged", "shelved", "unshelved", "suppressed", "removed"]
 
 
@@ -26,6 +26,13 @@ class Reading(Struct, gc=False):
     sampled: dict[str, datetime] | UnsetType = UNSET  # values that carry a time of their own, such as a lab result
 
 
+class Advice(Struct, frozen=True):
+    """What would avoid the limit: hold `driver` at `value` or less."""
+
+    driver: str
+    value: float
+
+
 class Forecast(Struct, kw_only=True):
     """A signal's path with its 90% band. The arrays are empty, and `reason` says why, when there is none."""
 
@@ -38,10 +45,12 @@ class Forecast(Struct, kw_only=True):
     high: list[float]
     outlook: Outlook
     time_to_limit_s: float | None
-    risk: float | None = None  # 0 to 1; the outlook turns when it passes 1 - sensitivity
+    risk: float | None = None  # the probability of reaching the limit within the horizon
     limit: float | None = None
     reason: str | None = None
     out_of_range: tuple[str, ...] = ()  # inputs far outside what the model was trained on
+    advice: Advice | None = None  # only with `advise`, and only while the outlook is "reaching-limit"
+    cause: str | None = None  # during a warning: which driver changed, or that none explains the rise
 
 
 class Estimate(Struct, kw_only=True):
