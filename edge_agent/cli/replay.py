@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", type=Path, required=True, metavar="FILE")
     add("data", type=Path, nargs="+", metavar="DATA", help="in engineering units; columns named as the signals")
     add("--json", action="store_true", help="print only the `events` payloads, one a line")
+    add("--forecasts", action="store_true", help="with --json: print each forecast's payload too")
     add("--report", type=Path, metavar="HTML", help="also write a page with plots")
     add_table_options(parser)
 
@@ -26,10 +27,13 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.backtest.replay.run import run_replay
     from edge_agent.backtest.replay.text import report_lines
     from edge_agent.config.load import load_config
+    from edge_agent.core.events import Alarm, Event, Forecast
     from edge_agent.core.files import replacing
     from edge_agent.daemon.logs import configure_logs
     from edge_agent.tables.read import read_table
 
+    if args.forecasts and not args.json:
+        raise UserError("--forecasts", "forecasts are printed only as JSON", "Add --json")
     if args.report and args.report.resolve() in [path.resolve() for path in (args.config, *args.data)]:
         raise UserError("--report", "that file is one of the inputs", "Give another, such as replay.html")
     if args.report and (args.report.is_dir() or not args.report.parent.is_dir()):
@@ -38,14 +42,17 @@ def run(args: argparse.Namespace) -> None:
     config = load_config(args.config)
     table = read_table(args.data, table_options(args))
     gc.set_threshold(50_000)  # each step's paths are short-lived lists, and collections would only walk them
-    replay = run_replay(config, table)
+    encoder, printed = msgspec.json.Encoder(), (Alarm, Forecast) if args.forecasts else (Alarm,)
+
+    def print_json(events: list[Event]) -> None:
+        sys.stdout.buffer.write(encoder.encode_lines([event for event in events if type(event) in printed]))
+
+    replay = run_replay(config, table, print_json if args.json else None)
     for note in (*table.notes, *replay.notes):
         print(note, file=sys.stderr)
     reviews = review_signals(replay) if args.report or not args.json else []
     if args.report:
         with replacing(args.report) as stream:
             stream.write(report_page(replay, reviews).encode())
-    if args.json:
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(replay.alarms))
-    else:
+    if not args.json:
         print(*report_lines(replay, reviews), sep="\n")

@@ -54,6 +54,17 @@ def test_json_is_the_events_and_nothing_is_left_behind(command, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["agent.toml", "data.csv"]
 
 
+def test_forecasts_come_among_the_events_at_the_times_of_their_rows(command):
+    lines = [json.loads(line) for line in command("--json", "--forecasts")[1].splitlines()]
+    forecasts = [line for line in lines if "outlook" in line]
+    assert [line for line in lines if "kind" in line] == list(map(json.loads, command("--json")[1].splitlines()))
+    assert {line["signal"] for line in forecasts} == {f"m.{NAME}"}
+    assert {line["time"] for line in forecasts} <= set(format_times(START.timestamp() + T))
+    assert [line["time"] for line in lines] == sorted(line["time"] for line in lines)
+    assert len(forecasts) > len(T) / 4
+    assert "Add --json" in command("--forecasts")[2]
+
+
 def test_the_text_and_the_page_report_the_crossing_and_the_false_warning(command, tmp_path):
     code, out, _ = command("--report", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from edge_agent.backtest.feed import feed, row_clock
 from edge_agent.backtest.replay.recording import fit_recording
 from edge_agent.config.settings import Config
-from edge_agent.core.events import Alarm, Forecast
+from edge_agent.core.events import Alarm, Event, Forecast
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
 from edge_agent.pipeline.pipeline import Pipeline
@@ -50,7 +51,8 @@ class Replay:
         return float(np.minimum(np.diff(self.clock), 3 * self.table.period_s).sum()) + self.table.period_s
 
 
-def run_replay(config: Config, table: Table) -> Replay:
+def run_replay(config: Config, table: Table, listen: Callable[[list[Event]], object] | None = None) -> Replay:
+    """`listen` is handed the events of each row that has any."""
     config, columns, notes = fit_recording(config, table)
     pipeline = Pipeline(config, "replay")
     alarms: list[Alarm] = []
@@ -58,6 +60,8 @@ def run_replay(config: Config, table: Table) -> Replay:
     traces: dict[str, Trace] = defaultdict(Trace)
     latest: dict[str, Forecast] = {}
     for _, at, _, events in feed(pipeline, table, columns):
+        if listen and events:
+            listen(events)
         for event in events:
             if type(event) is Forecast:
                 if event.risk is not None:
