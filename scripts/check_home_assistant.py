@@ -21,17 +21,17 @@ def make_cases() -> list[dict[str, Any]]:
     from tests.outputs import plant
 
     units = ", ".join(f'{{ name = "in {unit}", units = "{unit}", topic = "t" }}' for unit in CLASS_OF_UNIT)
-    board = plant.board_for(f'[home_assistant]\n[[device]]\nname = "units"\nsignal = [{units}]\n')
-    inventory, cases = Inventory(board), []
+    live = plant.live_state(f'[home_assistant]\n[[device]]\nname = "units"\nsignal = [{units}]\n')
+    inventory, cases = Inventory(live), []
     for events in ((), (plant.reading(), plant.odd_reading(), plant.forecast(), plant.estimate(), plant.alarm())):
         for event in events:
-            board.post(event)
+            live.update(event)
         cases += [
             {
                 "topic": inventory.config_topic(id_, entity),
                 "config": json.loads(inventory.config(owner, id_)),
-                "state": group.state(board.clock()).decode(),
-                "expected": str(entity.state(board.clock())),
+                "state": group.state(live.clock()).decode(),
+                "expected": str(entity.state(live.clock())),
             }
             for owner, group in inventory.groups.items()
             for id_, entity in group.entities.items()

@@ -12,7 +12,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Event
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output
 
 if TYPE_CHECKING:
@@ -36,28 +36,28 @@ log = structlog.get_logger()
 
 def describe(config: Config, catalog: Catalog) -> list[str]:
     """What `check` prints. Raises `UserError` for anything that would keep an output from being built."""
-    return [line for _, output in _build(Board(config, catalog)) for line in output.describe()]
+    return [line for _, output in _build(LiveState(config, catalog)) for line in output.describe()]
 
 
-def _build(board: Board) -> Iterator[tuple[str, Output]]:
+def _build(live: LiveState) -> Iterator[tuple[str, Output]]:
     for table, (name, library) in _KINDS.items():
-        if getattr(board.config, table) is None:
+        if getattr(live.config, table) is None:
             continue
         try:
             if library:
                 importlib.import_module(library)
         except ImportError:
             cure = f'Install the [{table}] extra: in the checkout, pip install ".[{table}]"'
-            raise UserError(f"{board.config.file}: [{table}]", f"{library} is not installed", cure) from None
-        yield table, getattr(importlib.import_module(f"edge_agent.outputs.{table}.output"), name)(board)
+            raise UserError(f"{live.config.file}: [{table}]", f"{library} is not installed", cure) from None
+        yield table, getattr(importlib.import_module(f"edge_agent.outputs.{table}.output"), name)(live)
 
 
 class Outputs:
     """Building one opens nothing, and raises `UserError` as `describe` does. After that, nothing here raises."""
 
     def __init__(self, config: Config, catalog: Catalog, uplink: "Uplink", store: "Store") -> None:
-        self._board, self._uplink, self._store = Board(config, catalog), uplink, store
-        self._outputs = dict(_build(self._board))
+        self._live, self._uplink, self._store = LiveState(config, catalog), uplink, store
+        self._outputs = dict(_build(self._live))
         self._running: dict[str, Output] = {}
         self._starting: list[asyncio.Task[None]] = []
         self._logged_at: dict[tuple[str, str], float] = {}
@@ -79,7 +79,7 @@ class Outputs:
                 await asyncio.sleep(RETRY_S)
 
     def handle(self, event: Event) -> None:
-        self._board.post(event)
+        self._live.update(event)
         for table, output in self._running.items():
             try:
                 output.handle(event)
@@ -87,7 +87,7 @@ class Outputs:
                 self._failed(table, "skipped an event", error)
 
     def beat(self) -> None:
-        self._board.beat()
+        self._live.beat()
         for table, output in self._running.items():
             try:
                 output.beat()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Output(ABC):
-    """Built from a `Board` alone: the constructor validates, raising `UserError`, and opens nothing."""
+    """Built from a `LiveState` alone: the constructor validates, raising `UserError`, and opens nothing."""
 
     @abstractmethod
     def describe(self) -> list[str]:
@@ -19,10 +19,10 @@ class Output(ABC):
 
     @abstractmethod
     async def start(self, uplink: "Uplink", store: "Store") -> None:
-        """Called again if it raises. Events may already be on the board."""
+        """Called again if it raises. Events may already be in the live state."""
 
     def handle(self, event: Event) -> None:  # noqa: B027
-        """Called once the event is on the board."""
+        """Called once the event is in the live state."""
 
     def beat(self) -> None:  # noqa: B027
         """Called about once a second while the pipeline is alive."""

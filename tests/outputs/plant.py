@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.events import Alarm, Estimate, Forecast, Reading
 from edge_agent.core.health import BusHealth, DeviceHealth, Health, ModelHealth, OutboxHealth, ProcessHealth
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from tests.support.configs import config_from
 
 ODD_DEVICE, ODD_LABEL, ODD_UNITS = "<b>主轴", "a\"b'\\n {{ 7*7 }}", '<i>"\\{{ 1 }}'
@@ -44,14 +44,14 @@ class Clock:
         return self.at
 
 
-def board_for(tables="", *folder):
-    return Board(config_from(tables + PLANT, *folder), CATALOG, Clock())
+def live_state(tables="", *folder):
+    return LiveState(config_from(tables + PLANT, *folder), CATALOG, Clock())
 
 
-def wait_out(board, seconds):
+def wait_out(live, seconds):
     """Time passes with the pipeline alive."""
-    board.clock.at += seconds
-    board.beat()
+    live.clock.at += seconds
+    live.beat()
 
 
 def reading(bearing=61.5, rpm=9000, fault="no sensor"):

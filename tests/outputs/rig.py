@@ -18,8 +18,8 @@ def ignore(*_):
 class Rig:
     """One output, with a real store and uplink, on a loop in a thread, so that a test can use blocking clients."""
 
-    def __init__(self, kind, board, broker=None):
-        self.kind, self.board, self.broker = kind, board, broker
+    def __init__(self, kind, live, broker=None):
+        self.kind, self.live, self.broker = kind, live, broker
         self.loop = uvloop.new_event_loop()
         self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self.thread.start()
@@ -32,7 +32,7 @@ class Rig:
         return asyncio.run_coroutine_threadsafe(there(), self.loop).result(60)
 
     def start(self):
-        self.output = self.kind(self.board)
+        self.output = self.kind(self.live)
         self.call(self.output.start, self.uplink, self.store)
 
     def stop(self):
@@ -48,19 +48,19 @@ class Rig:
                     self.seqs.setdefault(event.device, itertools.count(self.store.first_seq(event.device)))
                 )
                 self.uplink.publish(event)
-            self.board.post(event)
+            self.live.update(event)
             self.output.handle(event)
 
     def beat(self, after=1):
         self.call(self._beat, after)
 
     def _beat(self, after):
-        wait_out(self.board, after)
+        wait_out(self.live, after)
         self.output.beat()
 
     def __enter__(self):
-        self.store, self.seqs = self.call(Store, self.board.config, ignore), {}
-        self.uplink = self.call(Uplink, self.board.config, self.store, ignore, ignore, ignore)
+        self.store, self.seqs = self.call(Store, self.live.config, ignore), {}
+        self.uplink = self.call(Uplink, self.live.config, self.store, ignore, ignore, ignore)
         if self.broker:
             self.call(self.uplink.start)
         self.start()

@@ -9,7 +9,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.outputs.home_assistant import entities
 from edge_agent.outputs.home_assistant.output import HomeAssistant
 from tests.outputs import plant
-from tests.outputs.plant import ODD_LABEL, ODD_UNITS, board_for
+from tests.outputs.plant import ODD_LABEL, ODD_UNITS, live_state
 from tests.outputs.rig import Rig
 from tests.support.processes import wait_for
 
@@ -39,7 +39,7 @@ class Dashboard:
 
 
 def gateway(broker, folder, extra=""):
-    return Rig(HomeAssistant, board_for(f"[mqtt]\nport = {broker.port}\n[home_assistant]\n{extra}", folder), broker)
+    return Rig(HomeAssistant, live_state(f"[mqtt]\nport = {broker.port}\n[home_assistant]\n{extra}", folder), broker)
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_bad_value_is_unknown_and_a_dead_device_unavailable_but_for_its_alarms
     rig.beat(5)
     dashboard.shows({"bearing": "None", "bearing time to limit": "None", "rpm": "9000"})
     rig.post(plant.reading(None, None, faults.NO_REPLY), plant.alarm("sensor"))
-    rig.board.clock.at += 5
+    rig.live.clock.at += 5
     rig.post(plant.odd_reading())
     rig.beat()
     dashboard.shows({"bearing": "unavailable", "bearing sensor alarm": "ON", ODD_LABEL: "1.25"})
@@ -90,7 +90,7 @@ def test_names_that_clean_alike_get_different_ids_and_a_true_clash_is_refused(mo
     assert len({entities.make_id(*name) for name in names}) == len(names)
     monkeypatch.setattr(entities, "make_id", lambda *parts: parts[-1])
     with pytest.raises(UserError, match="get the same id"):
-        HomeAssistant(board_for("[home_assistant]\n"))
+        HomeAssistant(live_state("[home_assistant]\n"))
 
 
 def test_all_is_announced_again_when_home_assistant_restarts(rig, dashboard):

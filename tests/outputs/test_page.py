@@ -5,7 +5,7 @@ import pytest
 from edge_agent.outputs.web.output import Page
 from tests.outputs import plant
 from tests.outputs.browser import Browser
-from tests.outputs.plant import ODD, ODD_UNITS, board_for
+from tests.outputs.plant import ODD, ODD_UNITS, live_state
 from tests.outputs.rig import Rig
 from tests.support.processes import free_port, wait_for
 
@@ -18,9 +18,9 @@ COLOURED = """[...document.querySelectorAll('body *')].filter((element) => eleme
 @pytest.mark.timeout(300)
 def test_the_page_from_sign_in_through_an_alarm_to_a_lost_gateway(tmp_path):
     (tmp_path / "token").write_text(TOKEN)
-    board = board_for(f'[web]\nlisten = "127.0.0.1:{free_port()}"\ntoken_file = "token"\n', tmp_path)
-    url = f"http://{board.config.web.listen}/"
-    with Browser(tmp_path / "browser") as browser, Rig(Page, board) as rig:
+    live = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\ntoken_file = "token"\n', tmp_path)
+    url = f"http://{live.config.web.listen}/"
+    with Browser(tmp_path / "browser") as browser, Rig(Page, live) as rig:
 
         def shows(selector, text):
             wait_for(lambda: text in browser.texts(selector), f"{text!r} in {selector}", 60)
@@ -54,7 +54,7 @@ def test_the_page_from_sign_in_through_an_alarm_to_a_lost_gateway(tmp_path):
         assert browser.evaluate(COLOURED) is True
         assert browser.evaluate("document.querySelectorAll('b, i').length") == 0
 
-        board.clock.at += 60  # the server answers, but the pipeline has stopped
+        live.clock.at += 60  # the server answers, but the pipeline has stopped
         wait_for(lambda: "stopped working" in browser.texts("#stale")[0])
         assert is_stale() and set(browser.texts(".value")) == {"—"}
 

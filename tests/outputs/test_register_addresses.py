@@ -8,8 +8,8 @@ import structlog
 
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
-from edge_agent.outputs.board import Board
 from edge_agent.outputs.hub import describe
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
 from edge_agent.outputs.modbus_server.output import RegisterMap
 from tests.support.configs import config_from
@@ -32,7 +32,7 @@ def printed_map(*arguments):
 
 def serve_once(*arguments):
     async def run():
-        output = RegisterMap(Board(config := config_with(*arguments), NOTHING))
+        output = RegisterMap(LiveState(config := config_with(*arguments), NOTHING))
         config.gateway.state_dir.mkdir(exist_ok=True)
         await output.start(None, None)
         await output.stop()

@@ -5,7 +5,7 @@ import pytest
 
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
 from edge_agent.outputs.modbus_server.output import RegisterMap
-from tests.outputs.plant import ACID, BEARING, alarm, board_for, estimate, forecast, reading
+from tests.outputs.plant import ACID, BEARING, alarm, estimate, forecast, live_state, reading
 from tests.outputs.rig import Rig
 from tests.support.processes import free_port
 
@@ -14,7 +14,7 @@ AT = automatic_address(BEARING)
 
 def serving(folder, keys=""):
     tables = f'[modbus_server]\nlisten = "127.0.0.1:{free_port()}"\naddresses = {{ "{ACID}" = 16 }}\n{keys}\n'
-    return Rig(RegisterMap, board_for(tables, folder))
+    return Rig(RegisterMap, live_state(tables, folder))
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def rig(tmp_path):
 
 
 def mbpoll(rig, *words):
-    port = rig.board.config.modbus_server.listen.port
+    port = rig.live.config.modbus_server.listen.port
     command = ["mbpoll", "-0", "-1", "-o", "10", "-p", port, *words]
     return subprocess.run(list(map(str, command)), capture_output=True, text=True)
 
@@ -52,7 +52,7 @@ def test_the_heartbeat_moves_only_with_the_pipeline(rig):
     rig.beat()
     rig.beat()
     assert read(rig, 0, 4) == [0, 2, 0b10, 1]
-    rig.board.clock.at += 60
+    rig.live.clock.at += 60
     assert read(rig, 0, 3) == [0, 2, 0x8002]
 
 
@@ -61,7 +61,7 @@ def test_the_heartbeat_moves_only_with_the_pipeline(rig):
     [
         (lambda rig: rig.post(reading(None)), 2),
         (lambda rig: rig.beat(10), 3),
-        (lambda rig: setattr(rig.board.clock, "at", 2000), 3),
+        (lambda rig: setattr(rig.live.clock, "at", 2000), 3),
     ],
     ids=["sensor fault", "no more readings", "pipeline stalled"],
 )

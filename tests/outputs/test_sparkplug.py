@@ -10,9 +10,9 @@ from tests.outputs.plant import (
     ODD_LABEL,
     ODD_UNITS,
     alarm,
-    board_for,
     estimate,
     forecast,
+    live_state,
     odd_reading,
     reading,
 )
@@ -50,7 +50,7 @@ def host(broker, decoder):
 def node(broker, host, tmp_path):
     def make(keys=""):
         tables = f'[mqtt]\nport = {broker.port}\n[sparkplug]\ngroup = "plant"\n{keys}\n'
-        return Rig(EdgeNode, board_for(tables, tmp_path), broker)
+        return Rig(EdgeNode, live_state(tables, tmp_path), broker)
 
     return make
 
@@ -186,7 +186,7 @@ def test_a_broker_that_falls_behind_ends_the_session_and_loses_nothing(rig, host
 
 
 def test_a_stalled_pipeline_is_a_dead_node_until_it_beats_again(rig, host):
-    rig.board.clock.at += 6
+    rig.live.clock.at += 6
     assert host.next("NDEATH").values == {"bdSeq": 0}
     rig.post(reading(1), reading(2))
     wait_for(lambda: rig.output._birth_waits)
@@ -199,4 +199,4 @@ def test_a_stalled_pipeline_is_a_dead_node_until_it_beats_again(rig, host):
 def test_names_that_differ_only_in_case_are_refused():
     twin = '[[device]]\nname = "HEAD"\nsignal = [{ name = "x", topic = "x" }]\n'
     with pytest.raises(UserError, match="differ only in case"):
-        EdgeNode(board_for(f'[sparkplug]\ngroup = "plant"\n{twin}'))
+        EdgeNode(live_state(f'[sparkplug]\ngroup = "plant"\n{twin}'))

@@ -12,7 +12,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.outputs.web.output import Page
 from edge_agent.outputs.web.server import MOST_CONNECTIONS
 from tests.outputs import plant
-from tests.outputs.plant import BEARING, ODD, ODD_DEVICE, ODD_UNITS, board_for
+from tests.outputs.plant import BEARING, ODD, ODD_DEVICE, ODD_UNITS, live_state
 from tests.outputs.rig import Rig
 from tests.support.processes import free_port, wait_for
 
@@ -20,7 +20,7 @@ TOKEN = "Zm9v+YmFy/0123456789=="
 
 
 def serving(folder, keys=""):
-    return Rig(Page, board_for(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n', folder))
+    return Rig(Page, live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n', folder))
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def guarded(tmp_path):
 
 
 def get(rig, path, method="GET", **headers):
-    with contextlib.closing(http.client.HTTPConnection(*rig.board.config.web.listen, timeout=30)) as connection:
+    with contextlib.closing(http.client.HTTPConnection(*rig.live.config.web.listen, timeout=30)) as connection:
         connection.request(method, path, headers=headers)
         response = connection.getresponse()
         response.text = response.read().decode()
@@ -45,7 +45,7 @@ def get(rig, path, method="GET", **headers):
 
 
 def scrape(rig):
-    rig.board.clock.at += 0.5
+    rig.live.clock.at += 0.5
     families = text_string_to_metric_families(get(rig, "/metrics").text)
     samples = [sample for family in families for sample in family.samples]
     found = {(sample.name.removeprefix("edge_agent_"), *sample.labels.values()): sample.value for sample in samples}
@@ -79,9 +79,9 @@ def test_a_bad_value_leaves_the_metrics(rig):
 
 def test_a_page_is_sent_only_the_trend_that_it_lacks_and_the_trend_is_bounded(rig):
     for second in range(2000):
-        rig.board.clock.at += 1
-        rig.board.beat()
-        rig.board.post(plant.reading(second))
+        rig.live.clock.at += 1
+        rig.live.beat()
+        rig.live.update(plant.reading(second))
         rig.output.beat()
     first = json.loads(get(rig, "/state").text)
     assert 1800 <= first["trend"][-1][0] - first["trend"][0][0] < 1820
@@ -96,7 +96,7 @@ def test_the_trend_comes_back_from_the_store_after_a_restart(rig):
     rig.start()
     trend = wait_for(lambda: json.loads(get(rig, "/state").text)["trend"])
     assert [row[1] for row in trend] == [50.5, None, 52.5, 53.5]
-    assert trend[-1][0] <= rig.board.clock() - 80
+    assert trend[-1][0] <= rig.live.clock() - 80
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_it_is_read_only_and_serves_nothing_but_its_own_files(rig):
 @pytest.mark.parametrize("listen", ["0.0.0.0:8080", "[::]:8080", "192.168.1.5:8080", "gateway.local:8080"])
 def test_any_other_address_needs_a_token(listen):
     with pytest.raises(UserError, match="needs a token"):
-        board_for(f'[web]\nlisten = "{listen}"\n')
+        live_state(f'[web]\nlisten = "{listen}"\n')
 
 
 @pytest.mark.parametrize("content", [None, "", "hunter2", "two words that are long enough", "x" * 513])
@@ -124,7 +124,7 @@ def test_a_useless_token_file_is_refused_without_quoting_it(tmp_path, content):
     if content is not None:
         (tmp_path / "token").write_text(content)
     with pytest.raises(UserError, match="token_file") as refusal:
-        Page(board_for('[web]\ntoken_file = "token"\n', tmp_path))
+        Page(live_state('[web]\ntoken_file = "token"\n', tmp_path))
     assert not content or content not in str(refusal.value)
 
 
@@ -141,7 +141,7 @@ def test_the_token_opens_it_as_a_bearer_or_once_in_the_address(guarded):
 def test_the_token_stays_out_of_the_log_even_in_a_malformed_request(guarded, capfd, caplog):
     caplog.set_level("DEBUG")
     get(guarded, f"/?token={TOKEN}")
-    with socket.create_connection(guarded.board.config.web.listen) as client:
+    with socket.create_connection(guarded.live.config.web.listen) as client:
         client.sendall(f"GET /?token={TOKEN} NONSENSE\r\n\r\n".encode())
         assert b" 400 " in client.recv(100)
     assert TOKEN not in caplog.text + "".join(capfd.readouterr())
@@ -149,7 +149,7 @@ def test_the_token_stays_out_of_the_log_even_in_a_malformed_request(guarded, cap
 
 def test_clients_that_never_finish_neither_pile_up_nor_lock_others_out(rig):
     with contextlib.ExitStack() as stack:
-        listen = rig.board.config.web.listen
+        listen = rig.live.config.web.listen
         idle = [stack.enter_context(socket.create_connection(listen, 30)) for _ in range(MOST_CONNECTIONS + 5)]
         assert get(rig, "/metrics").status == 200
         assert idle[0].recv(1) == b""

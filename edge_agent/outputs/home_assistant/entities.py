@@ -14,7 +14,7 @@ import msgspec
 
 from edge_agent import __version__
 from edge_agent.core.errors import UserError
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 
 LONGEST_STATE = 255
 # Home Assistant refuses a unit that does not suit the class, so only exact spellings get one.
@@ -58,21 +58,21 @@ class Group:
 
 
 class Inventory:
-    def __init__(self, board: Board) -> None:
-        assert board.config.home_assistant
-        self._board, self._settings, self._gateway = board, board.config.home_assistant, board.config.gateway.name
+    def __init__(self, live: LiveState) -> None:
+        assert live.config.home_assistant
+        self._live, self._settings, self._gateway = live, live.config.home_assistant, live.config.gateway.name
         self.node = make_id("edge-agent", self._gateway)
         self.root = f"edge/{self._gateway}/home-assistant"
         self.groups: dict[str, Group] = {}  # by device or model; the gateway's own is ""
         self._taken: dict[str, tuple[str, ...]] = {}
-        self._add("", ("count",), Entity("Active alarms", lambda at: len(board.standing())))
+        self._add("", ("count",), Entity("Active alarms", lambda at: len(live.standing())))
         self._add("", ("latest",), Entity("Latest alarm", self._latest_alarm))
-        for name, point in board.points.items():
+        for name, point in live.points.items():
             for role, entity in self._point_entities(name):
                 entity.needs_device = not point.estimated
                 self._add(point.owner, (name, role), entity)
-        for source, kinds in board.alarm_kinds.items():
-            label = board.points[source].label if source in board.points else source
+        for source, kinds in live.alarm_kinds.items():
+            label = live.points[source].label if source in live.points else source
             for kind in kinds:
                 title = f"{label} {kind.replace('-', ' ')} alarm"
                 state = partial(self._alarm_state, source, kind)
@@ -80,7 +80,7 @@ class Inventory:
                 self._add(self.owner_of(source), (source, kind, "alarm"), entity)
 
     def owner_of(self, source: str) -> str:
-        return self._board.points[source].owner if source in self._board.points else ""
+        return self._live.points[source].owner if source in self._live.points else ""
 
     def config_topic(self, id_: str, entity: Entity) -> str:
         return f"{self._settings.prefix}/{entity.platform}/{self.node}/{id_}/config"
@@ -117,34 +117,34 @@ class Inventory:
         id_ = make_id(*key)
         if (holder := self._taken.setdefault(id_, key)) != key:
             cause = f'"{key[0]}" and "{holder[0]}" get the same id, {id_}'
-            raise UserError(f"{self._board.config.file}: [home_assistant]", cause, "Rename one")
+            raise UserError(f"{self._live.config.file}: [home_assistant]", cause, "Rename one")
         return id_
 
     def _point_entities(self, name: str) -> Iterator[tuple[str, Entity]]:
-        board = self._board
-        point = board.points[name]
+        live = self._live
+        point = live.points[name]
         units = {"unit_of_measurement": point.units} if point.units else {}
         if point.units in CLASS_OF_UNIT:
             units["device_class"] = CLASS_OF_UNIT[point.units]
         label, number = point.label, {"state_class": "measurement", **units}
-        yield "value", Entity(label, lambda at: board.sample(name, at).value, number)
+        yield "value", Entity(label, lambda at: live.value(name, at).value, number)
         if point.estimated:
-            yield "low", Entity(f"{label} low", lambda at: board.sample(name, at).low, number)
-            yield "high", Entity(f"{label} high", lambda at: board.sample(name, at).high, number)
-        if name in board.catalog.forecasts:
+            yield "low", Entity(f"{label} low", lambda at: live.value(name, at).low, number)
+            yield "high", Entity(f"{label} high", lambda at: live.value(name, at).high, number)
+        if name in live.catalog.forecasts:
             seconds = {"device_class": "duration", "unit_of_measurement": "s", "suggested_display_precision": 0}
             outlooks = {"device_class": "enum", "options": ["safe", "reaching-limit"]}
-            yield "forecast", Entity(f"{label} forecast", lambda at: board.prospect(name, at).value, number)
-            yield "time", Entity(f"{label} time to limit", lambda at: board.prospect(name, at).time_to_limit_s, seconds)
+            yield "forecast", Entity(f"{label} forecast", lambda at: live.forecast(name, at).value, number)
+            yield "time", Entity(f"{label} time to limit", lambda at: live.forecast(name, at).time_to_limit_s, seconds)
             yield "outlook", Entity(f"{label} outlook", partial(self._outlook, name), outlooks)
 
     def _outlook(self, name: str, at: float) -> str | None:
-        outlook = self._board.prospect(name, at).outlook
+        outlook = self._live.forecast(name, at).outlook
         return None if outlook == "unknown" else outlook
 
     def _alarm_state(self, source: str, kind: str, at: float) -> str:
-        return "ON" if kind in self._board.active(source) else "OFF"
+        return "ON" if kind in self._live.active(source) else "OFF"
 
     def _latest_alarm(self, at: float) -> str:
-        latest = max(self._board.standing(), key=lambda alarm: alarm.time, default=None)
+        latest = max(self._live.standing(), key=lambda alarm: alarm.time, default=None)
         return latest.message[:LONGEST_STATE] if latest else "No alarms"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import structlog
 
 from edge_agent.core.events import Alarm, Event
-from edge_agent.outputs.board import Board
 from edge_agent.outputs.home_assistant.entities import Inventory
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output
 
 if TYPE_CHECKING:
@@ -25,17 +25,17 @@ log = structlog.get_logger()
 
 
 class HomeAssistant(Output):
-    def __init__(self, board: Board) -> None:
-        assert board.config.home_assistant
-        board.refuse_over(MOST_POINTS, "home_assistant")
-        self._board, self._settings, self._inventory = board, board.config.home_assistant, Inventory(board)
+    def __init__(self, live: LiveState) -> None:
+        assert live.config.home_assistant
+        live.refuse_over(MOST_POINTS, "home_assistant")
+        self._live, self._settings, self._inventory = live, live.config.home_assistant, Inventory(live)
         inventory = self._inventory
         self._configs = {
             inventory.config_topic(id_, entity): partial(inventory.config, owner, id_)
             for owner, group in inventory.groups.items()
             for id_, entity in group.entities.items()
         }
-        self._devices = {f"{inventory.groups[name].topic}/available": name for name in board.config.devices}
+        self._devices = {f"{inventory.groups[name].topic}/available": name for name in live.config.devices}
         self._online: dict[str, bool] = {}  # as last sent
         # A topic waits here once, and its payload is made as it leaves, so it is never an old one.
         self._states: dict[str, Callable[[], bytes]] = {}
@@ -62,9 +62,9 @@ class HomeAssistant(Output):
             self._queue_state("")
 
     def beat(self) -> None:
-        at = self._board.clock()
+        at = self._live.clock()
         for topic, device in self._devices.items():
-            if self._online.get(device) != self._board.online(device, at):
+            if self._online.get(device) != self._live.online(device, at):
                 self._queue_state(device)  # first, or the value from before an outage would show again
                 self._retained[topic] = partial(self._availability, device)
         if at + 0.5 >= self._states_due:
@@ -93,11 +93,11 @@ class HomeAssistant(Output):
 
     def _queue_state(self, owner: str) -> None:
         group = self._inventory.groups[owner]
-        self._states[f"{group.topic}/state"] = lambda: group.state(self._board.clock())
+        self._states[f"{group.topic}/state"] = lambda: group.state(self._live.clock())
         self._wake.set()
 
     def _availability(self, device: str) -> bytes:
-        self._online[device] = self._board.online(device, self._board.clock())
+        self._online[device] = self._live.online(device, self._live.clock())
         return b"online" if self._online[device] else b"offline"
 
     async def _send(self) -> None:

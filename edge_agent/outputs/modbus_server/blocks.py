@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Iterable
 
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag
 
 QUALITY = {"good": 1, "fault": 2, "stale": 3, "waiting": 4}
@@ -27,34 +27,34 @@ LEGEND = (
 
 
 class Blocks:
-    def __init__(self, board: Board, low_word_first: bool) -> None:
-        self._board, self._low_word_first = board, low_word_first
+    def __init__(self, live: LiveState, low_word_first: bool) -> None:
+        self._live, self._low_word_first = live, low_word_first
 
     def gateway(self, at: float) -> bytes:
-        board = self._board
-        kinds = [alarm.kind for alarm in board.standing()]
+        live = self._live
+        kinds = [alarm.kind for alarm in live.standing()]
         words = struct.pack(">2H", self._bits(kinds, at), min(len(kinds), 65535))
-        return (self._whole(board.beats) + words).ljust(2 * BLOCK, b"\0")
+        return (self._whole(live.beats) + words).ljust(2 * BLOCK, b"\0")
 
     def point(self, name: str, at: float) -> bytes:
-        sample, prospect = self._board.sample(name, at), self._board.prospect(name, at)
-        band = sample if self._board.points[name].estimated else prospect
+        sample, forecast = self._live.value(name, at), self._live.forecast(name, at)
+        band = sample if self._live.points[name].estimated else forecast
         fits = sample.value is not None and abs(sample.value) <= 3276.7
         words = struct.pack(
             ">6H",
             round(10 * (sample.value or 0)) & 0xFFFF if fits else NO_TENTHS,
             QUALITY[sample.quality],
-            self._bits(self._board.active(name), at),
-            OUTLOOK[prospect.outlook],
-            NOT_IN_SIGHT_S if prospect.outlook == "safe" else _seconds(prospect.time_to_limit_s),
+            self._bits(self._live.active(name), at),
+            OUTLOOK[forecast.outlook],
+            NOT_IN_SIGHT_S if forecast.outlook == "safe" else _seconds(forecast.time_to_limit_s),
             _seconds(sample.age_s),
         )
-        ahead = b"".join(map(self._real, (prospect.value, band.low, band.high)))
+        ahead = b"".join(map(self._real, (forecast.value, band.low, band.high)))
         return self._real(sample.value) + words + ahead + self._whole(name_tag(name))
 
     def _bits(self, kinds: Iterable[str], at: float) -> int:
         bits = sum(1 << ALARM_BITS.index(kind) for kind in set(kinds) if kind in ALARM_BITS)
-        return bits if self._board.alive(at) else bits | ALARMS_UNKNOWN
+        return bits if self._live.alive(at) else bits | ALARMS_UNKNOWN
 
     def _real(self, value: float | None) -> bytes:
         return self._order(struct.pack(">f", math.nan if value is None or abs(value) > FLOAT32_MAX else value))

@@ -6,7 +6,7 @@ import structlog
 
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.server import RegisterServer
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag, place_blocks
 from edge_agent.outputs.modbus_server.blocks import LEGEND, Blocks
 from edge_agent.outputs.notes import load_note, save_note
@@ -20,17 +20,17 @@ log = structlog.get_logger()
 
 
 class RegisterMap(Output):
-    def __init__(self, board: Board) -> None:
-        assert board.config.modbus_server
-        self._board, self._settings = board, board.config.modbus_server
-        if board.config.web and board.config.web.listen == self._settings.listen:
+    def __init__(self, live: LiveState) -> None:
+        assert live.config.modbus_server
+        self._live, self._settings = live, live.config.modbus_server
+        if live.config.web and live.config.web.listen == self._settings.listen:
             raise UserError(
-                f"{board.config.file}: [modbus_server], listen", "[web] listens there too", "Change one port"
+                f"{live.config.file}: [modbus_server], listen", "[web] listens there too", "Change one port"
             )
-        self._ledger_file = board.config.gateway.state_dir / "registers.json"
+        self._ledger_file = live.config.gateway.state_dir / "registers.json"
         self._ledger = load_note(self._ledger_file, dict[int, str])  # address -> the last name served there
-        self._names, self._left_out = place_blocks(board.config, board.points, self._ledger)
-        self._blocks = Blocks(board, self._settings.low_word_first)
+        self._names, self._left_out = place_blocks(live.config, live.points, self._ledger)
+        self._blocks = Blocks(live, self._settings.low_word_first)
         self._server = RegisterServer(self._settings.listen, self.read)
 
     def describe(self) -> list[str]:
@@ -56,7 +56,7 @@ class RegisterMap(Output):
         starts = range(address - address % BLOCK, address + count, BLOCK)
         if any(start and start not in self._names for start in starts):
             return None
-        at = self._board.clock()
+        at = self._live.clock()
         blocks = (self._blocks.point(self._names[start], at) if start else self._blocks.gateway(at) for start in starts)
         return b"".join(blocks)[2 * (address % BLOCK) :][: 2 * count]
 

@@ -11,7 +11,7 @@ import structlog
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
 from edge_agent.mqtt.connection import Connection
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.notes import load_note, save_note
 from edge_agent.outputs.output import Output
 from edge_agent.outputs.sparkplug.backlog import Account, Backlog
@@ -46,12 +46,12 @@ class _HostState(msgspec.Struct):
 
 
 class EdgeNode(Output):
-    def __init__(self, board: Board) -> None:
-        assert board.config.sparkplug
-        board.refuse_over(MOST_POINTS, "sparkplug")
-        _refuse_case_twins(board)
-        self._board, self._settings = board, board.config.sparkplug
-        self._note_file = board.config.gateway.state_dir / "sparkplug.json"
+    def __init__(self, live: LiveState) -> None:
+        assert live.config.sparkplug
+        live.refuse_over(MOST_POINTS, "sparkplug")
+        _refuse_case_twins(live)
+        self._live, self._settings = live, live.config.sparkplug
+        self._note_file = live.config.gateway.state_dir / "sparkplug.json"
         self._session: Session | None = None
         self._missed_alarms: deque[Metric] = deque(maxlen=MOST_MISSED_ALARMS)
         self._catching_up: asyncio.Task[None] | None = None
@@ -66,11 +66,11 @@ class EdgeNode(Output):
     async def start(self, uplink: "Uplink", store: "Store") -> None:
         note = load_note(self._note_file, _Note)
         for table in (note.account.gaps, note.account.missing_from):
-            for device in table.keys() - self._board.config.devices.keys():
+            for device in table.keys() - self._live.config.devices.keys():
                 del table[device]
         self._store, self._bd_seq, self._backlog, self._saved = store, note.bd_seq, Backlog(note.account), b""
         self._connection = Connection(
-            self._board.config, self._will, will_at_goodbye=True, suffix="-sparkplug", on_disconnect=self._on_loss
+            self._live.config, self._will, will_at_goodbye=True, suffix="-sparkplug", on_disconnect=self._on_loss
         )
         host = self._settings.primary_host
         filters = [self._topic("NCMD"), *([f"spBv1.0/STATE/{host}"] if host else [])]
@@ -84,7 +84,7 @@ class EdgeNode(Output):
             self._backlog.note(event.device, event.seq, sent=session is not None)
             if session:
                 session.reading(event)
-        elif isinstance(event, Alarm) and event.kind in self._board.alarm_kinds.get(event.signal, ()):
+        elif isinstance(event, Alarm) and event.kind in self._live.alarm_kinds.get(event.signal, ()):
             if session:
                 session.report([event.signal])
             else:
@@ -105,7 +105,7 @@ class EdgeNode(Output):
         self._rebirth_if_wanted()
         if session := self._session:
             session.beat()
-            self._backlog.checkpoint(self._board.clock(), doubt_s=2 * self._connection.keepalive)
+            self._backlog.checkpoint(self._live.clock(), doubt_s=2 * self._connection.keepalive)
             owed = not self._backlog.account.gaps.keys().isdisjoint(session.devices)
             if owed and (self._catching_up is None or self._catching_up.done()):
                 self._catching_up = asyncio.create_task(self._catch_up(session))
@@ -120,7 +120,7 @@ class EdgeNode(Output):
         await asyncio.gather(self._connection.stop(), save_note(self._note_file, self._note()))
 
     def _topic(self, kind: str, device: str | None = None) -> str:
-        node = f"spBv1.0/{self._settings.group}/{kind}/{self._board.config.gateway.name}"
+        node = f"spBv1.0/{self._settings.group}/{kind}/{self._live.config.gateway.name}"
         return f"{node}/{device}" if device else node
 
     def _will(self) -> tuple[str, bytes]:
@@ -136,22 +136,22 @@ class EdgeNode(Output):
         )
 
     def _begin(self) -> None:
-        self._birth_waits = not self._board.alive(self._board.clock())
+        self._birth_waits = not self._live.alive(self._live.clock())
         if not self._leaving and not self._birth_waits:
-            self._backlog.session_began(self._board.clock(), self._store.first_seq)
+            self._backlog.session_began(self._live.clock(), self._store.first_seq)
             self._dropped = False
             self._be_born()
 
     def _be_born(self) -> None:
         self._end_session()
-        self._born_at, self._rebirth_wanted = self._board.clock(), False
-        self._session = Session(self._board, self._bd_seq, self._send)
+        self._born_at, self._rebirth_wanted = self._live.clock(), False
+        self._session = Session(self._live, self._bd_seq, self._send)
         if self._missed_alarms:
             self._session.send("NDATA", None, list(self._missed_alarms), historical=True)
             self._missed_alarms.clear()
 
     def _rebirth_if_wanted(self) -> None:
-        if self._session and self._rebirth_wanted and self._board.clock() - self._born_at >= REBIRTH_GAP_S:
+        if self._session and self._rebirth_wanted and self._live.clock() - self._born_at >= REBIRTH_GAP_S:
             self._be_born()
 
     def _end_session(self) -> None:
@@ -198,9 +198,9 @@ class EdgeNode(Output):
     async def _watch(self) -> None:
         """A host keeps the last values as good until the node dies, and a stalled pipeline sends no beat to say so."""
         while True:
-            was_alive = self._board.alive(self._board.clock())
+            was_alive = self._live.alive(self._live.clock())
             await asyncio.sleep(WATCH_S)  # a loop that was only held up has its beat in this time
-            if self._session and not was_alive and not self._board.alive(self._board.clock()):
+            if self._session and not was_alive and not self._live.alive(self._live.clock()):
                 self._leave(cleanly=False)
 
     async def _catch_up(self, session: Session) -> None:
@@ -216,18 +216,18 @@ class EdgeNode(Output):
         return _Note(self._bd_seq, self._backlog.account)
 
     def _save_if_changed(self) -> None:
-        at = self._board.clock()
+        at = self._live.clock()
         if at - self._saved_at >= SAVE_GAP_S and (self._saving is None or self._saving.done()):
             self._saved_at = at
             if (note := msgspec.json.encode(self._note())) != self._saved:
                 self._saved, self._saving = note, asyncio.create_task(save_note(self._note_file, msgspec.Raw(note)))
 
 
-def _refuse_case_twins(board: Board) -> None:
+def _refuse_case_twins(live: LiveState) -> None:
     """SCADA tag paths ignore case, so such twins would share one tag."""
-    for names in (board.config.devices, board.alarm_kinds.keys() | board.points.keys()):
+    for names in (live.config.devices, live.alarm_kinds.keys() | live.points.keys()):
         seen: dict[str, str] = {}
         for name in sorted(names):
             if (twin := seen.setdefault(name.casefold(), name)) != name:
                 cause = f'"{twin}" and "{name}" differ only in case, so a SCADA host would take them for one'
-                raise UserError(f"{board.config.file}: [sparkplug]", cause, "Rename one")
+                raise UserError(f"{live.config.file}: [sparkplug]", cause, "Rename one")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from edge_agent import __version__
 from edge_agent.core.events import Reading
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, INT64, REBIRTH, STRING, Metric, encode, now_ms
 from edge_agent.outputs.sparkplug.tags import Reported, device_tags, node_tags
 
@@ -21,22 +21,22 @@ def death_certificate(bd_seq: int) -> bytes:
 class Session:
     """Sends the births as it is made."""
 
-    def __init__(self, board: Board, bd_seq: int, send: Send) -> None:
-        self._board, self._send = board, send
+    def __init__(self, live: LiveState, bd_seq: int, send: Send) -> None:
+        self._live, self._send = live, send
         self._seq = itertools.cycle(range(256))
         self._node = Reported()
         self.devices: dict[str, Reported] = {}  # those that are born
         self._touched: set[str] = set()
-        sources = list(board.alarm_kinds)
+        sources = list(live.alarm_kinds)
         self._rota, self._share = itertools.cycle(sources), min(len(sources), REVIEWED_PER_BEAT)
-        at, time_ms = board.clock(), now_ms()
+        at, time_ms = live.clock(), now_ms()
         own = [
             Metric("bdSeq", INT64, bd_seq, time_ms),
             Metric(REBIRTH, BOOLEAN, False, time_ms),
             Metric("Properties/Software", STRING, f"edge-agent {__version__}", time_ms),
         ]
-        self.send("NBIRTH", None, own + self._node.birth(tag for name in sources for tag in node_tags(board, name, at)))
-        for device in board.config.devices:
+        self.send("NBIRTH", None, own + self._node.birth(tag for name in sources for tag in node_tags(live, name, at)))
+        for device in live.config.devices:
             self._review_device(device, at)
 
     def send(self, kind: str, device: str | None, metrics: list[Metric], historical: bool = False) -> None:
@@ -44,7 +44,7 @@ class Session:
 
     def reading(self, reading: Reading) -> None:
         if reading.device not in self.devices:
-            self._review_device(reading.device, self._board.clock())
+            self._review_device(reading.device, self._live.clock())
         elif changes := self.devices[reading.device].changes_in(reading):
             self.send("DDATA", reading.device, changes)
 
@@ -53,23 +53,23 @@ class Session:
         self._touched.add(source)
 
     def report(self, sources: Iterable[str]) -> None:
-        at = self._board.clock()
-        if changes := self._node.changes(tag for source in sources for tag in node_tags(self._board, source, at)):
+        at = self._live.clock()
+        if changes := self._node.changes(tag for source in sources for tag in node_tags(self._live, source, at)):
             self.send("NDATA", None, changes)
 
     def beat(self) -> None:
         """Also catches what changes with no event: a countdown, an expiry, a device that has fallen silent."""
         touched, self._touched = self._touched, set()
         self.report(sorted(touched.union(itertools.islice(self._rota, self._share))))
-        at = self._board.clock()
+        at = self._live.clock()
         for device in list(self.devices):
             self._review_device(device, at)
 
     def _review_device(self, device: str, at: float) -> None:
-        online = self._board.online(device, at)
+        online = self._live.online(device, at)
         if online and device not in self.devices:
             self.devices[device] = Reported()
-            self.send("DBIRTH", device, self.devices[device].birth(device_tags(self._board, device, at)))
+            self.send("DBIRTH", device, self.devices[device].birth(device_tags(self._live, device, at)))
         elif not online and device in self.devices:
             del self.devices[device]
             self.send("DDEATH", device, [])

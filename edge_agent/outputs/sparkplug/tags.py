@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from edge_agent.core.events import Reading
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, DOUBLE, QUALITY_BAD, QUALITY_GOOD, STRING, Metric, now_ms
 
 Tag = tuple[str, int, float | str | None, str | None]  # name, type, value, units
@@ -22,28 +22,28 @@ def alarm_name(source: str, kind: str) -> str:
     return f"Alarms/{source.replace('.', '/', 1)}/{kind}"
 
 
-def node_tags(board: Board, source: str, at: float) -> Iterator[Tag]:
+def node_tags(live: LiveState, source: str, at: float) -> Iterator[Tag]:
     path = source.replace(".", "/", 1)
-    if source in board.catalog.forecasts:
-        prospect, units = board.prospect(source, at), board.points[source].units
-        yield f"Forecasts/{path}/Outlook", STRING, prospect.outlook, None
-        yield f"Forecasts/{path}/Time to limit", DOUBLE, prospect.time_to_limit_s, "s"
-        yield f"Forecasts/{path}/Value", DOUBLE, prospect.value, units
-        yield f"Forecasts/{path}/Low", DOUBLE, prospect.low, units
-        yield f"Forecasts/{path}/High", DOUBLE, prospect.high, units
-    if source in board.catalog.estimates:
-        sample, units = board.sample(source, at), board.points[source].units
+    if source in live.catalog.forecasts:
+        forecast, units = live.forecast(source, at), live.points[source].units
+        yield f"Forecasts/{path}/Outlook", STRING, forecast.outlook, None
+        yield f"Forecasts/{path}/Time to limit", DOUBLE, forecast.time_to_limit_s, "s"
+        yield f"Forecasts/{path}/Value", DOUBLE, forecast.value, units
+        yield f"Forecasts/{path}/Low", DOUBLE, forecast.low, units
+        yield f"Forecasts/{path}/High", DOUBLE, forecast.high, units
+    if source in live.catalog.estimates:
+        sample, units = live.value(source, at), live.points[source].units
         yield f"Estimates/{path}/Value", DOUBLE, sample.value, units
         yield f"Estimates/{path}/Low", DOUBLE, sample.low, units
         yield f"Estimates/{path}/High", DOUBLE, sample.high, units
-    active = board.active(source)
-    for kind in board.alarm_kinds.get(source, ()):
+    active = live.active(source)
+    for kind in live.alarm_kinds.get(source, ()):
         yield alarm_name(source, kind), BOOLEAN, kind in active, None
 
 
-def device_tags(board: Board, device: str, at: float) -> Iterator[Tag]:
-    for signal in board.config.devices[device].signal:
-        yield signal.name, DOUBLE, board.sample(f"{device}.{signal.name}", at).value, signal.units
+def device_tags(live: LiveState, device: str, at: float) -> Iterator[Tag]:
+    for signal in live.config.devices[device].signal:
+        yield signal.name, DOUBLE, live.value(f"{device}.{signal.name}", at).value, signal.units
 
 
 class Reported:

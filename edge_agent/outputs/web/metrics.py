@@ -1,4 +1,4 @@
-"""The board in Prometheus's text format. A value that is not good is left out."""
+"""The live state in Prometheus's text format. A value that is not good is left out."""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import get_args
 from edge_agent import __version__
 from edge_agent.core.events import Outlook
 from edge_agent.core.health import Health
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SAMPLES_PER_TURN = 200  # then the loop is handed back to polling
@@ -58,9 +58,9 @@ HELP = {
 Series = tuple[str, str, float | None]  # name, labels, value
 
 
-async def render_metrics(board: Board) -> bytes:
+async def render_metrics(live: LiveState) -> bytes:
     families: dict[str, list[str]] = {}
-    for count, (name, labels, value) in enumerate(_series(board, board.clock())):
+    for count, (name, labels, value) in enumerate(_series(live, live.clock())):
         if value is not None:
             families.setdefault(name, []).append(f"edge_agent_{name}{labels} {float(value)}\n")
         if count % SAMPLES_PER_TURN == SAMPLES_PER_TURN - 1:
@@ -77,11 +77,11 @@ def _labels(**labels: str) -> str:
     return "{" + ",".join(f'{key}="{text}"' for key, text in zip(labels, escaped, strict=True)) + "}"
 
 
-def _series(board: Board, at: float) -> Iterator[Series]:
-    yield "info", _labels(gateway=board.config.gateway.name, version=__version__), 1
-    yield "pipeline_alive", "", board.alive(at)
-    for name, point in board.points.items():
-        sample, labels = board.sample(name, at), _labels(signal=name, units=point.units or "")
+def _series(live: LiveState, at: float) -> Iterator[Series]:
+    yield "info", _labels(gateway=live.config.gateway.name, version=__version__), 1
+    yield "pipeline_alive", "", live.alive(at)
+    for name, point in live.points.items():
+        sample, labels = live.value(name, at), _labels(signal=name, units=point.units or "")
         yield "value", labels, sample.value
         yield "value_good", labels, sample.value is not None
         for level, limit in point.limits.levels.items():
@@ -89,20 +89,20 @@ def _series(board: Board, at: float) -> Iterator[Series]:
         if point.estimated:
             yield "estimate_low", labels, sample.low
             yield "estimate_high", labels, sample.high
-        if name in board.catalog.forecasts:
-            prospect = board.prospect(name, at)
-            yield "forecast", labels, prospect.value
-            yield "forecast_low", labels, prospect.low
-            yield "forecast_high", labels, prospect.high
-            yield "time_to_limit_seconds", _labels(signal=name), prospect.time_to_limit_s
+        if name in live.catalog.forecasts:
+            forecast = live.forecast(name, at)
+            yield "forecast", labels, forecast.value
+            yield "forecast_low", labels, forecast.low
+            yield "forecast_high", labels, forecast.high
+            yield "time_to_limit_seconds", _labels(signal=name), forecast.time_to_limit_s
             for outlook in get_args(Outlook):
-                yield "outlook", _labels(signal=name, outlook=outlook), outlook == prospect.outlook
-    for source, kinds in board.alarm_kinds.items():
-        active = board.active(source)
+                yield "outlook", _labels(signal=name, outlook=outlook), outlook == forecast.outlook
+    for source, kinds in live.alarm_kinds.items():
+        active = live.active(source)
         for kind in kinds:
             yield "alarm_active", _labels(source=source, kind=kind), kind in active
-    if board.health and board.alive(at):
-        yield from _health(board.health)
+    if live.health and live.alive(at):
+        yield from _health(live.health)
 
 
 def _health(health: Health) -> Iterator[Series]:

@@ -10,7 +10,7 @@ import structlog
 from aiohttp import web
 
 from edge_agent.core.errors import UserError
-from edge_agent.outputs.board import Board
+from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output
 from edge_agent.outputs.web.access import Access
 from edge_agent.outputs.web.metrics import CONTENT_TYPE, render_metrics
@@ -36,11 +36,11 @@ log = structlog.get_logger()
 
 
 class Page(Output):
-    def __init__(self, board: Board) -> None:
-        assert board.config.web
-        self._board, self._settings = board, board.config.web
-        self._access = Access(self._settings, f"{board.config.file}: [web]")
-        self._view = View(board)
+    def __init__(self, live: LiveState) -> None:
+        assert live.config.web
+        self._live, self._settings = live, live.config.web
+        self._access = Access(self._settings, f"{live.config.file}: [web]")
+        self._view = View(live)
         self._server = PacedServer(self._settings.listen, self._answer)
         self._files = {
             f"/{file.name}": file.read_bytes() for file in (resources.files(__package__) / "static").iterdir()
@@ -60,10 +60,10 @@ class Page(Output):
         view = self._view
         with contextlib.suppress(UserError):  # the store raises its own alarm
             await store.flush()
-            view.record_past(await asyncio.to_thread(read_past, self._board, view.names, view.history_s, view.step_s))
+            view.record_past(await asyncio.to_thread(read_past, self._live, view.names, view.history_s, view.step_s))
 
     def beat(self) -> None:
-        self._view.record(self._board.clock())
+        self._view.record(self._live.clock())
 
     async def stop(self) -> None:
         self._recalling.cancel()
@@ -97,9 +97,9 @@ class Page(Output):
         return web.Response(body=body, content_type="application/json")
 
     async def _snapshot(self, path: str) -> bytes:
-        at = self._board.clock()
+        at = self._live.clock()
         made_at, body = self._snapshots.get(path, (-math.inf, b""))
         if at - made_at > SHARED_S:
-            body = await render_metrics(self._board) if path == "/metrics" else self._view.state(at)
+            body = await render_metrics(self._live) if path == "/metrics" else self._view.state(at)
             self._snapshots[path] = at, body
         return body

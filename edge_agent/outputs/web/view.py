@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from edge_agent.outputs.board import STALE_S, Board
+from edge_agent.outputs.live import STALE_S, LiveState
 
 MOST_POINTS = 300
 MOST_ALARMS = 100
@@ -14,28 +14,26 @@ TREND_ROWS = 360
 
 
 class View:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, live: LiveState) -> None:
+        self._live = live
         self._run = secrets.token_hex(4)  # tells a page that its layout and trend are another config's
-        config = board.config
+        config = live.config
         assert config.web
         horizons = [signal.horizon or config.warnings.horizon for signal in config.signals.values()]
         self.history_s = config.web.history or min(3 * max(horizons), 86400)
         self.step_s = max(self.history_s / TREND_ROWS, 1.0)
-        self.names = sorted(board.points, key=lambda name: not self._watched(name))[:MOST_POINTS]
+        self.names = sorted(live.points, key=lambda name: not self._watched(name))[:MOST_POINTS]
         self._trend: deque[tuple[float, msgspec.Raw]] = deque(maxlen=TREND_ROWS + 2)
         self._sample_due = 0.0
 
     def _watched(self, name: str) -> bool:
-        point = self._board.points[name]
-        return bool(
-            point.estimated or point.limits.levels or point.limits.rise or name in self._board.catalog.forecasts
-        )
+        point = self._live.points[name]
+        return bool(point.estimated or point.limits.levels or point.limits.rise or name in self._live.catalog.forecasts)
 
     def record(self, at: float) -> None:
         if at + 0.5 >= self._sample_due:  # beats come about once a second, so the nearest one serves
             self._sample_due = max(self._sample_due, at - 0.5) + self.step_s
-            self._trend.append(_row(at, [self._board.sample(name, at).value for name in self.names]))
+            self._trend.append(_row(at, [self._live.value(name, at).value for name in self.names]))
 
     def record_past(self, rows: dict[float, list[float | None]]) -> None:
         """Put stored rows before the live ones."""
@@ -52,21 +50,21 @@ class View:
         )
 
     def _layout(self) -> dict[str, Any]:
-        board = self._board
+        live = self._live
         return {
             "run": self._run,
-            "gateway": board.config.gateway.name,
+            "gateway": live.config.gateway.name,
             "history_s": float(self.history_s),
             "step_s": self.step_s,
             "stale_s": STALE_S,
-            "not_shown": len(board.points) - len(self.names),
+            "not_shown": len(live.points) - len(self.names),
             "points": [
                 {
                     "name": name,
-                    "units": board.points[name].units,
-                    "limits": board.points[name].limits.levels,
-                    "estimated": board.points[name].estimated,
-                    "forecast": name in board.catalog.forecasts,
+                    "units": live.points[name].units,
+                    "limits": live.points[name].limits.levels,
+                    "estimated": live.points[name].estimated,
+                    "forecast": name in live.catalog.forecasts,
                     "watched": self._watched(name),
                 }
                 for name in self.names
@@ -74,10 +72,10 @@ class View:
         }
 
     def state(self, at: float) -> bytes:
-        board = self._board
+        live = self._live
         alarms = [
             alarm
-            for kinds in board.alarms.values()
+            for kinds in live.alarms.values()
             for alarm in kinds.values()
             if alarm.active or not alarm.acknowledged or alarm.shelved_until
         ]
@@ -85,20 +83,20 @@ class View:
         return msgspec.json.encode(
             {
                 "at": at,
-                "alive": board.alive(at),
+                "alive": live.alive(at),
                 "points": [self._point(name, at) for name in self.names],
                 "alarms": alarms[:MOST_ALARMS],
                 "active_alarms": sum(alarm.active for alarm in alarms),
-                "health": board.health,
+                "health": live.health,
             }
         )
 
     def _point(self, name: str, at: float) -> dict[str, Any]:
-        point = self._board.sample(name, at)._asdict() | {"alarms": self._board.active(name)}
-        if latest := self._board.forecast(name, at):
-            prospect = self._board.prospect(name, at)
+        point = self._live.value(name, at)._asdict() | {"alarms": self._live.active(name)}
+        if latest := self._live.path(name, at):
+            forecast = self._live.forecast(name, at)
             point |= {"forecast": latest[0], "forecast_age_s": latest[1]}
-            point |= {"outlook": prospect.outlook, "time_to_limit_s": prospect.time_to_limit_s}
+            point |= {"outlook": forecast.outlook, "time_to_limit_s": forecast.time_to_limit_s}
         return point
 
 

@@ -33,7 +33,7 @@ class Point(NamedTuple):
     estimated: bool
 
 
-class Sample(NamedTuple):
+class LiveValue(NamedTuple):
     """`value` is None, and `reason` says why, unless the quality is good. Only an estimate has a band."""
 
     quality: Quality
@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     high: float | None = None
 
 
-class Prospect(NamedTuple):
+class LiveForecast(NamedTuple):
     """A forecast as it stands now: the time to the limit counts down, and the values are those at the horizon."""
 
     outlook: Outlook = "unknown"
@@ -54,7 +54,7 @@ class Prospect(NamedTuple):
     high: float | None = None
 
 
-class Board:
+class LiveState:
     def __init__(self, config: Config, catalog: Catalog, clock: Callable[[], float] = time.monotonic) -> None:
         self.config, self.catalog, self.clock = config, catalog, clock
         self.alarms: dict[str, dict[str, Alarm]] = {}  # by source and kind
@@ -83,7 +83,7 @@ class Board:
             cause = f"there are {len(self.points)} signals and estimates, and this output takes {most}"
             raise UserError(f"{self.config.file}: [{table}]", cause, "Spread them over several gateways")
 
-    def post(self, event: Event) -> None:
+    def update(self, event: Event) -> None:
         if isinstance(event, Reading):
             at = self.clock()
             self._readings[event.device] = event, at
@@ -107,43 +107,43 @@ class Board:
     def alive(self, at: float) -> bool:
         return at - self._beat_at <= STALE_S
 
-    def sample(self, name: str, at: float) -> Sample:
+    def value(self, name: str, at: float) -> LiveValue:
         point = self.points[name]
         if not self.alive(at):
-            return Sample("stale", reason=STALLED)
+            return LiveValue("stale", reason=STALLED)
         if point.estimated and "model" in self.active("gateway"):
-            return Sample("stale", reason=FORECASTING_FAILED)
+            return LiveValue("stale", reason=FORECASTING_FAILED)
         if point.estimated and name in self._estimates:
             estimate, since = self._estimates[name]
             if estimate.value is None:
-                return Sample("fault", None, estimate.reason, at - since)
-            return Sample("good", estimate.value, None, at - since, estimate.low, estimate.high)
+                return LiveValue("fault", None, estimate.reason, at - since)
+            return LiveValue("good", estimate.value, None, at - since, estimate.low, estimate.high)
         if point.estimated or point.owner not in self._readings:
-            return Sample("waiting", reason=faults.NO_READING)
+            return LiveValue("waiting", reason=faults.NO_READING)
         reading, since = self._readings[point.owner]
         if (value := reading.values.get(point.label)) is None:
-            return Sample("fault", None, reading.faults.get(point.label, faults.NO_READING), at - since)
+            return LiveValue("fault", None, reading.faults.get(point.label, faults.NO_READING), at - since)
         if at - since > self.lifetimes[point.owner]:
-            return Sample("stale", None, faults.EXPIRED, at - since)
-        return Sample("good", value, None, at - since)
+            return LiveValue("stale", None, faults.EXPIRED, at - since)
+        return LiveValue("good", value, None, at - since)
 
     def online(self, device: str, at: float) -> bool:
         """Whether the device has answered lately, be it only to say that its probes have failed."""
         return self.alive(at) and at - self._heard_at.get(device, -math.inf) <= self.lifetimes[device]
 
-    def forecast(self, name: str, at: float) -> tuple[Forecast, float] | None:
+    def path(self, name: str, at: float) -> tuple[Forecast, float] | None:
         """The latest forecast and its age, unless its path has run out or the signal has since failed."""
-        if name not in self._forecasts or self.sample(name, at).value is None or "model" in self.active("gateway"):
+        if name not in self._forecasts or self.value(name, at).value is None or "model" in self.active("gateway"):
             return None
         forecast, since = self._forecasts[name]
         return None if forecast.horizon_s and at - since > forecast.horizon_s[-1] + STALE_S else (forecast, at - since)
 
-    def prospect(self, name: str, at: float) -> Prospect:
-        forecast, age = self.forecast(name, at) or (None, 0)
+    def forecast(self, name: str, at: float) -> LiveForecast:
+        forecast, age = self.path(name, at) or (None, 0)
         if forecast is None or not forecast.value:
-            return Prospect()
+            return LiveForecast()
         left = None if forecast.time_to_limit_s is None else round(max(forecast.time_to_limit_s - age, 0.0), 1)
-        return Prospect(forecast.outlook, left, forecast.value[-1], forecast.low[-1], forecast.high[-1])
+        return LiveForecast(forecast.outlook, left, forecast.value[-1], forecast.low[-1], forecast.high[-1])
 
     @cached_property
     def alarm_kinds(self) -> dict[str, tuple[str, ...]]:

@@ -1,0 +1,58 @@
+import pytest
+
+from edge_agent.core import faults
+from edge_agent.outputs.live import LiveForecast
+from tests.outputs.plant import ACID, BEARING, alarm, estimate, forecast, live_state, reading, wait_out
+
+
+@pytest.fixture
+def live():
+    live = live_state()
+    for event in (reading(), forecast(), estimate()):
+        live.update(event)
+    return live
+
+
+def test_nothing_is_known_before_the_first_event():
+    live = live_state()
+    assert {live.value(name, live.clock()).quality for name in live.points} == {"waiting"}
+    assert not live.online("head", live.clock())
+
+
+def test_a_reading_expires_and_takes_its_forecast_with_it(live):
+    wait_out(live, 4)
+    assert live.value(BEARING, live.clock()).value == 61.5
+    wait_out(live, 2)
+    assert live.value(BEARING, live.clock())[:3] == ("stale", None, faults.EXPIRED)
+    assert live.path(BEARING, live.clock()) == LiveForecast()
+
+
+def test_everything_is_stale_when_the_pipeline_stops_beating(live):
+    live.clock.at += 6
+    live.update(reading())
+    assert {live.value(name, live.clock())[:2] for name in live.points} == {("stale", None)}
+
+
+def test_the_time_to_limit_counts_down_until_the_path_runs_out(live):
+    left = []
+    for _ in range(3):
+        wait_out(live, 290)
+        live.update(reading())
+        left.append(live.path(BEARING, live.clock()).time_to_limit_s)
+    assert left == [250, 0, None]
+
+
+def test_failed_forecasting_withdraws_forecasts_and_estimates_but_not_readings(live):
+    live.update(alarm("model", "gateway"))
+    at = live.clock()
+    assert (live.path(BEARING, at), live.value(ACID, at).value) == (LiveForecast(), None)
+    assert live.value(BEARING, at).value == 61.5
+
+
+@pytest.mark.parametrize(("fault", "online"), [(faults.NO_REPLY, False), (faults.BUS_DOWN, False), ("no sensor", True)])
+def test_a_device_is_lost_by_lasting_silence_and_not_by_one_frame_or_bad_probes(live, fault, online):
+    live.update(reading(None, None, fault))
+    assert live.online("head", live.clock())
+    wait_out(live, 6)
+    live.update(reading(None, None, fault))
+    assert live.online("head", live.clock()) == online
