@@ -15,14 +15,14 @@ import numpy as np
 import torch
 
 from edge_agent.simulator.plants import mould
-from edge_agent.training.kernel_machine import thin
+from edge_agent.training.data.problem import Problem
 from edge_agent.training.methods import fwa_lstm
-from edge_agent.training.problem import Problem
-from edge_agent.training.published import levels, percentage_error, without_check
-from edge_agent.training.recipe import Recipe
-from edge_agent.training.search.fireworks import fireworks
-from edge_agent.training.search.objective import Objective, Point
-from edge_agent.training.train import pose_table
+from edge_agent.training.methods.published import levels, percentage_error, without_check
+from edge_agent.training.options import TrainingOptions
+from edge_agent.training.regressors.kernel_machine import thin
+from edge_agent.training.searches.fireworks import fireworks
+from edge_agent.training.searches.objective import Objective, Point
+from edge_agent.training.train import prepare
 
 INPUTS = ("water_temp", "cooling_time", "melt_pressure", "extrusion_speed")
 
@@ -33,7 +33,7 @@ def torch_trial(problem: Problem) -> Callable[[Point], float]:
 
     def cost(point: Point) -> float:
         window, batch, hidden = map(int, point)
-        torch.manual_seed(problem.recipe.seed)
+        torch.manual_seed(problem.options.seed)
         windows = x[(torch.arange(len(x))[:, None] - torch.arange(window).flip(0)).clamp(min=0)]
         lstm, head = torch.nn.LSTM(x.shape[1], hidden, batch_first=True), torch.nn.Linear(hidden, y.shape[1])
         optimiser = torch.optim.Adam([*lstm.parameters(), *head.parameters()], fwa_lstm.RATE)
@@ -60,8 +60,8 @@ def main() -> None:
     parser.add_argument("--shots", type=int, default=600)
     parser.add_argument("--budget", type=int, default=fwa_lstm.BUDGET)
     args = parser.parse_args()
-    recipe = Recipe(targets=("mould",), inputs=INPUTS, per_row=True, paper=True)
-    problem = without_check(pose_table(mould.record(0, args.shots / 14).table(), recipe)[0])
+    options = TrainingOptions(targets=("mould",), inputs=INPUTS, per_row=True, paper=True)
+    problem = without_check(prepare(mould.record(0, args.shots / 14).table(), options)[0])
 
     objective = Objective(fwa_lstm.trial(problem), fwa_lstm.BOUNDS, 1, args.budget)
     ours = timed(lambda: fireworks(objective, 0))

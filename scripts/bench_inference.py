@@ -30,7 +30,7 @@ from edge_agent.simulator.plants import machine
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
 from edge_agent.training.methods import METHODS
-from edge_agent.training.recipe import Recipe
+from edge_agent.training.options import TrainingOptions
 
 ROUNDS, CALLS, BATCH, COPIES = 15, 40, 32, 10
 SAMPLE = [55.0, 9000.0, 40.0, 22.0]
@@ -41,10 +41,10 @@ def build(method: str, folder: Path) -> None:
     from edge_agent.training.train import train
 
     inputs, effort = ("rpm", "load", "ambient"), 1 if method == "auto" else 0.05  # only auto's size depends on it
-    recipe = Recipe(
+    options = TrainingOptions(
         targets=("bearing",), inputs=inputs, steps=10, step_s=30, method=method, effort=effort, select="none"
     )
-    train(machine.record(0, hours=16).table(), recipe, folder)
+    train(machine.record(0, hours=16).table(), options, folder)
 
 
 def usual(folder: Path) -> Step:

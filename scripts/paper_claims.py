@@ -24,15 +24,15 @@ from msgspec.structs import replace
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.tables.read import read_table
 from edge_agent.tables.table import Floats, Table
-from edge_agent.training.autoencoder import train_encoder
+from edge_agent.training.data.problem import Fitted
+from edge_agent.training.data.split import on_all_samples
 from edge_agent.training.methods import Method, aegru_gpr, bp, deep_lstm, fwa_lstm
-from edge_agent.training.pose import on_all_samples
-from edge_agent.training.problem import Fitted
-from edge_agent.training.published import without_check
-from edge_agent.training.recipe import Recipe
-from edge_agent.training.search.swarm import swarm
-from edge_agent.training.selection import grey_grades, keep
-from edge_agent.training.train import pose_table
+from edge_agent.training.methods.input_selection import grey_grades, keep
+from edge_agent.training.methods.published import without_check
+from edge_agent.training.networks.autoencoder import train_encoder
+from edge_agent.training.options import TrainingOptions
+from edge_agent.training.searches.swarm import swarm
+from edge_agent.training.train import prepare
 
 Claim = tuple[str, float, float]  # what is compared; the method's figure; the figure that it must not exceed
 
@@ -59,34 +59,34 @@ class Result:
 @dataclass(frozen=True)
 class Case:
     table: Table
-    recipe: Recipe
+    options: TrainingOptions
     tested: int  # the last rows
     simulated: bool
 
     def but(self, **changes: Any) -> "Case":
-        return dataclasses.replace(self, recipe=replace(self.recipe, **changes))
+        return dataclasses.replace(self, options=replace(self.options, **changes))
 
-    def pose(self) -> Any:
+    def split_problem(self) -> Any:
         """The problem, and the samples to test on. An estimator's are blanked first, so that no scaling sees them."""
-        if self.recipe.steps:
-            return pose_table(self.table, self.recipe)
+        if self.options.steps:
+            return prepare(self.table, self.options)
         values = self.table.values.copy()
-        values[-self.tested :, [self.table.index(name) for name in self.recipe.targets]] = np.nan
-        problem, rest = pose_table(dataclasses.replace(self.table, values=values), self.recipe)
+        values[-self.tested :, [self.table.index(name) for name in self.options.targets]] = np.nan
+        problem, rest = prepare(dataclasses.replace(self.table, values=values), self.options)
         problem = dataclasses.replace(problem, check=np.concatenate((problem.check, rest)))
         return problem, np.flatnonzero(problem.samples.rows >= len(values) - self.tested)
 
     def with_grey_selection(self) -> "Case":
-        problem, _ = self.pose()
+        problem, _ = self.split_problem()
         return self.but(inputs=keep(problem, grey_grades(problem)))
 
     def run(self, method: Method) -> Result:
-        problem, tested = self.pose()
+        problem, tested = self.split_problem()
         fitted = method(problem)
         final = fitted.refit(on_all_samples(problem, tested[:0])) if fitted.refit else fitted
         answers = (final.scaling or problem.scaling).decode(final.predictions, problem.samples)[tested]
-        measured = np.column_stack([self.table.column(name) for name in self.recipe.targets])
-        truth = problem.truth[tested] if self.recipe.steps else measured[problem.samples.rows[tested]]
+        measured = np.column_stack([self.table.column(name) for name in self.options.targets])
+        truth = problem.truth[tested] if self.options.steps else measured[problem.samples.rows[tested]]
         return Result(fitted, np.abs(answers - truth), truth)
 
 
@@ -133,7 +133,7 @@ def deep_lstm_claims(case: Case) -> Iterator[Claim]:
 
 
 def aegru_gpr_claims(case: Case) -> Iterator[Claim]:
-    problem, for_encoder = aegru_gpr.share_rows(case.pose()[0])
+    problem, for_encoder = aegru_gpr.share_rows(case.split_problem()[0])
     x, results = aegru_gpr.encoder_inputs(problem).values, {}
     for name, train in (("AEGRU", train_encoder), ("AE", rivals.train_plain_encoder)):
         encoder = train(for_encoder, x)
@@ -191,8 +191,8 @@ class Paper:
             table, start = source.load(seed), 0
         table, targets = some_rows(table, slice(start, start + span, source.stride)), tuple(source.targets.split())
         inputs = () if self.steps else tuple(n for n in table.names if n not in (*targets, *source.without.split()))
-        recipe = Recipe(targets=targets, inputs=inputs, steps=self.steps, per_row=True, seed=seed, paper=True)
-        return Case(table, recipe, self.tested, source is self.simulated)
+        options = TrainingOptions(targets=targets, inputs=inputs, steps=self.steps, per_row=True, seed=seed, paper=True)
+        return Case(table, options, self.tested, source is self.simulated)
 
 
 def plant(module: Any, hours: float) -> Callable[[int], Table]:

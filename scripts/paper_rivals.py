@@ -11,12 +11,12 @@ from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVR
 
 from edge_agent.inference.window import Singles
-from edge_agent.training.autoencoder import UNITS, Encoder, learn_to_rebuild
+from edge_agent.training.data.problem import Fitted, Problem
 from edge_agent.training.methods import Method, aegru_gpr, bp, fwa_lstm, pso_lssvm
-from edge_agent.training.problem import Fitted, Problem
-from edge_agent.training.published import levels, without_check
-from edge_agent.training.search.objective import Objective
-from edge_agent.training.search.swarm import swarm
+from edge_agent.training.methods.published import levels, without_check
+from edge_agent.training.networks.autoencoder import UNITS, Encoder, learn_to_rebuild
+from edge_agent.training.searches.objective import Objective
+from edge_agent.training.searches.swarm import swarm
 
 GRID = 20  # points along each side
 
@@ -44,7 +44,7 @@ class PlainEncoder(Encoder):
 
 def train_plain_encoder(problem: Problem, x: Singles) -> Encoder:
     """The same layers, units and training as the GRU autoencoder, with no memory."""
-    random, sizes = np.random.default_rng(problem.recipe.seed), (x.shape[1], *[UNITS] * 4, x.shape[1])
+    random, sizes = np.random.default_rng(problem.options.seed), (x.shape[1], *[UNITS] * 4, x.shape[1])
     layers = [
         (random.normal(0, rows**-0.5, (rows, columns)).astype(np.float32), np.zeros(columns, np.float32))
         for rows, columns in itertools.pairwise(sizes)
@@ -64,7 +64,7 @@ def plain_swarm(objective: Objective, seed: int) -> None:
 
 def lssvm(search: Callable[[Objective, int], None]) -> Method:
     """Even the paper's form learns from all earlier coils here, where `--paper` would draw half of them."""
-    return lambda problem: pso_lssvm.fit_by(search, without_check(problem) if problem.recipe.paper else problem)
+    return lambda problem: pso_lssvm.fit_by(search, without_check(problem) if problem.options.paper else problem)
 
 
 def plain_bp(problem: Problem) -> Fitted:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.core.durations import format_duration, parse_duration
 from edge_agent.training.methods import METHODS
-from edge_agent.training.recipe import Recipe
+from edge_agent.training.options import TrainingOptions
 
 if TYPE_CHECKING:
-    from edge_agent.training.train import Training
+    from edge_agent.training.results import Training
 
 Number = TypeVar("Number", int, float)
 
@@ -56,8 +56,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_table_options(parser)
 
 
-def recipe_of(args: argparse.Namespace, **more: Any) -> Recipe:
-    return Recipe(
+def options_of(args: argparse.Namespace, **more: Any) -> TrainingOptions:
+    return TrainingOptions(
         targets=args.target,
         steps=args.steps,
         step_s=args.step,
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
     table = read_table(args.files, table_options(args))
     for note in table.notes:
         print(note, file=sys.stderr)
-    recipe = recipe_of(
+    options = options_of(
         args,
         inputs=args.inputs,
         horizon_s=args.horizon,
@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> None:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("preparing", total=1)
         training = train(
-            table, recipe, args.out, lambda stage, done: bar.update(task, description=stage, completed=done)
+            table, options, args.out, lambda stage, done: bar.update(task, description=stage, completed=done)
         )
     print("\n".join(summarise(training, args.out)))
 
@@ -124,7 +124,7 @@ def summarise(training: "Training", out: Path) -> list[str]:
         )
         if not score.mae < score.no_change_mae:
             lines.append('    It does not beat "no change". Give it more rows, or inputs that drive the target.')
-        if training.problem.recipe.high is not None:
+        if training.problem.options.high is not None:
             shares = ("undefined" if math.isnan(share) else f"{share:.0%}" for share in (score.precision, score.recall))
             lines.append("    overheat: precision {}, recall {}".format(*shares))
     return lines

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from edge_agent.cli.table_options import table_options
-from edge_agent.cli.train import add_model_options, names, pair, positive, recipe_of, summarise
+from edge_agent.cli.train import add_model_options, names, options_of, pair, positive, summarise
 from edge_agent.core.durations import parse_duration
 
 
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         scale=dict(args.scale or ()),
         change=args.change,
     )
-    training = wrap(args.network, table, recipe_of(args), usage, args.out)
+    training = wrap(args.network, table, options_of(args), usage, args.out)
     print("; ".join(f"{label}: {fact}" for label, fact in training.trial.fitted.facts.items()))
     print("\n".join(summarise(training, args.out)))
 

@@ -61,7 +61,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     per_row: bool = False
     window: Annotated[int, Meta(ge=1, le=LONGEST_WINDOW)]
     trained_until: float | None = None  # the time of the last row, in Unix seconds
-    recipe: dict[str, Any] = field(default_factory=dict)  # the options that trained it
+    options: dict[str, Any] = field(default_factory=dict, name="recipe")  # those that trained it
     checksums: dict[str, int] = field(default_factory=dict)  # CRC-32 by file; a flipped weight still loads and runs
 
     @property

@@ -18,12 +18,12 @@ from edge_agent.core.manifest import MANIFEST_FILE, Manifest, read_manifest, wri
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.streams import resolve
 from edge_agent.retraining import versions
-from edge_agent.retraining.contest import TOLERATED_IN_FAULTS, compare, rows_of
+from edge_agent.retraining.comparison import TOLERATED_IN_FAULTS, compare, rows_of
+from edge_agent.retraining.faults import find_faults
 from edge_agent.retraining.recording import read_steps
-from edge_agent.retraining.troubles import find_troubles
 from edge_agent.tables.table import Floats, Table
 from edge_agent.training.methods import METHODS
-from edge_agent.training.recipe import Recipe
+from edge_agent.training.options import TrainingOptions
 
 MOST_ROWS, MOST_CELLS = 100_000, 1_000_000
 JUDGED_SHARE = 0.2
@@ -65,7 +65,7 @@ def restore(config: Config, folder: Path, uses: Sequence[Model]) -> Outcome:
 
 def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
     as_found, manifest = (folder / MANIFEST_FILE).read_bytes(), read_manifest(folder)
-    recipe = _recipe(manifest)
+    options = _options(manifest)
     record = versions.read_record(folder)
     if record and record.restored and (left := HOLD_DAYS - (time.time() - record.time.timestamp()) / DAY_S) > 0:
         raise _Kept(f"it was restored by hand, and is left alone for {math.ceil(left)} more days")
@@ -74,8 +74,8 @@ def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
     healthy, faulty = _gather(config, manifest, uses)
     split = _split(manifest, healthy, seen_until)
     candidate = versions.draft(folder, folder)
-    _train([rows_of(table, table.times <= split) for table in healthy], recipe, candidate)
-    write_manifest(replace(read_manifest(candidate), trained_until=split, recipe=manifest.recipe), candidate)
+    _train([rows_of(table, table.times <= split) for table in healthy], options, candidate)
+    write_manifest(replace(read_manifest(candidate), trained_until=split, options=manifest.options), candidate)
     _check_loads(config, uses, candidate)
 
     errors = compare(folder, candidate, manifest, healthy, split)
@@ -93,12 +93,12 @@ def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
     return verdict
 
 
-def _recipe(manifest: Manifest) -> Recipe:
+def _options(manifest: Manifest) -> TrainingOptions:
     """The model's own, restated for a table that has one row a step and lab values as sparse as they really are."""
-    if manifest.method not in METHODS or not manifest.recipe:
-        raise _Kept("it was not made by `edge-agent train`, so there is no recipe to train it by")
+    if manifest.method not in METHODS or not manifest.options:
+        raise _Kept("it was not made by `edge-agent train`, so it cannot be trained again")
     return replace(
-        msgspec.convert(manifest.recipe, Recipe),
+        msgspec.convert(manifest.options, TrainingOptions),
         targets=tuple(target.name for target in manifest.targets),
         inputs=tuple(column.name for column in manifest.inputs),
         steps=manifest.steps or None,
@@ -119,7 +119,7 @@ def _gather(config: Config, manifest: Manifest, uses: Sequence[Model]) -> tuple[
     for use in uses:
         stream = resolve(use, manifest, config)
         table = read_steps(config, manifest, stream, use.trigger, most_rows)
-        plant, probe = find_troubles(config.gateway.state_dir, stream.signals, table.times)
+        plant, probe = find_faults(config.gateway.state_dir, stream.signals, table.times)
         healthy.append(rows_of(table, ~plant & ~probe))
         faulty.append(rows_of(table, plant & ~probe))
     return healthy, faulty
@@ -148,7 +148,7 @@ def _measured(manifest: Manifest, tables: list[Table]) -> Floats:
     return np.sort(times[known[:, known.sum(axis=0).argmin()]])
 
 
-def _train(tables: list[Table], recipe: Recipe, out: Path) -> None:
+def _train(tables: list[Table], options: TrainingOptions, out: Path) -> None:
     from edge_agent.training.train import train  # a round with too little history need not load it
 
     tables, end = [table for table in tables if len(table.times)], math.inf
@@ -163,7 +163,7 @@ def _train(tables: list[Table], recipe: Recipe, out: Path) -> None:
         run_starts=tuple(np.cumsum([0, *map(len, times[:-1])]).tolist()),
     )
     try:
-        train(joined, recipe, out)
+        train(joined, options, out)
     except UserError as error:
         if error.place != joined.source:
             raise

@@ -48,7 +48,7 @@ class Tensor:
         return self.op("Slice", ints(start), ints(2**31 if stop is None else stop), ints(axis))
 
     def take(self, indices: Any, axis: int = -1) -> "Tensor":
-        return self.op("Gather", Indices(indices), axis=axis)
+        return self.op("Gather", Integers(indices), axis=axis)
 
     def reshape(self, *shape: int) -> "Tensor":
         """The shape of one stream's part."""
@@ -58,15 +58,15 @@ class Tensor:
         return Tensor(self.graph, self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).name, dtype)
 
 
-class Indices:
+class Integers:
     """A constant that stays an integer."""
 
     def __init__(self, values: Any) -> None:
         self.values = np.asarray(values, np.int64)
 
 
-def ints(*values: int) -> Indices:
-    return Indices(values)
+def ints(*values: int) -> Integers:
+    return Integers(values)
 
 
 def concat(parts: Sequence[Tensor], axis: int = -1) -> Tensor:
@@ -124,7 +124,7 @@ class Graph:
         if isinstance(operand, Tensor):
             return operand.name
         constant = numpy_helper.from_array(
-            operand.values if isinstance(operand, Indices) else np.asarray(operand, dtype)
+            operand.values if isinstance(operand, Integers) else np.asarray(operand, dtype)
         )
         constant.name = self._known.setdefault(constant.SerializeToString(), f"constant_{len(self.constants)}")
         self.constants[constant.name] = constant

@@ -1,64 +1,47 @@
 """From a table to a model folder."""
 
 import dataclasses
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from edge_agent.backtest.predict import Predictions, mask_invalid, predict_table
-from edge_agent.backtest.scores import Score, score_predictions, thin_labels
+from edge_agent.backtest.predict import mask_invalid, predict_table
+from edge_agent.backtest.scores import score_predictions, thin_labels
 from edge_agent.core.manifest import Manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.tables.table import Table
-from edge_agent.training.calibrate import calibrate
-from edge_agent.training.export import export, run_folder
-from edge_agent.training.folder import staged
+from edge_agent.training.calibration.calibrate import calibrate
+from edge_agent.training.data.description import draft_manifest
+from edge_agent.training.data.problem import Fitted, Problem, Progress
+from edge_agent.training.data.samples import Indices, cut_samples
+from edge_agent.training.data.season import find_season
+from edge_agent.training.data.split import on_all_samples, split_problem
+from edge_agent.training.export.folder import staged
+from edge_agent.training.export.networks import export, run_folder
 from edge_agent.training.methods import Method, load_method
-from edge_agent.training.outline import outline
-from edge_agent.training.pose import on_all_samples, pose
-from edge_agent.training.problem import Fitted, Problem, Progress
-from edge_agent.training.recipe import Recipe
+from edge_agent.training.methods.input_selection import grey_grades, keep, wants_selection
+from edge_agent.training.options import TrainingOptions
 from edge_agent.training.report.page import write_report
-from edge_agent.training.samples import Indices, cut_samples
-from edge_agent.training.season import find_season
-from edge_agent.training.selection import grey_grades, keep, wants_selection
+from edge_agent.training.results import Training, Trial
 
 MOST_CALIBRATED, MOST_TRIED = 6000, 4000  # samples
 SEASONS, LONGEST_SEASONS = 7, 1024  # the window holds so many cycles, or so many samples
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """A method's results on the latest samples, which it saw neither in fitting nor in choosing its settings."""
-
-    fitted: Fitted
-    table: Table  # the rows that it was tried on, with every label
-    predictions: Predictions
-    scores: list[Score]
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    manifest: Manifest
-    problem: Problem
-    trial: Trial
-    linear: Trial  # the same trial of the method `linear`
-    mismatch: float  # between the ONNX files and the trained model, as a share of the outputs' scale
-
-
-def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda stage, share: None) -> Training:
+def train(
+    table: Table, options: TrainingOptions, out: Path, progress: Progress = lambda stage, share: None
+) -> Training:
     """Try the method on held-out rows, fit it again on all of them, and replace `out` only if all went well."""
-    method = load_method(recipe.method)
-    table = mask_invalid(table, recipe.valid)
-    problem, held_out = pose_table(table, recipe, progress)
+    method = load_method(options.method)
+    table = mask_invalid(table, options.valid)
+    problem, held_out = prepare(table, options, progress)
     if grades := grey_grades(problem) if wants_selection(problem) else {}:
-        # The recipe now names what was kept, so a model that is trained again reads the same signals.
-        recipe = msgspec.structs.replace(recipe, inputs=keep(problem, grades), select="none")
-        problem, held_out = pose_table(table, recipe, progress)
+        # The options now name what was kept, so a model that is trained again reads the same signals.
+        options = msgspec.structs.replace(options, inputs=keep(problem, grades), select="none")
+        problem, held_out = prepare(table, options, progress)
     with staged(out) as folder:
         linear = trial = try_method(load_method("linear"), problem, held_out, table, folder)
-        if recipe.method != "linear":
+        if options.method != "linear":
             trial = try_method(method, problem, held_out, table, folder)
         if grades:
             trial = dataclasses.replace(trial, fitted=dataclasses.replace(trial.fitted, ranking=grades))
@@ -77,13 +60,15 @@ def train(table: Table, recipe: Recipe, out: Path, progress: Progress = lambda s
     return training
 
 
-def pose_table(table: Table, recipe: Recipe, progress: Progress = lambda stage, share: None) -> tuple[Problem, Indices]:
-    manifest = outline(table, recipe)
-    problem, held_out = pose(cut_samples(table, manifest), manifest, recipe, progress, table.source)
+def prepare(
+    table: Table, options: TrainingOptions, progress: Progress = lambda stage, share: None
+) -> tuple[Problem, Indices]:
+    manifest = draft_manifest(table, options)
+    problem, held_out = split_problem(cut_samples(table, manifest), manifest, options, progress, table.source)
     season = find_season(problem.samples, manifest, problem.check[-1])
     if (window := min(SEASONS * season + 2, LONGEST_SEASONS)) > manifest.window:
-        manifest = outline(table, recipe, window)
-        problem, held_out = pose(cut_samples(table, manifest), manifest, recipe, progress, table.source)
+        manifest = draft_manifest(table, options, window)
+        problem, held_out = split_problem(cut_samples(table, manifest), manifest, options, progress, table.source)
     return dataclasses.replace(problem, season=season), held_out
 
 
@@ -98,14 +83,14 @@ def try_method(method: Method, problem: Problem, held_out: Indices, table: Table
 def try_folder(fitted: Fitted, problem: Problem, held_out: Indices, table: Table, folder: Path) -> Trial:
     manifest = calibrated(problem, folder, held_out[0])
     write_manifest(manifest, folder)
-    samples, recipe = problem.samples, problem.recipe
+    samples, options = problem.samples, problem.options
     first = max(held_out[0], len(samples) - MOST_TRIED)
     warm = samples.rows[max(first - manifest.window, 0)]
     tried = _from_row(table, warm)
-    given = tried if manifest.steps else thin_labels(tried, manifest, recipe.label_every or 1)
+    given = tried if manifest.steps else thin_labels(tried, manifest, options.label_every or 1)
     predictions = predict_table(folder, given)
     predictions = predictions.only(predictions.rows >= samples.rows[first] - warm)
-    return Trial(fitted, tried, predictions, score_predictions(predictions, tried, given, recipe.high))
+    return Trial(fitted, tried, predictions, score_predictions(predictions, tried, given, options.high))
 
 
 def calibrated(problem: Problem, folder: Path, stop: int) -> Manifest:

@@ -3,8 +3,8 @@ import pytest
 
 from edge_agent.core.manifest import read_manifest
 from edge_agent.pipeline.predictors.trained.streams import resolve
+from edge_agent.retraining.faults import find_faults
 from edge_agent.retraining.recording import read_steps
-from edge_agent.retraining.troubles import find_troubles
 from tests.support.configs import config_from
 from tests.support.models import handmade
 from tests.support.past import alarm, lab_value, moment, plant, readings, recent, record
@@ -82,5 +82,5 @@ SHELF = {"shelved_until": moment(HOURS[70])}
 def test_alarms_mark_their_time_and_what_led_to_it(tmp_path, changes, plant_hours, probe_hours):
     config = config_from(plant(), tmp_path)
     record(config, *(alarm(HOURS[hour] - 1, *rest[:2], **dict(*rest[2:])) for hour, *rest in changes))
-    found = find_troubles(config.gateway.state_dir, ["head.heat"], HOURS)
+    found = find_faults(config.gateway.state_dir, ["head.heat"], HOURS)
     assert [np.flatnonzero(mask).tolist() for mask in found] == [list(plant_hours), list(probe_hours)]

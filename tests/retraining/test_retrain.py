@@ -16,7 +16,7 @@ from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest, write_manifest
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.retraining import versions
-from edge_agent.retraining.contest import Errors
+from edge_agent.retraining.comparison import Errors
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
 from tests.support.models import handmade, heating, table_of
@@ -24,11 +24,11 @@ from tests.support.past import alarm, lab_value, plant, readings, recent, record
 from tests.support.processes import wait_for
 
 ROWS = 700
-RECIPE = {"targets": ["heat"], "method": "linear", "horizon_s": 30}
+OPTIONS = {"targets": ["heat"], "method": "linear", "horizon_s": 30}
 
 
 class Gateway:
-    """Its model is no better than "no change", and has a recipe."""
+    """Its model is no better than "no change", and can be trained again."""
 
     def __init__(self, folder, capsys):
         self.file, self.folder, self.capsys = folder / "agent.toml", folder / "models/spindle", capsys
@@ -36,7 +36,7 @@ class Gateway:
         self.install()
 
     def install(self, trained_until=None, **model):
-        manifest = read_manifest(handmade(self.folder, recipe=RECIPE, **model))
+        manifest = read_manifest(handmade(self.folder, options=OPTIONS, **model))
         write_manifest(msgspec.structs.replace(manifest, method="linear", trained_until=trained_until), self.folder)
 
     def live(self, *events, rows=ROWS, **columns):
@@ -68,7 +68,7 @@ def test_a_better_model_is_promoted_and_a_restored_one_is_left_alone(gateway, mo
     assert "spindle: replaced" in gateway.retrain()
     after, manifest = gateway.files(), read_manifest(gateway.folder)
     assert after["model.onnx"] != before["model.onnx"]
-    assert (after["notes.txt"], manifest.recipe, manifest.steps, manifest.step_s) == (b"mine", RECIPE, 3, 10)
+    assert (after["notes.txt"], manifest.options, manifest.steps, manifest.step_s) == (b"mine", OPTIONS, 3, 10)
     assert manifest.trained_until < recent(ROWS)[-100]
     assert "is 100% of the running one's" in gateway.keeps()
 
@@ -87,7 +87,7 @@ def test_too_little_history_is_no_failure(gateway):
     gateway.install(trained_until=float(recent(ROWS)[-50]))
     assert "too little history since it was trained" in gateway.keeps()
     handmade(gateway.folder)
-    assert "no recipe" in gateway.keeps()
+    assert "cannot be trained again" in gateway.keeps()
     assert 'Did you mean "spindle"?' in gateway.retrain("--model", "spindel", status=2)
 
 

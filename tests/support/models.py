@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 from edge_agent.core.manifest import MODEL_FILE, Column, Manifest, Target, write_manifest
 from edge_agent.tables.table import Table
-from edge_agent.training.features import newest
+from edge_agent.training.data.features import newest
 from edge_agent.training.graph import Graph
 
 START = 1_700_000_000.0

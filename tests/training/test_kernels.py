@@ -5,10 +5,10 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import rbf_kernel
 
 from edge_agent.inference.session import open_session
-from edge_agent.training.features import newest
+from edge_agent.training.data.features import newest
 from edge_agent.training.graph import Graph
-from edge_agent.training.kernel_machine import MOST_ROWS, fit_machine, thin
-from edge_agent.training.relevance import find_relevance
+from edge_agent.training.regressors.kernel_machine import MOST_ROWS, fit_machine, thin
+from edge_agent.training.regressors.relevance import find_relevance
 
 GAINS, SQUARED = np.array([1.0, 0.5]), np.array([np.inf])
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from edge_agent.training.lstm_layer import lstm_layer
+from edge_agent.training.networks.lstm_layer import lstm_layer
 
 
 def textbook(driven, recurrent, used, first):

@@ -9,10 +9,10 @@ import pytest
 from edge_agent.backtest.predict import predict_table
 from edge_agent.backtest.scores import score_predictions
 from edge_agent.core.manifest import MANIFEST_FILE, MODEL_FILE
-from edge_agent.training.export import export, run_folder
+from edge_agent.training.export.networks import export, run_folder
 from edge_agent.training.methods import METHODS, load_method
-from edge_agent.training.recipe import Recipe
-from edge_agent.training.train import pose_table, train
+from edge_agent.training.options import TrainingOptions
+from edge_agent.training.train import prepare, train
 from tests.support.models import heating, table_of
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
@@ -26,7 +26,7 @@ def recording():
 
 
 def recipe_for(method, **changes):
-    return Recipe(
+    return TrainingOptions(
         **{"targets": ("heat",), "steps": STEPS, "method": method, "effort": 0.02, "select": "none"} | changes
     )
 
@@ -43,7 +43,7 @@ def forecaster(tmp_path_factory):
 
 def test_a_seed_repeats_it(method, forecaster):
     _, training = forecaster(method)
-    problem, _ = pose_table(recording(), recipe_for(method))
+    problem, _ = prepare(recording(), recipe_for(method))
     np.testing.assert_array_equal(load_method(method)(problem).predictions, training.trial.fitted.predictions)
 
 

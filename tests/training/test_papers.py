@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from edge_agent.tables.table import Table
-from edge_agent.training.export import export, run_folder
+from edge_agent.training.export.networks import export, run_folder
 from edge_agent.training.methods import load_method
-from edge_agent.training.recipe import Recipe
-from edge_agent.training.selection import LEAST_GRADE, grey_grades, keep
-from edge_agent.training.train import pose_table, train
+from edge_agent.training.methods.input_selection import LEAST_GRADE, grey_grades, keep
+from edge_agent.training.options import TrainingOptions
+from edge_agent.training.train import prepare, train
 
 ROWS = 400
 
@@ -23,7 +23,7 @@ def draws(count, rows=ROWS):
 
 
 def posed(table, targets=("y",), **options):
-    return pose_table(table, Recipe(targets=targets, **options))
+    return prepare(table, TrainingOptions(targets=targets, **options))
 
 
 def fitted_to(table, method, targets=("y",), **options):
@@ -54,7 +54,9 @@ def test_by_default_a_grade_depends_on_neither_units_nor_sign():
 
 
 def test_selection_serves_any_method_and_spares_inputs_that_act_late_or_on_a_curve(tmp_path):
-    training = train(plant(), Recipe(targets=("y",), method="linear", select="grey", effort=0.02), tmp_path / "model")
+    training = train(
+        plant(), TrainingOptions(targets=("y",), method="linear", select="grey", effort=0.02), tmp_path / "model"
+    )
     assert [column.name for column in training.manifest.inputs] == ["same", "inverse", "late", "curved"]
     grades = training.trial.fitted.ranking
     assert max(grades["late"], grades["curved"], grades["noise"]) < min(grades["same"], grades["inverse"], LEAST_GRADE)

@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from edge_agent.training.recipe import Recipe
+from edge_agent.training.options import TrainingOptions
 from edge_agent.training.train import train
 from tests.support.models import heating, table_of
 
@@ -25,8 +25,8 @@ class Report(HTMLParser):
         self.texts.append(text)
 
 
-def reported(folder, table, **recipe):
-    training = train(table, Recipe(**{"method": "linear", "effort": 0.05} | recipe), folder)
+def reported(folder, table, **options):
+    training = train(table, TrainingOptions(**{"method": "linear", "effort": 0.05} | options), folder)
     return training, Report(folder)
 
 

@@ -5,10 +5,10 @@ import time
 import numpy as np
 import pytest
 
-from edge_agent.training.search import objective as objective_module
-from edge_agent.training.search.fireworks import explosions, fireworks
-from edge_agent.training.search.objective import Objective
-from edge_agent.training.search.swarm import swarm
+from edge_agent.training.searches import objective as objective_module
+from edge_agent.training.searches.fireworks import explosions, fireworks
+from edge_agent.training.searches.objective import Objective
+from edge_agent.training.searches.swarm import swarm
 
 BOX = ((1, 15), (1, 50), (10, 20))
 SEARCHES = pytest.mark.parametrize("search", [fireworks, swarm])

@@ -10,16 +10,16 @@ from edge_agent.backtest.scores import score_predictions, thin_labels
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import read_manifest
 from edge_agent.inference.runner import Runner
-from edge_agent.training.folder import staged
+from edge_agent.training.data.description import draft_manifest
+from edge_agent.training.data.samples import cut_samples
+from edge_agent.training.export.folder import staged
 from edge_agent.training.methods import bp
-from edge_agent.training.outline import outline
-from edge_agent.training.recipe import Recipe
-from edge_agent.training.regression import least_absolute, with_constant
-from edge_agent.training.samples import cut_samples
-from edge_agent.training.train import pose_table, train
+from edge_agent.training.options import TrainingOptions
+from edge_agent.training.regressors.linear import least_absolute, with_constant
+from edge_agent.training.train import prepare, train
 from tests.support.models import handmade, heating, table_of
 
-FORECAST = Recipe(targets=("heat",), steps=6, method="linear")
+FORECAST = TrainingOptions(targets=("heat",), steps=6, method="linear")
 
 
 def test_a_forecaster_beats_no_change_and_its_band_holds_nine_in_ten(tmp_path):
@@ -39,8 +39,8 @@ def test_a_few_wild_readings_spoil_neither_the_model_nor_its_range(tmp_path):
 
 
 def test_sparse_lab_values_carry_an_estimator_to_a_new_level(tmp_path):
-    recipe = Recipe(targets=("heat",), label_every=20, method="linear", effort=0.1)
-    manifest = train(table_of(**heating(600)), recipe, tmp_path / "m").manifest
+    options = TrainingOptions(targets=("heat",), label_every=20, method="linear", effort=0.1)
+    manifest = train(table_of(**heating(600)), options, tmp_path / "m").manifest
     fresh = table_of(**heating(400, seed=1, extra=15.0 * (np.arange(400) > 90)))
     predictions = predict_table(tmp_path / "m", thin_labels(fresh, manifest, 20))
     assert np.abs(predictions.value[200:, 0, 0] - fresh.column("heat")[200:]).mean() < 1
@@ -67,15 +67,15 @@ def test_training_sees_the_windows_that_the_pipeline_does(tmp_path, monkeypatch,
 
 
 def test_a_horizon_of_many_rows_gets_a_longer_step():
-    manifest = outline(table_of(1.0, **heating(100)), Recipe(targets=("HEAT",), horizon_s=600))
+    manifest = draft_manifest(table_of(1.0, **heating(100)), TrainingOptions(targets=("HEAT",), horizon_s=600))
     assert (manifest.steps, manifest.step_s, manifest.targets[0].name) == (40, 15, "heat")
 
 
 def test_a_daily_cycle_is_found_and_a_random_load_has_none():
     columns = heating(1500)
-    assert not pose_table(table_of(**columns), FORECAST)[0].season
+    assert not prepare(table_of(**columns), FORECAST)[0].season
     columns["heat"] += 4 * np.sin(np.arange(1500) * 2 * np.pi / 48)
-    problem, _ = pose_table(table_of(**columns), FORECAST)
+    problem, _ = prepare(table_of(**columns), FORECAST)
     assert abs(problem.season - 48) <= 1
     assert problem.manifest.window > 7 * problem.season
 
@@ -90,8 +90,8 @@ def test_least_absolute_ignores_outliers_and_missing_labels():
 
 
 def test_the_adaptive_rate_outruns_the_fixed_one_on_the_published_network():
-    recipe = Recipe(targets=("heat",), steps=10, method="bp", paper=True)
-    problem, _ = pose_table(table_of(**heating(400)), recipe)
+    options = TrainingOptions(targets=("heat",), steps=10, method="bp", paper=True)
+    problem, _ = prepare(table_of(**heating(400)), options)
     adaptive, fixed = bp.fit(problem), bp.fit(problem, adaptive=False)
     assert adaptive.facts["network"] == "10-5-10"
     quick, slow = (each.curves["Training error by iteration"]["fit"] for each in (adaptive, fixed))
@@ -165,11 +165,11 @@ def test_a_full_disk_is_explained(tmp_path):
 
 def test_rows_a_week_apart_are_refused():
     with pytest.raises(UserError, match="at least one a day"):
-        outline(table_of(7 * 86400.0, **heating(100)), FORECAST)
+        draft_manifest(table_of(7 * 86400.0, **heating(100)), FORECAST)
 
 
 def test_a_new_run_does_not_continue_the_last():
     table = dataclasses.replace(table_of(**heating(100)), run_starts=(0, 50))
-    samples = cut_samples(table, outline(table, FORECAST))
+    samples = cut_samples(table, draft_manifest(table, FORECAST))
     assert np.isnan(samples.labels[49]).all()
     assert np.ptp(samples.windows(slice(50, 51))[0, 0]) == 0

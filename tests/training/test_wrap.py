@@ -124,7 +124,7 @@ def assert_served(site, folder, expected, shots=14):
 @pytest.fixture(autouse=True)
 def never_benched(monkeypatch):
     """These networks are not meant to be good."""
-    monkeypatch.setattr("edge_agent.pipeline.predictors.trained.batch.BENCH_AT", 1e9)
+    monkeypatch.setattr("edge_agent.pipeline.predictors.trained.model.BENCH_AT", 1e9)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from edge_agent.pipeline.predictors.prospect import Prospect
 from edge_agent.pipeline.signals.channels import Channels
 
 if TYPE_CHECKING:
-    from edge_agent.pipeline.predictors.trained.batch import Batch
+    from edge_agent.pipeline.predictors.trained.model import TrainedModel
 
 RETRY_S = 10
 BRIEF_S = 60  # a warning outlives a restart this short, whatever the first new path says
@@ -34,13 +34,13 @@ Result = Forecast | Estimate | Condition
 
 class Forecasting:
     def __init__(self, config: Config, channels: Channels) -> None:
-        self._trained: list[Batch] = []
+        self._trained: list[TrainedModel] = []
         if config.model:
             from edge_agent.pipeline.predictors.trained.load import load_models
 
             self._trained = load_models(config, channels)
         self._builtin = Builtin(config, channels)
-        self._predictors: list[Batch | Builtin] = [*self._trained, self._builtin]
+        self._predictors: list[TrainedModel | Builtin] = [*self._trained, self._builtin]
         trained = {signal: model for each in self._trained for signal, model in each.forecasts.items()}
         self.forecasts: dict[str, str] = self._builtin.forecasts | trained
         self.estimates: dict[str, str | None] = {k: v for each in self._trained for k, v in each.estimates.items()}
@@ -128,7 +128,9 @@ class Forecasting:
         self._served_until[signal] = -math.inf if isinstance(path, NoPath) else at + SILENCE * path.horizon_s[-1]
         return isinstance(path, Prospect) or signal not in self._builtin.forecasts
 
-    def _withdraw(self, predictor: "Batch | Builtin", reason: str, at: float, time: datetime) -> Iterator[Result]:
+    def _withdraw(
+        self, predictor: "TrainedModel | Builtin", reason: str, at: float, time: datetime
+    ) -> Iterator[Result]:
         """Leave no number of a failed predictor standing."""
         yield from self._publish([NoPath(name, by, reason) for name, by in predictor.forecasts.items()], at, time)
         for name in predictor.estimates:
@@ -137,5 +139,5 @@ class Forecasting:
         yield from (Condition(name, "model", True, f"{name}: {reason}") for name in _names(predictor))
 
 
-def _names(predictor: "Batch | Builtin") -> list[str]:
+def _names(predictor: "TrainedModel | Builtin") -> list[str]:
     return sorted({*predictor.forecasts.values(), *(name.partition(".")[0] for name in predictor.estimates)})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from edge_agent.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
-    from edge_agent.training.problem import Fitted, Problem
+    from edge_agent.training.data.problem import Fitted, Problem
 
 Method: TypeAlias = Callable[["Problem"], "Fitted"]
 

@@ -6,24 +6,25 @@ from collections.abc import Callable
 import numpy as np
 
 from edge_agent.inference.window import Singles
-from edge_agent.training.autoencoder import Encoder, train_encoder
-from edge_agent.training.baseline import Baseline, fit_baseline
-from edge_agent.training.embedding import default_embedding
-from edge_agent.training.features import Features
+from edge_agent.training.calibration.embedding import default_embedding
+from edge_agent.training.data.features import Features
+from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph, concat
-from edge_agent.training.kernel_machine import Machine, fit_machine, thin
-from edge_agent.training.problem import Fitted, Outputs, Problem
-from edge_agent.training.published import levels, without_check
-from edge_agent.training.relevance import ITERATIONS, find_relevance
+from edge_agent.training.methods.linear_trend import LinearTrend, fit_trend
+from edge_agent.training.methods.published import levels, without_check
+from edge_agent.training.networks.autoencoder import Encoder, train_encoder
+from edge_agent.training.regressors.kernel_machine import KernelMachine, fit_machine, thin
+from edge_agent.training.regressors.relevance import ITERATIONS, find_relevance
 
 NOISE = 0.001  # its variance: the paper's, and by default the least
 CENTRES = 768
 OWN_FEATURES = 0.5  # their weight in online learning
-DOUBTS = (1, 5, 25, 125, 3000)  # times the likeliest noise; neighbouring rows share their errors, which hides noise
+# Times the likeliest noise: neighbouring rows share their errors, which hides noise.
+NOISE_FACTORS = (1, 5, 25, 125, 3000)
 
 
 def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_encoder) -> Fitted:
-    paper = problem.recipe.paper
+    paper = problem.options.paper
     problem, for_encoder = share_rows(problem)
     features = encoder_inputs(problem)
     encoder = train(for_encoder, features.values)
@@ -31,51 +32,49 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
     centre, scale = codes[problem.fit].mean(axis=0), codes[problem.fit].std(axis=0) + np.float32(1e-3)
     codes = (codes - centre) / scale
 
-    baseline = fit_baseline(problem)
+    trend = fit_trend(problem)
     problem.progress("gaussian process", 0)
     noises = NOISE, NOISE if paper else 10
-    found = find_relevance(
-        codes[problem.fit], baseline.tamed()[problem.fit], noises, problem.scaled(ITERATIONS, least=5)
-    )
+    found = find_relevance(codes[problem.fit], trend.tamed()[problem.fit], noises, problem.scaled(ITERATIONS, least=5))
 
-    def regress(baseline: Baseline, problem: Problem, doubt: float) -> Machine:
-        rows, noise = problem.fit, doubt * found.noise / found.signal
-        return fit_machine(codes[rows], baseline.misses[rows], found.gains, noise, CENTRES, baseline.reach)
+    def regress(trend: LinearTrend, problem: Problem, factor: float) -> KernelMachine:
+        rows, noise = problem.fit, factor * found.noise / found.signal
+        return fit_machine(codes[rows], trend.misses[rows], found.gains, noise, CENTRES, trend.reach)
 
-    def error(doubt: float) -> float:
+    def error(factor: float) -> float:
         rows = thin(problem.check, 4000)
-        return float(np.nanmean(np.abs(regress(baseline, problem, doubt).predict(codes[rows]) - baseline.misses[rows])))
+        return float(np.nanmean(np.abs(regress(trend, problem, factor).predict(codes[rows]) - trend.misses[rows])))
 
-    doubt = 1 if paper else min(DOUBTS, key=error)
+    factor = 1 if paper else min(NOISE_FACTORS, key=error)
     embed = None if paper else default_embedding(problem)
 
-    def learn(baseline: Baseline, problem: Problem) -> Fitted:
-        machine = regress(baseline, problem, doubt)
+    def learn(trend: LinearTrend, problem: Problem) -> Fitted:
+        machine = regress(trend, problem, factor)
 
-        def emit(graph: Graph) -> Outputs:
+        def emit(graph: Graph) -> GraphOutputs:
             given = (encoder.emit(graph, features.emit(graph)) - centre) / scale
-            spread = machine.emit_deviation(given) * np.full(problem.y.shape[1], (found.signal / doubt) ** 0.5)
+            spread = machine.emit_deviation(given) * np.full(problem.y.shape[1], (found.signal / factor) ** 0.5)
             embedding = given * (found.gains / np.sqrt(np.mean(found.gains**2)))
             if embed:  # ten features alone tell two rows apart less well than the inputs do
                 embedding = concat((embedding * OWN_FEATURES, embed(graph)))
-            return Outputs(baseline.emit(graph) + machine.emit(given), spread, embedding)
+            return GraphOutputs(trend.emit(graph) + machine.emit(given), spread, embedding)
 
         return Fitted(
-            baseline.line + machine.predict(codes),
+            trend.line + machine.predict(codes),
             emit,
             # The encoder stays as it is, so that its features keep the meaning that online learning was tuned to.
-            None if paper else lambda whole: learn(baseline.refit(whole), whole),
+            None if paper else lambda whole: learn(trend.refit(whole), whole),
             problem.scaling,
             curves={"Autoencoder's error by epoch": {"fit": encoder.errors}},
-            facts={"noise variance": float(f"{found.noise * doubt:.3g}"), "kernel centres": len(machine.centres)},
+            facts={"noise variance": float(f"{found.noise * factor:.3g}"), "kernel centres": len(machine.centres)},
         )
 
-    return learn(baseline, problem)
+    return learn(trend, problem)
 
 
 def share_rows(problem: Problem) -> tuple[Problem, Problem]:
     """For the regression and for the autoencoder. The paper gives the first third to the autoencoder alone."""
-    if not problem.recipe.paper:
+    if not problem.options.paper:
         return problem, problem
     problem = without_check(problem)
     first, rest = np.split(problem.fit, [len(problem.fit) // 3])
@@ -83,7 +82,7 @@ def share_rows(problem: Problem) -> tuple[Problem, Problem]:
 
 
 def encoder_inputs(problem: Problem) -> Features:
-    if problem.recipe.paper:
+    if problem.options.paper:
         return levels(problem)
     features = problem.features()
     return features.only(features.is_level != problem.forecasts)

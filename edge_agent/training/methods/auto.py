@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.dense import train_dense
-from edge_agent.training.descent import Schedule
-from edge_agent.training.embedding import study
-from edge_agent.training.features import Features
+from edge_agent.training.calibration.blend_weights import weigh_estimators
+from edge_agent.training.calibration.embedding import feature_relevance
+from edge_agent.training.data.features import Features
+from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph, Tensor, concat
-from edge_agent.training.kernel_machine import fit_machine
-from edge_agent.training.problem import Fitted, Outputs, Problem
-from edge_agent.training.regression import least_absolute, with_constant
-from edge_agent.training.trees import grow_forests
-from edge_agent.training.weighing import weigh_estimators
+from edge_agent.training.networks.dense import train_dense
+from edge_agent.training.networks.descent import Schedule
+from edge_agent.training.regressors.kernel_machine import fit_machine
+from edge_agent.training.regressors.linear import least_absolute, with_constant
+from edge_agent.training.regressors.trees import grow_forests
 
 PENALTY = 0.003
 FEW_LAB_VALUES, MOST_CROSSED, FOLDS = 100, 10_000, 4
@@ -38,9 +38,9 @@ class Member:
 
 
 def fit(problem: Problem) -> Fitted:
-    members = _train(problem, _roster(problem))
+    members = _train(problem, _candidates(problem))
     if problem.forecasts:
-        return _blend(members, None, lambda whole: _blend(_train(whole, _roster(whole)), None, None))
+        return _blend(members, None, lambda whole: _blend(_train(whole, _candidates(whole)), None, None))
 
     predictions = np.array([member.predictions for member in members.values()])
 
@@ -50,9 +50,9 @@ def fit(problem: Problem) -> Fitted:
             rows, answers, crossed = whole.fit, _cross_predict(whole, predictions), True
         weights = weigh_estimators(problem, answers, rows)
         kept = weights.sum(axis=1) > 0
-        roster = {name: train for (name, train), used in zip(_roster(whole).items(), kept, strict=True) if used}
+        candidates = {name: train for (name, train), used in zip(_candidates(whole).items(), kept, strict=True) if used}
         unseen = np.einsum("mso,mo->so", answers, weights) if crossed else None
-        return dataclasses.replace(_blend(_train(whole, roster), weights[kept], None), unseen=unseen)
+        return dataclasses.replace(_blend(_train(whole, candidates), weights[kept], None), unseen=unseen)
 
     return _blend(members, weigh_estimators(problem, predictions, problem.check), refit)
 
@@ -62,11 +62,11 @@ def _cross_predict(whole: Problem, predictions: Floats) -> Floats:
     unseen = predictions.copy()
     for part in np.array_split(whole.fit, FOLDS):
         others = dataclasses.replace(whole, fit=np.setdiff1d(whole.fit, part))
-        unseen[:, part] = [member.predictions[part] for member in _train(others, _roster(others)).values()]
+        unseen[:, part] = [member.predictions[part] for member in _train(others, _candidates(others)).values()]
     return unseen
 
 
-def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
+def _candidates(problem: Problem) -> dict[str, Callable[[], Member]]:
     features, y = problem.features(), problem.y
     everything, relative = np.ones_like(features.is_level), ~features.is_level
     network, trees = partial(_network, problem), partial(_trees, problem)
@@ -80,7 +80,7 @@ def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
         }
     # What wanders with time, lab values will supply. A model that tries to explain it by the inputs is often misled.
     steady = y.copy()
-    steady[problem.fit] -= study(problem)[1].wander
+    steady[problem.fit] -= feature_relevance(problem)[1].wander
     return {
         "linear": partial(_linear, problem, features, y),
         "linear, steady": partial(_linear, problem, features, steady),
@@ -93,10 +93,10 @@ def _roster(problem: Problem) -> dict[str, Callable[[], Member]]:
     }
 
 
-def _train(problem: Problem, roster: dict[str, Callable[[], Member]]) -> dict[str, Member]:
+def _train(problem: Problem, candidates: dict[str, Callable[[], Member]]) -> dict[str, Member]:
     members: dict[str, Member] = {}
-    for name, train in roster.items():
-        problem.progress(name if len(problem.check) else f"{name}, on all rows", len(members) / len(roster))
+    for name, train in candidates.items():
+        problem.progress(name if len(problem.check) else f"{name}, on all rows", len(members) / len(candidates))
         members[name] = train()
     return members
 
@@ -106,10 +106,10 @@ def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[
     answers = np.array([member.predictions for member in members.values()])
     shares = np.full(answers[:, 0].shape, 1 / len(members)) if weights is None else weights
 
-    def emit(graph: Graph) -> Outputs:
+    def emit(graph: Graph) -> GraphOutputs:
         parts = [member.emit(graph) for member in members.values()]
         value = concat(parts) @ np.vstack([np.diag(share) for share in shares])
-        return Outputs(value, members=parts if weights is None else ())
+        return GraphOutputs(value, members=parts if weights is None else ())
 
     facts = {
         f"weight of {name}": "set live" if weights is None else round(float(share.mean()), 2)
@@ -125,7 +125,7 @@ def _linear(problem: Problem, features: Features, y: Singles) -> Member:
 
 
 def _trees(problem: Problem, features: Features, y: Singles) -> Member:
-    forests = grow_forests(problem, features, y, problem.scaled(40 if problem.forecasts else 90), problem.recipe.seed)
+    forests = grow_forests(problem, features, y, problem.scaled(40 if problem.forecasts else 90), problem.options.seed)
     return Member(forests.predict(), forests.emit)
 
 
@@ -137,7 +137,7 @@ def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int) -
 
 def _kernel(problem: Problem, y: Singles) -> Member:
     """Kernel regression on what a straight line leaves, since far from its rows a kernel says nothing."""
-    (features, relevance), rows = study(problem), problem.fit
+    (features, relevance), rows = feature_relevance(problem), problem.fit
     line = _linear(problem, features, y)
     misses = (y - line.predictions)[rows]
     noise, reach = relevance.noise / relevance.signal, np.nanmean(np.abs(misses), axis=0)

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from edge_agent.inference.window import Singles
-from edge_agent.training.backpropagation import ITERATIONS, Perceptron, backpropagate
-from edge_agent.training.features import NEWEST, Bank
+from edge_agent.training.data.features import NEWEST, FilterBank
+from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph
-from edge_agent.training.parsimony import Choose, fit_sparingly
-from edge_agent.training.problem import Fitted, Outputs, Problem
-from edge_agent.training.regression import with_constant
+from edge_agent.training.methods.feature_choice import Choose, fit_sparingly
+from edge_agent.training.networks.backpropagation import ITERATIONS, Perceptron, backpropagate
+from edge_agent.training.regressors.linear import with_constant
 
 EXTRA_UNITS = 10  # hidden units = sqrt(inputs + outputs) + a constant from 1 to 10
 PAPER_PAST = 10
@@ -20,7 +20,7 @@ LOOK_EVERY = 10
 
 
 def fit(problem: Problem, adaptive: bool = True) -> Fitted:
-    if problem.recipe.paper:
+    if problem.options.paper:
         return _fit_as_published(problem, adaptive)
     return fit_sparingly(problem, lambda choose: _fit(choose, problem.scaled(ITERATIONS), adaptive, problem))
 
@@ -30,7 +30,7 @@ def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> F
     features, rows = choose(problem), problem.fit[:: -(-len(problem.fit) // MOST_ROWS)]
     whiten = _whitening(features.values[rows])
     x = with_constant(features.values @ whiten)
-    random, (inputs, outputs) = np.random.default_rng(problem.recipe.seed), (x.shape[1], problem.y.shape[1])
+    random, (inputs, outputs) = np.random.default_rng(problem.options.seed), (x.shape[1], problem.y.shape[1])
     hidden = round(math.sqrt(inputs + outputs)) + EXTRA_UNITS
     inward = random.normal(0, 2 / math.sqrt(inputs), (inputs, hidden)).astype(np.float32)
     start = Perceptron(
@@ -48,12 +48,12 @@ def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> F
     network, errors = backpropagate(start, x[rows], problem.y[rows], iterations, adaptive, watch)
     _, best, network = min(checked, default=(0, len(errors) - 1, network))
 
-    def emit(graph: Graph) -> Outputs:
+    def emit(graph: Graph) -> GraphOutputs:
         assert network.skip is not None
         given = features.emit(graph)
         layer = (given @ (whiten @ network.inward[:-1]) + network.inward[-1]).op("Sigmoid")
         bias = network.bias + network.skip[-1] - network.outward.sum(axis=0) / 2
-        return Outputs(layer @ network.outward + bias + given @ (whiten @ network.skip[:-1]))
+        return GraphOutputs(layer @ network.outward + bias + given @ (whiten @ network.skip[:-1]))
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": best}
@@ -69,20 +69,20 @@ def _whitening(x: Singles) -> Singles:
 def _fit_as_published(problem: Problem, adaptive: bool) -> Fitted:
     """Ten past levels in and levels out, between 0 and 1; weights that start between 0 and 1; squared error."""
     problem = problem.min_max()
-    bank = Bank(tuple(range(1, PAPER_PAST)), (), raw=True) if problem.forecasts else NEWEST
+    bank = FilterBank(tuple(range(1, PAPER_PAST)), (), raw=True) if problem.forecasts else NEWEST
     features = problem.features(bank, min_max=True)
     features = features.only(
         features.columns < len(problem.manifest.targets if problem.forecasts else problem.manifest.inputs)
     )
     x = with_constant(features.values)
-    random, (inputs, outputs) = np.random.default_rng(problem.recipe.seed), (x.shape[1], problem.y.shape[1])
+    random, (inputs, outputs) = np.random.default_rng(problem.options.seed), (x.shape[1], problem.y.shape[1])
     hidden = round(math.sqrt(inputs - 1 + outputs)) + 1
     start = Perceptron(*(random.random(shape, np.float32) for shape in ((inputs, hidden), (hidden, outputs), outputs)))
     network, errors = backpropagate(start, x[problem.fit], problem.y[problem.fit], problem.scaled(ITERATIONS), adaptive)
 
-    def emit(graph: Graph) -> Outputs:
+    def emit(graph: Graph) -> GraphOutputs:
         layer = (features.emit(graph) @ network.inward[:-1] + network.inward[-1]).op("Sigmoid")
-        return Outputs((layer @ network.outward + network.bias).op("Sigmoid"))
+        return GraphOutputs((layer @ network.outward + network.bias).op("Sigmoid"))
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": len(errors) - 1}

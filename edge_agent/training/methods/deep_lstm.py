@@ -4,12 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from edge_agent.training.descent import EPOCH_SAMPLES, Schedule
-from edge_agent.training.problem import Fitted, Problem
-from edge_agent.training.published import levels, without_check
-from edge_agent.training.recurrent import Shape, fit_lstm
+from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.methods.published import levels, without_check
+from edge_agent.training.networks.descent import EPOCH_SAMPLES, Schedule
+from edge_agent.training.networks.recurrent import LstmShape, fit_lstm
 
-SHAPE = Shape(window=10, hidden=128, layers=3, dropout=0.2)
+SHAPE = LstmShape(window=10, hidden=128, layers=3, dropout=0.2)
 EPOCHS = 1000
 MOST_SHOWN = 100_000  # samples over all epochs: the paper's 1000 epochs were of 93
 OUTLIER = 3  # standard deviations
@@ -17,10 +17,10 @@ OUTLIER = 3  # standard deviations
 
 def fit(problem: Problem) -> Fitted:
     epochs = min(MOST_SHOWN // min(len(problem.fit), EPOCH_SAMPLES), EPOCHS)
-    if problem.recipe.paper:
+    if problem.options.paper:
         return _fit_as_published(problem, problem.scaled(epochs))
     schedule = Schedule(problem.scaled(epochs), patience=max(epochs // 5, 3), batch=64, rate=0.002, decay=0.1)
-    return fit_lstm(problem, Problem.features, SHAPE, schedule, problem.recipe.seed)
+    return fit_lstm(problem, Problem.features, SHAPE, schedule, problem.options.seed)
 
 
 def _fit_as_published(problem: Problem, epochs: int) -> Fitted:
@@ -31,5 +31,5 @@ def _fit_as_published(problem: Problem, epochs: int) -> Fitted:
     samples = dataclasses.replace(problem.samples, labels=labels)
     problem = without_check(dataclasses.replace(problem, samples=samples))
     schedule = Schedule(epochs, batch=32, rate=0.001, averaged=False)
-    fitted = fit_lstm(problem, levels, dataclasses.replace(SHAPE, skip=False), schedule, problem.recipe.seed)
+    fitted = fit_lstm(problem, levels, dataclasses.replace(SHAPE, skip=False), schedule, problem.options.seed)
     return dataclasses.replace(fitted, refit=None, scaling=problem.scaling)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.training.descent import EPOCH_SAMPLES, Schedule
-from edge_agent.training.kernel_machine import thin
-from edge_agent.training.problem import Fitted, Problem
-from edge_agent.training.published import levels, percentage_error, without_check
-from edge_agent.training.recurrent import Shape, fit_lstm, run_lstm, train_lstm
-from edge_agent.training.samples import Indices
-from edge_agent.training.search.fireworks import FIREWORKS, fireworks
-from edge_agent.training.search.objective import Objective, Point
+from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.data.samples import Indices
+from edge_agent.training.methods.published import levels, percentage_error, without_check
+from edge_agent.training.networks.descent import EPOCH_SAMPLES, Schedule
+from edge_agent.training.networks.recurrent import LstmShape, fit_lstm, run_lstm, train_lstm
+from edge_agent.training.regressors.kernel_machine import thin
+from edge_agent.training.searches.fireworks import FIREWORKS, fireworks
+from edge_agent.training.searches.objective import Objective, Point
 
 BOUNDS = ((1, 15), (1, 50), (10, 20))  # window, batch, hidden units
 BUDGET = 150  # about three generations
@@ -21,11 +21,11 @@ RATE, JUDGED = 0.005, 2048
 
 
 def fit(problem: Problem) -> Fitted:
-    if problem.recipe.paper:
+    if problem.options.paper:
         problem = without_check(problem)
-    budget = problem.recipe.budget or problem.scaled(BUDGET, least=FIREWORKS)
+    budget = problem.options.budget or problem.scaled(BUDGET, least=FIREWORKS)
     objective = Objective(trial(problem), BOUNDS, 1, budget, lambda share: problem.progress("fireworks", share))
-    fireworks(objective, problem.recipe.seed)
+    fireworks(objective, problem.options.seed)
     fitted = fit_point(problem, objective.best)
     curves = {"Least error by evaluation of the fireworks": {"best": objective.curve}}
     return dataclasses.replace(fitted, curves=fitted.curves | curves)
@@ -33,7 +33,7 @@ def fit(problem: Problem) -> Fitted:
 
 def trial(problem: Problem) -> Callable[[Point], float]:
     """The error after a short training. Every point is padded to the largest, so the network is compiled once."""
-    paper = problem.recipe.paper
+    paper = problem.options.paper
     features = levels(problem) if paper else problem.features()
     judged = thin(problem.fit if paper else problem.check, JUDGED)
 
@@ -43,7 +43,7 @@ def trial(problem: Problem) -> Callable[[Point], float]:
         shape = dataclasses.replace(shape, window_pad=BOUNDS[0][1], hidden_pad=BOUNDS[2][1])
         schedule = dataclasses.replace(schedule, epochs=epochs, batch_pad=BOUNDS[1][1])
         brief = dataclasses.replace(problem, fit=rows, check=rows[:0])
-        weights = train_lstm(brief, features, shape, schedule, problem.recipe.seed).weights
+        weights = train_lstm(brief, features, shape, schedule, problem.options.seed).weights
         answers = run_lstm(problem, features, shape, weights, judged)
         if paper:
             return percentage_error(problem, answers, judged)
@@ -57,8 +57,8 @@ def fit_point(problem: Problem, point: Point) -> Fitted:
     batches = -(-min(len(problem.fit), EPOCH_SAMPLES) // schedule.batch)
     epochs = problem.scaled(min(max(FINAL_STEPS // batches, 5), 300))
     schedule = dataclasses.replace(schedule, epochs=epochs, patience=max(epochs // 8, 4))
-    paper = problem.recipe.paper
-    fitted = fit_lstm(problem, levels if paper else Problem.features, shape, schedule, problem.recipe.seed)
+    paper = problem.options.paper
+    fitted = fit_lstm(problem, levels if paper else Problem.features, shape, schedule, problem.options.seed)
     facts = fitted.facts | {"batch": schedule.batch}
     return dataclasses.replace(fitted, refit=None if paper else fitted.refit, scaling=problem.scaling, facts=facts)
 
@@ -69,8 +69,8 @@ def ration(rows: Indices, batch: int, steps: int) -> tuple[Indices, int]:
     return rows, round(steps / -(-len(rows) // batch))
 
 
-def _settings(problem: Problem, point: Point) -> tuple[Shape, Schedule]:
+def _settings(problem: Problem, point: Point) -> tuple[LstmShape, Schedule]:
     window, batch, hidden = map(int, point)
-    if problem.recipe.paper:
-        return Shape(window, hidden, skip=False), Schedule(batch=batch, rate=RATE, loss="squared", averaged=False)
-    return Shape(window, hidden), Schedule(batch=batch, rate=RATE, decay=0.1)
+    if problem.options.paper:
+        return LstmShape(window, hidden, skip=False), Schedule(batch=batch, rate=RATE, loss="squared", averaged=False)
+    return LstmShape(window, hidden), Schedule(batch=batch, rate=RATE, decay=0.1)

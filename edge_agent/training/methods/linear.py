@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph
-from edge_agent.training.parsimony import Choose, fit_sparingly
-from edge_agent.training.problem import Fitted, Outputs, Problem
-from edge_agent.training.regression import least_absolute, with_constant
+from edge_agent.training.methods.feature_choice import Choose, fit_sparingly
+from edge_agent.training.regressors.linear import least_absolute, with_constant
 
 PENALTIES = (0.0003, 0.005, 0.08)
 
@@ -24,7 +24,7 @@ def _fit(choose: Choose, penalty: float, problem: Problem) -> Fitted:
     x = with_constant(features.values)
     weights = least_absolute(x[problem.fit], problem.y[problem.fit], penalty)
 
-    def emit(graph: Graph) -> Outputs:
-        return Outputs(features.emit(graph) @ weights[:-1] + weights[-1])
+    def emit(graph: Graph) -> GraphOutputs:
+        return GraphOutputs(features.emit(graph) @ weights[:-1] + weights[-1])
 
     return Fitted(x @ weights, emit, partial(_fit, choose, penalty), facts={"penalty": penalty})

@@ -1,10 +1,7 @@
 """Puts the report together: the verdict, then the evidence, then how the model was made."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +10,12 @@ from edge_agent.backtest.markup import Html, page, table, tag
 from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
 from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.folder import REPORT_FILE
+from edge_agent.training.data.samples import cut_samples
+from edge_agent.training.export.folder import REPORT_FILE
 from edge_agent.training.report import plots
 from edge_agent.training.report.reliance import reliance
 from edge_agent.training.report.verdict import Grade, Verdict, ahead, amount, figure, judge, percent
-from edge_agent.training.samples import cut_samples
-
-if TYPE_CHECKING:
-    from edge_agent.training.train import Training
+from edge_agent.training.results import Training
 
 MOST_PLOTTED = 6  # targets
 POINTS, ALL_POINTS = 700, 1800  # in a target's trace, and in those of all targets
@@ -71,7 +66,7 @@ def _box(verdict: Verdict) -> Html:
 
 
 def _basis(training: Training) -> str:
-    every = training.problem.recipe.label_every or 1
+    every = training.problem.options.label_every or 1
     steps = len(training.trial.predictions.rows)
     text = f"Judged on the last {steps} steps of the recording, held out, and run as the gateway would run them."
     if training.trial.fitted.refit:
@@ -83,7 +78,7 @@ def _basis(training: Training) -> str:
 
 
 def _figures(training: Training) -> Iterator[Html]:
-    manifest, high = training.manifest, training.problem.recipe.high
+    manifest, high = training.manifest, training.problem.options.high
     scored = list(zip(manifest.targets, training.trial.scores, training.linear.scores, strict=True))
     yield table(
         ("", "MAE", '"No change"', "Linear", "RMSE", "MAPE", "R²", "In the band"),
@@ -115,7 +110,7 @@ def _figures(training: Training) -> Iterator[Html]:
 
 
 def _target(training: Training, index: int, points: int) -> Iterator[Html]:
-    manifest, trial, high = training.manifest, training.trial, training.problem.recipe.high
+    manifest, trial, high = training.manifest, training.trial, training.problem.options.high
     yield tag("h2", manifest.targets[index].name)
     yield plots.against_truth(trial, index, points, high)
     if manifest.steps:

@@ -1,9 +1,6 @@
 """The report's charts. Each has a bounded number of points, whatever the recording's size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +9,9 @@ from edge_agent.backtest.charts import Band, Dots, Layer, Line, chart
 from edge_agent.backtest.markup import Html
 from edge_agent.backtest.scores import Score
 from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.data.samples import Indices
 from edge_agent.training.report.verdict import ahead
-from edge_agent.training.samples import Indices
-
-if TYPE_CHECKING:
-    from edge_agent.training.train import Trial
+from edge_agent.training.results import Trial
 
 CLOSE_UP, CURVE_POINTS = 120, 200
 HALF = 460

@@ -7,7 +7,7 @@ import numpy as np
 from edge_agent.inference.runner import Runner
 from edge_agent.inference.window import RESTART
 from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.problem import Problem
+from edge_agent.training.data.problem import Problem
 
 STRETCHES, STEPS = 48, 8  # a stretch is several steps long, so that carried state feels the change too
 

@@ -10,16 +10,17 @@ from edge_agent.backtest.predict import mask_invalid
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.manifest import MODEL_FILE, write_manifest
 from edge_agent.tables.table import Table
-from edge_agent.training.export import run_folder
-from edge_agent.training.folder import staged
+from edge_agent.training.data.description import WINDOW, draft_manifest
+from edge_agent.training.data.problem import Problem
+from edge_agent.training.data.samples import cut_samples
+from edge_agent.training.data.split import split_problem
+from edge_agent.training.export.folder import staged
+from edge_agent.training.export.networks import run_folder
 from edge_agent.training.methods import load_method
-from edge_agent.training.outline import WINDOW, outline
-from edge_agent.training.pose import pose
-from edge_agent.training.problem import Problem
-from edge_agent.training.recipe import Recipe
+from edge_agent.training.options import TrainingOptions
 from edge_agent.training.report.page import write_report
-from edge_agent.training.samples import cut_samples
-from edge_agent.training.train import MOST_CALIBRATED, Training, calibrated, try_folder, try_method
+from edge_agent.training.results import Training
+from edge_agent.training.train import MOST_CALIBRATED, calibrated, try_folder, try_method
 from edge_agent.training.wrapping.adapter import adapt
 from edge_agent.training.wrapping.foreign import Foreign
 from edge_agent.training.wrapping.ports import Usage, match_inputs, match_output
@@ -28,18 +29,20 @@ METHOD = "wrapped"
 WILD = 3  # an error of so many times the target's whole range is no model's, but a wrong scale's
 
 
-def wrap(file: Path, table: Table, recipe: Recipe, usage: Usage, out: Path) -> Training:
+def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: Path) -> Training:
     if file.resolve().parent == out.resolve():
         raise UserError("--out", "that folder holds your ONNX file", "Give a new folder")
-    if usage.change and not recipe.steps:
+    if usage.change and not options.steps:
         raise UserError("--change", "it is for forecasters", "Leave it out, or add --steps")
     foreign = Foreign(file)
     inputs = match_inputs(foreign, usage)
-    usage, table = _in_own_names(usage, recipe, table), mask_invalid(table, recipe.valid)
-    recipe = replace(recipe, inputs=usage.reads, method=METHOD)
-    manifest = outline(table, recipe, max(WINDOW, inputs[0].layout.length))
+    usage, table = _in_own_names(usage, options, table), mask_invalid(table, options.valid)
+    options = replace(options, inputs=usage.reads, method=METHOD)
+    manifest = draft_manifest(table, options, max(WINDOW, inputs[0].layout.length))
     output = match_output(foreign, usage, inputs, len(manifest.targets), max(manifest.steps, 1))
-    problem, held_out = pose(cut_samples(table, manifest), manifest, recipe, lambda stage, share: None, table.source)
+    problem, held_out = split_problem(
+        cut_samples(table, manifest), manifest, options, lambda stage, share: None, table.source
+    )
     facts = {
         "file": file.name,
         "opset": foreign.opset,
@@ -62,12 +65,12 @@ def wrap(file: Path, table: Table, recipe: Recipe, usage: Usage, out: Path) -> T
     return training
 
 
-def _in_own_names(usage: Usage, recipe: Recipe, table: Table) -> Usage:
+def _in_own_names(usage: Usage, options: TrainingOptions, table: Table) -> Usage:
     def own(name: str) -> str:
         return table.names[table.index(name)]
 
     reads, scale = tuple(map(own, usage.reads)), {own(name): pair for name, pair in usage.scale.items()}
-    used = {*reads, *map(own, recipe.targets)}
+    used = {*reads, *map(own, options.targets)}
     if unused := sorted(scale.keys() - used):
         raise UserError("--scale", f'"{unused[0]}" is neither an input nor a target', suggest(unused[0], used))
     if scale and (left := sorted(used - scale.keys())):

@@ -11,13 +11,13 @@ import numpy as np
 from edge_agent.core.manifest import Target
 from edge_agent.pipeline.predictors.prediction import Floats
 
-BATCH = 12  # steps between lessons
+BATCH = 12  # steps between updates
 WEIGHT_MEMORY, KEENNESS = 200, 20.0  # in steps; a member 5% worse than the best counts 1/e as much
 TRIM = 0.3  # the share of the weight that is dropped at each end, so that one wild member cannot move the path
 MEMORY, REACH, GAIN = 700, 0.55, 1.5  # in steps; a miss counts up to this share of the usual error; then so many times
 
 
-class Correction:
+class OnlineCorrection:
     def __init__(self, targets: Sequence[Target], steps: int, members: int, embedding_size: int) -> None:
         series, size, depth = len(targets), embedding_size + 1, BATCH + steps
         self._usual = np.array([max(target.error, 1e-30) for target in targets])[:, None]
@@ -35,8 +35,8 @@ class Correction:
         self._embeddings = np.ones((series, depth, size))
         self._truths = np.lib.stride_tricks.sliding_window_view(self._now[:, 1:], steps, axis=1)
         self._filled = steps
-        self.doubt = np.ones(series)  # of the latest paths: above 1 when the members disagree more than usual
-        self._discord, self._blended = np.zeros(series), 0
+        self.disagreement = np.ones(series)  # of the latest paths: above 1 when the members disagree more than usual
+        self._usual_range, self._blended = np.zeros(series), 0
         self._series = np.arange(series)[:, None, None]
         self._value, self._shift = np.empty((series, steps)), np.empty((series, 1, steps))
 
@@ -73,10 +73,15 @@ class Correction:
         upto = weights.cumsum(axis=1)
         kept = np.maximum(np.minimum(upto, 1 - TRIM) - np.maximum(upto - weights, TRIM), 0)
         ranked = np.sort(members, axis=1)
-        discord = (ranked[:, -1] - ranked[:, 0]).sum(axis=1) + 1e-30
+        member_range = (ranked[:, -1] - ranked[:, 0]).sum(axis=1) + 1e-30
         self._blended = min(self._blended + 1, MEMORY)
-        np.add(self._discord, (discord - self._discord) / self._blended, out=self._discord, where=np.isfinite(discord))
-        np.sqrt(0.3 + 0.7 * np.minimum(discord / self._discord, 20), out=self.doubt)
+        np.add(
+            self._usual_range,
+            (member_range - self._usual_range) / self._blended,
+            out=self._usual_range,
+            where=np.isfinite(member_range),
+        )
+        np.sqrt(0.3 + 0.7 * np.minimum(member_range / self._usual_range, 20), out=self.disagreement)
         ranked *= kept
         return np.divide(ranked.sum(axis=1, out=self._value), 1 - 2 * TRIM, out=self._value)
 

@@ -17,32 +17,32 @@ from edge_agent.core.events import Estimate
 from edge_agent.core.manifest import Manifest
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.scorecard import Tally
-from edge_agent.pipeline.predictors.trained.batch import BENCHED, Batch, Result
-from edge_agent.pipeline.predictors.trained.intake import Intake
+from edge_agent.pipeline.predictors.trained.history import EstimateHistory
+from edge_agent.pipeline.predictors.trained.model import BENCHED, Result, TrainedModel
 from edge_agent.pipeline.predictors.trained.residuals import Residuals
+from edge_agent.pipeline.predictors.trained.sampler import Sampler
 from edge_agent.pipeline.predictors.trained.streams import Stream
-from edge_agent.pipeline.predictors.trained.trail import Trail
 from edge_agent.pipeline.signals.channels import Channel, Channels
 
 MEMORY, LEAST_SCORED, BAND_RATE = 60, 20, 0.15  # in lab values
-SAVED_STEPS = 480  # of the trail: eight hours or more, so that a restart does not orphan a sample still in the lab
+SAVED_STEPS = 480  # of the history: eight hours or more, so that a restart does not orphan a sample still in the lab
 CLOCK_SKEW_S = 300
 BRIEF_S = 300  # a lab register that changed over a stop this short is taken to have changed just now
 ABSURD = 20  # times the target's size in training
-_FIGURES = 6  # a trail row: the network's value and spread; the estimate, its band, the last lab value; the embedding
+_FIGURES = 6  # a history row: the network's value and spread; the estimate, its band, the last lab value; the embedding
 
 
-class Estimator(Batch):
+class Estimator(TrainedModel):
     def __init__(
-        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], intake: Intake, channels: Channels
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
     ) -> None:
-        super().__init__(folder, manifest, streams, intake)
+        super().__init__(folder, manifest, streams, sampler)
         self._targets = manifest.targets * len(streams)
         self.estimates = {name: target.units for (_, name), target in zip(self.series, self._targets, strict=True)}
         self.tally = Tally(len(self.series), np.array([BAND_RATE]), MEMORY)
         size = self.runner.embedding.shape[1]
         self._residuals = [Residuals(target.kernel, size) for target in self._targets]
-        self._trails = [Trail(_FIGURES + size, manifest.per_row) for _ in self.series]
+        self._histories = [EstimateHistory(_FIGURES + size, manifest.per_row) for _ in self.series]
         self._row, self._moment = np.empty(_FIGURES + size), np.empty(1 + size)
         self._last_lab = [(-math.inf, math.nan)] * len(self.series)
         self._started_at = [-math.inf] * len(self.series)  # the last restart of its stream
@@ -82,11 +82,11 @@ class Estimator(Batch):
     def _learn(self, series: int, value: float, sampled_at: float) -> str:
         manifest, residuals = self.manifest, self._residuals[series]
         self._check_size(series, value)
-        step = self._trails[series].find(sampled_at, (10 if manifest.per_row else 2) * manifest.step_s)
+        step = self._histories[series].find(sampled_at, (10 if manifest.per_row else 2) * manifest.step_s)
         if step is None:
             raise Refused("No estimate is on record for that time: it is too old, or the inputs were missing then")
         step_at, row = step
-        if (np.abs(residuals.lessons[:, 1] - step_at) < 1e-3).any():
+        if (np.abs(residuals.observations[:, 1] - step_at) < 1e-3).any():
             raise Refused("That moment already has a lab value")
         network, spread, estimate = row[:3]
         # Just after a restart the window is mostly padding, so a miss then says little about the level.
@@ -142,18 +142,18 @@ class Estimator(Batch):
         below, above = self.tally.edges[:, series, 0] * (target.spread[0] * deviation * spread * self.widening[stream])
         figures = network, spread, value, value - below, value + above, self._last_lab[series][1]
         self._row[:_FIGURES], self._row[_FIGURES:] = figures, runner.embedding[stream]
-        self._trails[series].add(at, self._row)
+        self._histories[series].add(at, self._row)
         return [float(f"{figure:.6g}") for figure in figures[2:5]]
 
     def _save(self, series: int, at: float) -> Any:
         residuals, (lab_at, lab) = self._residuals[series], self._last_lab[series]
-        lessons, trail = residuals.lessons.copy(), self._trails[series].latest(SAVED_STEPS)
-        lessons[:, 1] -= at
-        trail[:, 0] -= at
+        observations, history = residuals.observations.copy(), self._histories[series].latest(SAVED_STEPS)
+        observations[:, 1] -= at
+        history[:, 0] -= at
         heard, heard_at = self._heard.get(series, (None, None))
         figures = residuals.level, lab_at - at, lab, heard, None if heard_at is None else heard_at - at
         waiting = [(value, sampled_at - at) for index, value, sampled_at in self._waiting if index == series]
-        return [*figures, waiting, *(part.astype(np.float32).tobytes() for part in (lessons, trail))]
+        return [*figures, waiting, *(part.astype(np.float32).tobytes() for part in (observations, history))]
 
     def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None:
         residuals, size = self._residuals[series], self.runner.embedding.shape[1]
@@ -165,11 +165,11 @@ class Estimator(Batch):
         elif heard is not None and not math.isnan(heard) and downtime_s < BRIEF_S:
             self._heard[series] = heard, None
         self._last_lab[series] = saved_at + lab_at, lab
-        lessons, trail = _rows(parts[0], 2 + size), _rows(parts[1], 1 + _FIGURES + size)
-        lessons[:, 1] += saved_at
-        residuals.remember(lessons)
-        for row in trail:
-            self._trails[series].add(saved_at + row[0], row[1:])
+        observations, history = _rows(parts[0], 2 + size), _rows(parts[1], 1 + _FIGURES + size)
+        observations[:, 1] += saved_at
+        residuals.remember(observations)
+        for row in history:
+            self._histories[series].add(saved_at + row[0], row[1:])
             self._stepped_at = max(self._stepped_at, saved_at + row[0])
 
 

@@ -14,20 +14,20 @@ from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import measure_gap, stride
 from edge_agent.pipeline.predictors.prediction import Floats, NoPath, Path
 from edge_agent.pipeline.predictors.scorecard import Scorecard
-from edge_agent.pipeline.predictors.trained.batch import BENCHED, Batch, Result
-from edge_agent.pipeline.predictors.trained.correction import Correction
-from edge_agent.pipeline.predictors.trained.intake import Intake
+from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
+from edge_agent.pipeline.predictors.trained.model import BENCHED, Result, TrainedModel
+from edge_agent.pipeline.predictors.trained.sampler import Sampler
 from edge_agent.pipeline.predictors.trained.streams import Stream
 
 MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
 SETTLING = 10  # steps after a restart over which the path grows to its full size
 
 
-class Forecaster(Batch):
+class Forecaster(TrainedModel):
     tally: Scorecard
 
-    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], intake: Intake) -> None:
-        super().__init__(folder, manifest, streams, intake)
+    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler) -> None:
+        super().__init__(folder, manifest, streams, sampler)
         self.forecasts = {signal: model for model, signal in self.series}
         steps = range(1, manifest.steps + 1)
         self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
@@ -37,7 +37,7 @@ class Forecaster(Batch):
         self._spread = np.array([target.spread for target in manifest.targets]).ravel()
         self._stepped_at = -math.inf
         sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
-        self._correction = Correction(manifest.targets * len(streams), manifest.steps, *sizes)
+        self._correction = OnlineCorrection(manifest.targets * len(streams), manifest.steps, *sizes)
         self._now, self._widths = np.empty(len(self.series)), np.empty(self.runner.value.shape)
         self._embeddings = np.empty((len(self.series), sizes[1]))
 
@@ -74,7 +74,7 @@ class Forecaster(Batch):
         np.multiply(self.runner.spread, self._spread, out=self._widths)
         self._widths *= self.widening[:, None]
         spread = self._widths.reshape(value.shape)
-        spread *= self._correction.doubt[:, None]
+        spread *= self._correction.disagreement[:, None]
         low, high = self.tally.record(now, value, spread)
         results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
         for index, (model, signal) in enumerate(self.series):

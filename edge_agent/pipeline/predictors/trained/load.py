@@ -8,15 +8,15 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest
 from edge_agent.inference.session import release_scraps
-from edge_agent.pipeline.predictors.trained.batch import Batch
 from edge_agent.pipeline.predictors.trained.estimator import Estimator
 from edge_agent.pipeline.predictors.trained.forecaster import Forecaster
-from edge_agent.pipeline.predictors.trained.intake import Intake, Timed, Triggered
+from edge_agent.pipeline.predictors.trained.model import TrainedModel
+from edge_agent.pipeline.predictors.trained.sampler import Sampler, TimedSampler, TriggeredSampler
 from edge_agent.pipeline.predictors.trained.streams import poll_of, resolve
 from edge_agent.pipeline.signals.channels import Channels
 
 
-def load_models(config: Config, channels: Channels) -> list[Batch]:
+def load_models(config: Config, channels: Channels) -> list[TrainedModel]:
     """Tables that share a folder and a trigger become one predictor."""
     groups: dict[tuple[Path, str | None], list[Model]] = {}
     folders: dict[str, Path] = {}
@@ -27,32 +27,34 @@ def load_models(config: Config, channels: Channels) -> list[Batch]:
         if not model.path.is_dir():
             raise UserError(f"{place}, path", f"there is no folder {model.path}", "Give the folder that `train` wrote")
         groups.setdefault((model.path, model.trigger), []).append(model)
-    batches = []
+    loaded = []
     for (folder, _), models in groups.items():
         with steady(folder):
-            batches.append(_load(models, config, channels))
+            loaded.append(_load(models, config, channels))
     served: dict[str, str] = {}
-    for batch in batches:
-        for name, output in batch.series:
+    for predictor in loaded:
+        for name, output in predictor.series:
             if output in served:
                 cause, cure = f'"{served[output]}" already forecasts {output}', "Remove one of the two"
-                if batch.estimates:
+                if predictor.estimates:
                     cause, cure = f"two tables would publish {output}", 'Give each its own name = "..."'
                 raise UserError(f'{config.file}: model "{name}"', cause, cure)
             served[output] = name
     release_scraps()
-    return batches
+    return loaded
 
 
-def _load(models: list[Model], config: Config, channels: Channels) -> Batch:
+def _load(models: list[Model], config: Config, channels: Channels) -> TrainedModel:
     folder, trigger = models[0].path.resolve(), models[0].trigger
     manifest = read_manifest(folder)
     streams = [resolve(model, manifest, config) for model in models]
     inputs = [[channels[signal] for signal in stream.signals] for stream in streams]
     polls = {signal: poll_of(signal, config) for stream in streams for signal in stream.signals}
-    intake: Intake = (
-        Triggered(inputs, polls, manifest, channels[trigger]) if trigger else Timed(inputs, polls, manifest)
+    sampler: Sampler = (
+        TriggeredSampler(inputs, polls, manifest, channels[trigger])
+        if trigger
+        else TimedSampler(inputs, polls, manifest)
     )
     if manifest.steps:
-        return Forecaster(folder, manifest, streams, intake)
-    return Estimator(folder, manifest, streams, intake, channels)
+        return Forecaster(folder, manifest, streams, sampler)
+    return Estimator(folder, manifest, streams, sampler, channels)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from edge_agent.core.manifest import Column
 from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.trained.intake import Sample
+from edge_agent.pipeline.predictors.trained.sampler import Sample
 
 FAR_OUT = 0.5  # an input this many training ranges beyond its range is flagged
 ROUNDING = 1e-4  # of a column's size: a smaller difference never counts
 GARBAGE = 1000  # times a column's size, or 1 if that is more: such a number would spoil the scores for days
 
 
-class Ranges:
+class TrainingRanges:
     def __init__(self, columns: Sequence[Column], signals: Sequence[str]) -> None:
         self._signals = signals
         self._familiar: list[tuple[float, float]] = []

@@ -36,13 +36,13 @@ class Residuals:
         self._surprises = 0  # in a row and on one side; negative when below
         self.remember(np.empty((0, 2 + embedding_size)))
 
-    def remember(self, lessons: Floats) -> None:
+    def remember(self, observations: Floats) -> None:
         """Start from these rows: a residual, then its moment."""
-        self.lessons = lessons
-        moments = lessons[:, 1:]
-        matrix = covariance(self._kernel, *compare(moments, moments)) + self._kernel.noise * np.eye(len(lessons))
+        self.observations = observations
+        moments = observations[:, 1:]
+        matrix = covariance(self._kernel, *compare(moments, moments)) + self._kernel.noise * np.eye(len(observations))
         self._whiten = np.linalg.inv(np.linalg.cholesky(matrix))
-        self._innovations = self._whiten @ lessons[:, 0]
+        self._innovations = self._whiten @ observations[:, 0]
 
     def expect(self, moment: Floats) -> tuple[float, float]:
         """The mean and standard deviation of the residual at a moment."""
@@ -50,8 +50,8 @@ class Residuals:
 
     def learn(self, moment: Floats, residual: float, first: bool) -> None:
         """A lone surprise may be a typing error. The third in a row is a new level, as is the `first` of a run."""
-        if len(self.lessons) >= CAPACITY:
-            self.remember(self.lessons[-KEPT:])
+        if len(self.observations) >= CAPACITY:
+            self.remember(self.observations[-KEPT:])
         projection, mean, deviation = self._project(moment)
         innovation = (residual - mean) / deviation
         side = (innovation > SURPRISE) - (innovation < -SURPRISE)
@@ -65,11 +65,13 @@ class Residuals:
         whiten = np.pad(self._whiten, (0, 1))
         whiten[-1] = np.append(-projection @ self._whiten, 1) / deviation
         self._whiten, self._innovations = whiten, np.append(self._innovations, innovation)
-        self.lessons = np.vstack((self.lessons, np.append(mean + innovation * deviation - self.level, moment)))
+        self.observations = np.vstack(
+            (self.observations, np.append(mean + innovation * deviation - self.level, moment))
+        )
 
     def _project(self, moment: Floats) -> tuple[Floats, float, float]:
         kernel, embedding = self._kernel, moment[1:]
-        projection = self._whiten @ covariance(kernel, *compare(moment[None], self.lessons[:, 1:]))[0]
+        projection = self._whiten @ covariance(kernel, *compare(moment[None], self.observations[:, 1:]))[0]
         prior = kernel.offset + kernel.drift + kernel.local
         prior += kernel.slope * float(embedding @ embedding) / max(len(embedding), 1)
         variance = kernel.noise + max(prior - float(projection @ projection), 0)

@@ -3,9 +3,9 @@ import pytest
 
 from edge_agent.core.manifest import Kernel, Target
 from edge_agent.pipeline.predictors.scorecard import Scorecard
-from edge_agent.pipeline.predictors.trained.correction import Correction
+from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
 from edge_agent.pipeline.predictors.trained.residuals import CAPACITY, Residuals
-from edge_agent.training.kernel_search import Rehearsals
+from edge_agent.training.calibration.lab_simulation import LabSimulation
 
 KERNEL = Kernel(noise=0.05, offset=0.1, drift=0.2, drift_s=500, local=0.5, reach=1.5, slope=0.1)
 
@@ -44,7 +44,7 @@ def follow(correction, members_of, rows=1500):
 def test_the_correction_learns_what_the_network_misses():
     def error(learning):
         target = Target(name="t", low=0, high=1, error=0.8, learning=learning)
-        return follow(Correction([target], 2, 1, 1), lambda driver: np.zeros((1, 1, 2)))
+        return follow(OnlineCorrection([target], 2, 1, 1), lambda driver: np.zeros((1, 1, 2)))
 
     assert error(0.005) < 0.4 * error(0)
 
@@ -52,26 +52,26 @@ def test_the_correction_learns_what_the_network_misses():
 def test_the_member_that_does_well_live_takes_over():
     target = Target(name="t", low=0, high=1, error=0.5, member_errors=[0.5, 0.5, 0.9])
     members = np.array([[[0, 0], [-1, -1], [1, 1]]])
-    assert follow(Correction([target], 2, 3, 1), lambda driver: members * driver) < 0.01
+    assert follow(OnlineCorrection([target], 2, 3, 1), lambda driver: members * driver) < 0.01
 
 
-def lessons(count):
+def observations(count):
     random = np.random.default_rng(0)
     moments = np.column_stack((10.0 * np.arange(count), random.normal(size=(count, 2))))
     return moments, np.sin(moments[:, 1]) + random.normal(0, 0.1, count)
 
 
 def test_training_rehearses_what_the_estimator_does_live():
-    (moments, truth), live, left = lessons(60), Residuals(KERNEL, 2), []
+    (moments, truth), live, left = observations(60), Residuals(KERNEL, 2), []
     for moment, residual in zip(moments, truth, strict=True):
         left.append(residual - live.expect(moment)[0])
         live.learn(moment, float(residual), first=False)
-    rehearsed, _ = Rehearsals(moments, np.ones(60, bool), 1, 10).play(KERNEL, truth)
+    rehearsed, _ = LabSimulation(moments, np.ones(60, bool), 1, 10).play(KERNEL, truth)
     np.testing.assert_allclose(left[1:], rehearsed, atol=1e-6)
 
 
 def test_lab_values_may_come_in_any_order():
-    (moments, truth), answers = lessons(30), []
+    (moments, truth), answers = observations(30), []
     for order in (range(29), reversed(range(29))):
         live = Residuals(KERNEL, 2)
         for index in order:
@@ -81,8 +81,8 @@ def test_lab_values_may_come_in_any_order():
 
 
 def test_its_memory_is_bounded():
-    (moments, truth), live = lessons(CAPACITY + 20), Residuals(KERNEL, 2)
+    (moments, truth), live = observations(CAPACITY + 20), Residuals(KERNEL, 2)
     for moment, residual in zip(moments, truth, strict=True):
         live.learn(moment, float(residual), first=False)
-    assert len(live.lessons) <= CAPACITY
+    assert len(live.observations) <= CAPACITY
     assert live.expect(np.array([moments[-1, 0], 1, 0]))[0] == pytest.approx(np.sin(1), abs=0.2)

@@ -14,7 +14,7 @@ from edge_agent.core.manifest import Column
 from edge_agent.pipeline.predictors.prediction import NoPath, Path
 from edge_agent.pipeline.predictors.trained.load import load_models
 from edge_agent.pipeline.signals.channels import Channels
-from edge_agent.training.features import newest
+from edge_agent.training.data.features import newest
 from edge_agent.training.graph import Graph
 from tests.support.configs import config_from
 from tests.support.models import handmade

@@ -1,0 +1,169 @@
+"""What trained forecasters and estimators share: samples in, one run of the network for all streams, benching."""
+
+import math
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path as Folder
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.commands import Refused
+from edge_agent.core.events import Condition, Estimate
+from edge_agent.core.health import ModelHealth
+from edge_agent.core.manifest import MANIFEST_FILE, Manifest, check_networks
+from edge_agent.inference.runner import Runner
+from edge_agent.inference.window import RESTART, measure_gap
+from edge_agent.pipeline.predictors.prediction import NoPath, Path
+from edge_agent.pipeline.predictors.scorecard import Tally
+from edge_agent.pipeline.predictors.trained.ranges import ROUNDING, TrainingRanges
+from edge_agent.pipeline.predictors.trained.sampler import Sampler
+from edge_agent.pipeline.predictors.trained.streams import Stream
+
+Result = Path | NoPath | Estimate | Condition
+AFTER_GAP, GAP_FADES = 0.5, 0.75  # the band is this much wider after a gap, and the excess fades so at each step
+BENCH_AT, RETURN_AT = 1.5, 1.1  # the live error, over that of "no change"
+BENCHED = "the model is benched"
+NOT_FINITE = "the network gave no number"
+AHEAD_DELAY_S = 0.02  # long enough for the answer to have left
+
+
+class TrainedModel(ABC):
+    """A series is one target of one stream; series are numbered stream by stream."""
+
+    tally: Tally
+
+    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler) -> None:
+        self.forecasts: dict[str, str] = {}
+        self.estimates: dict[str, str | None] = {}
+        self.manifest, self.streams, self._sampler = manifest, streams, sampler
+        self.runner = Runner(folder, manifest, len(streams))
+        check_networks(manifest, folder)
+        self.series = [(stream.name, output) for stream in streams for output in stream.outputs]
+        self.benched = [False] * len(self.series)
+        self.widening = np.ones(len(streams))
+        self.ages = [0] * len(streams)  # samples since the last restart
+        self._fingerprint = zlib.crc32((folder / MANIFEST_FILE).read_bytes())
+        self._ranges = [TrainingRanges(manifest.columns, stream.signals) for stream in streams]
+        self._typical_errors = [max(each.error, ROUNDING * abs(each.high)) for each in manifest.targets] * len(streams)
+        self._sampled_at = [-math.inf] * len(streams)
+        self._to_advance: list[int] = []
+        self._ahead_due = math.inf
+        self._verdicts_stated = False
+
+    @property
+    def due(self) -> float:
+        return min(self._sampler.due, self._ahead_due)
+
+    def step(self, at: float, time: datetime) -> list[Result]:
+        self._catch_up()
+        if (samples := self._sampler.take(at)) is None:
+            return []
+        runner, reasons, moment = self.runner, {}, self._sampler.moment
+        for stream, sample in enumerate(map(TrainingRanges.admit, self._ranges, samples)):
+            self.widening[stream] = 1 + (self.widening[stream] - 1) * GAP_FADES
+            if isinstance(sample, str):
+                reasons[stream] = sample
+                continue
+            steps, pause = measure_gap(self.manifest, moment - self._sampled_at[stream])
+            runner.newest[stream] = (*sample, pause)
+            if steps != 1:
+                runner.bridge(stream, steps)
+                self.widening[stream] = 1 + AFTER_GAP
+            self.ages[stream] = 1 if steps == RESTART else self.ages[stream] + 1
+            self._sampled_at[stream] = moment
+            self._to_advance.append(stream)
+        if self._to_advance:
+            runner.run()
+            if not math.isfinite(runner.value.sum()):
+                for stream in np.flatnonzero(~np.isfinite(runner.value).all(axis=1)).tolist():
+                    reasons.setdefault(stream, NOT_FINITE)
+                    self._sampled_at[stream] = -math.inf  # or its carried state would stay spoilt
+            if runner.work_ahead:
+                self._ahead_due = at + AHEAD_DELAY_S
+        flags = [
+            () if stream in reasons else ranges.far_out(runner.window[stream])
+            for stream, ranges in enumerate(self._ranges)
+        ]
+        return self._answer(moment, time, reasons, flags)
+
+    def lab_value(self, signal: str, value: float, sampled_at: float, at: float) -> str:
+        raise Refused(f'"{signal}" is forecast, not estimated, so it takes no lab values')
+
+    def health(self) -> list[ModelHealth]:
+        return [self.tally.health(index, *names, self.benched[index]) for index, names in enumerate(self.series)]
+
+    def snapshot(self, at: float) -> dict[str, Any]:
+        self._catch_up()
+        return {
+            self._key(index): {
+                "age_s": min(at - self._sampled_at[index], 1e12),
+                "samples": self.ages[index],
+                "count": self._sampler.count,
+                "memory": [part.tobytes() for part in self.runner.memory(index)],
+                "series": [
+                    [self.tally.snapshot(series), self.benched[series], self._save(series, at)]
+                    for series in self.series_of(index)
+                ],
+            }
+            for index in range(len(self.streams))
+        }
+
+    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        for index in range(len(self.streams)):
+            if not (saved := state.get(self._key(index))):
+                continue
+            self._sampled_at[index], self.ages[index] = at - saved["age_s"] - downtime_s, saved["samples"]
+            self._sampler.resume(saved["count"], at)
+            for part, content in zip(self.runner.memory(index), saved["memory"], strict=True):
+                part[:] = np.frombuffer(content, np.float32).reshape(part.shape)
+            for series, (tally, benched, learnt) in zip(self.series_of(index), saved["series"], strict=True):
+                self.tally.restore(series, tally)
+                self.benched[series] = benched
+                self._load(series, learnt, at, downtime_s)
+
+    def series_of(self, stream: int) -> range:
+        targets = len(self.manifest.targets)
+        return range(stream * targets, (stream + 1) * targets)
+
+    def review(self, least_scored: int) -> list[Result]:
+        """Bench what has done clearly worse than "no change", and recall what has recovered."""
+        conditions: list[Result] = []
+        figures = zip(*(array.tolist() for array in self.tally.errors()), self._typical_errors, strict=True)
+        for index, (scored, error, no_change, typical) in enumerate(figures):
+            # The margin keeps a model in play on an idle machine, where "no change" is perfect.
+            bar = (RETURN_AT if self.benched[index] else BENCH_AT) * no_change + typical / 2
+            benched = scored >= least_scored and error > bar
+            if benched != self.benched[index] or not self._verdicts_stated:
+                self.benched[index] = benched
+                model, signal = self.series[index]
+                message = f'Model "{model}" is in use'
+                if benched:
+                    message = (
+                        f'Model "{model}" is benched: its error is {error:.3g}, and "no change" has {no_change:.3g}. '
+                        "It returns by itself if it recovers; otherwise retrain it"
+                    )
+                conditions.append(Condition(signal, "model", benched, message))
+        self._verdicts_stated = True
+        return conditions
+
+    @abstractmethod
+    def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
+        """Turn the runner's outputs into results. `reasons` holds the streams that have none."""
+
+    @abstractmethod
+    def _save(self, series: int, at: float) -> Any: ...
+
+    @abstractmethod
+    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None: ...
+
+    def _catch_up(self) -> None:
+        if self._to_advance:
+            self.runner.advance(None if len(self._to_advance) == len(self.streams) else self._to_advance)
+            self._to_advance, self._ahead_due = [], math.inf
+
+    def _key(self, stream: int) -> str:
+        """What was learnt holds only for the same model on the same signals."""
+        return " ".join((f"{self._fingerprint:08x}", *self.streams[stream].outputs, *self.streams[stream].signals))

@@ -1,0 +1,35 @@
+"""Weights for the members of an estimator, by the error that is left after lab values have corrected them."""
+
+import numpy as np
+
+from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.calibration.embedding import OWN_ANSWER, default_embedding
+from edge_agent.training.calibration.lab_simulation import LabSimulation
+from edge_agent.training.data.features import run_graph
+from edge_agent.training.data.problem import Problem
+from edge_agent.training.data.samples import Indices
+
+PICKS = 6
+STRETCHES = 4  # each is left out in turn, so that no one stretch decides
+
+
+def weigh_estimators(problem: Problem, predictions: Floats, rows: Indices) -> Floats:
+    """Members x targets, from members x samples x targets."""
+    span = slice(rows[0], rows[-1] + 1)
+    embedding = run_graph(problem.samples, default_embedding(problem))
+    moments = np.column_stack((problem.samples.at, embedding, OWN_ANSWER * predictions.mean(axis=0)))[span]
+    weights = np.zeros((len(predictions), predictions.shape[2]))
+    for target, residuals in enumerate((problem.y - predictions)[:, span].transpose(2, 0, 1)):
+        sizes = np.exp(predictions[:, span, target].mean(axis=0) * problem.scaling.scale[target] * problem.scaling.log)
+        simulation = LabSimulation(moments, np.isfinite(residuals[0]), problem.label_every, problem.manifest.step_s)
+        kernel = simulation.tune(residuals.mean(axis=0), sizes)
+        # The correction is linear, so what it leaves of a blend is the blend of what it leaves.
+        left = np.array([simulation.play(kernel, each)[0] for each in residuals]) * sizes[simulation.judged]
+        stretch = (simulation.judged * STRETCHES // len(moments))[None] != np.arange(STRETCHES)[:, None]
+        for counted in stretch:
+            total = np.zeros(left.shape[1])
+            for _ in range(PICKS):
+                best = int((np.abs(total + left) @ counted).argmin())
+                total += left[best]
+                weights[best, target] += 1
+    return weights / weights.sum(axis=0)

@@ -1,0 +1,41 @@
+"""What online learning regresses on, for a method that offers nothing of its own."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edge_agent.training.data.features import Features, FilterBank
+from edge_agent.training.data.problem import Problem
+from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.regressors.relevance import ITERATIONS, Relevance, find_relevance
+
+Embed = Callable[[Graph], Tensor]
+MOST_FOR_FORECASTS, MOST_FOR_ESTIMATES = 96, 24
+OWN_ANSWER = 2.0  # an estimator's answer joins its embedding with this weight: like answers have like errors
+NOISES = 1e-3, 10.0
+COARSE = FilterBank((1, 3, 7), (3, 10, 40))
+
+
+def default_embedding(problem: Problem) -> Embed:
+    if problem.forecasts:
+        features = problem.features()
+        likeness = np.abs(features.values[problem.fit].T @ np.sign(np.nan_to_num(problem.y[problem.fit]))).sum(axis=1)
+        chosen = np.sort(np.argsort(-likeness, kind="stable")[:MOST_FOR_FORECASTS])
+        return lambda graph: features.only(chosen).emit(graph).op("Clip", -3, 3)
+    features, relevance = feature_relevance(problem)
+    gains = relevance.gains * features.values[problem.fit].std(axis=0).clip(max=1)
+    chosen = np.sort(np.argsort(-gains, kind="stable")[:MOST_FOR_ESTIMATES])
+    gains = gains[chosen] / max(np.sqrt(np.mean(gains[chosen] ** 2)), 1e-9)
+    return lambda graph: features.only(chosen).emit(graph) * gains
+
+
+def feature_relevance(problem: Problem) -> tuple[Features, Relevance]:
+    """Which of an estimator's features matter, and what part of its target only wanders with time."""
+    features, rows = problem.features(COARSE), problem.fit
+    if feature_relevance not in problem.cache:
+        clock = problem.samples.at[rows] / (max(5 * problem.label_every, 50) * problem.manifest.step_s)
+        iterations = problem.scaled(ITERATIONS, least=3)
+        problem.cache[feature_relevance] = find_relevance(
+            features.values[rows], problem.y[rows], NOISES, iterations, clock
+        )
+    return features, problem.cache[feature_relevance]

@@ -1,0 +1,121 @@
+"""What a method is given, and what it gives back."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edge_agent.core.manifest import Manifest
+from edge_agent.inference.window import Singles
+from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.data.features import DELAYED, Features, FilterBank, build_features, newest
+from edge_agent.training.data.samples import Indices, Samples
+from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.options import TrainingOptions
+
+Progress = Callable[[str, float], None]  # what is going on, and the share of it that is done
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Between engineering units and a network's outputs, of which there are targets x steps."""
+
+    centre: Floats
+    scale: Floats
+    origins: Indices | None = None  # if outputs are changes: the column that each starts from
+    log: bool = False
+
+    def encode(self, values: Floats, samples: Samples) -> Singles:
+        values = np.log(values) if self.log else values
+        return ((values - self._base(samples)) / self.scale).astype(np.float32)
+
+    def decode(self, outputs: Floats, samples: Samples) -> Floats:
+        values = outputs * self.scale + self._base(samples)
+        return np.exp(values) if self.log else values
+
+    def emit(self, outputs: Tensor) -> Tensor:
+        values = outputs * self.scale
+        values += self.centre if self.origins is None else newest(outputs.graph).take(self.origins)
+        return values.op("Exp") if self.log else values
+
+    def tiled(self, count: int) -> "Scaling":
+        """For so many answers side by side."""
+        origins = None if self.origins is None else np.tile(self.origins, count)
+        return Scaling(np.tile(self.centre, count), np.tile(self.scale, count), origins, self.log)
+
+    def _base(self, samples: Samples) -> Floats:
+        return self.centre if self.origins is None else samples.newest[:, self.origins]
+
+
+@dataclass(frozen=True)
+class GraphOutputs:
+    """A network's ends in a graph, each streams x outputs and scaled like `Problem.y`."""
+
+    value: Tensor
+    spread: Tensor | None = None  # a standard deviation, or anything in proportion to it
+    embedding: Tensor | None = None  # streams x any, about unit variance: what online learning regresses on
+    members: Sequence[Tensor] = ()  # of a forecaster's blend, to be weighed live; `value` is their mean
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    predictions: Floats  # the trained model's own answer for every sample, scaled like `Problem.y`
+    emit: Callable[[Graph], GraphOutputs]
+    refit: Callable[["Problem"], "Fitted"] | None = None  # train again on other rows, with the settings found
+    scaling: Scaling | None = None  # if not the problem's
+    unseen: Floats | None = None  # like `predictions`, but each from a model that was not fitted to that sample
+    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # chart title -> line -> values
+    facts: dict[str, Any] = field(default_factory=dict)  # label -> short text or number, for the report
+    ranking: dict[str, float] = field(default_factory=dict)  # input -> its grade, if the method ranks them
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    manifest: Manifest
+    options: TrainingOptions
+    samples: Samples
+    truth: Floats  # samples x outputs in engineering units, NaN where unknown
+    scaling: Scaling
+    fit: Indices  # the samples to learn from
+    check: Indices  # later ones, for stopping and choosing; empty in a refit
+    progress: Progress = lambda stage, share: None
+    season: int = 0
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def y(self) -> Singles:
+        return self.scaling.encode(self.truth, self.samples)
+
+    @property
+    def forecasts(self) -> bool:
+        return self.manifest.steps > 0
+
+    @property
+    def label_every(self) -> int:
+        """In samples, where the options count rows."""
+        rows_a_sample = max(float(np.median(np.diff(self.samples.rows))), 1)
+        return max(round((self.options.label_every or 1) / rows_a_sample), 1)
+
+    def scaled(self, count: int, least: int = 1) -> int:
+        """A number of epochs, trees or evaluations at the options' effort."""
+        return max(round(count * self.options.effort), least)
+
+    def features(self, bank: FilterBank | None = None, min_max: bool = False) -> Features:
+        bank = bank or (FilterBank(season=self.season) if self.forecasts else DELAYED)
+        if (bank, min_max) not in self.cache:
+            self.cache[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max)
+        return self.cache[bank, min_max]
+
+    def error(self, predictions: Floats) -> float:
+        """The mean absolute error, scaled, of predictions for the `check` samples."""
+        return float(np.nanmean(np.abs(predictions - self.y[self.check])))
+
+    def min_max(self) -> "Problem":
+        """The textbook form: levels out, between 0 and 1. Give its `scaling` back in `Fitted`."""
+        truth = self.samples.labels.reshape(len(self.samples), -1)
+        steps = self.samples.labels.shape[2]
+        low, high = (np.repeat(find(self.samples.labels[self.fit], (0, 2)), steps) for find in (np.nanmin, np.nanmax))
+        return dataclasses.replace(self, truth=truth, scaling=Scaling(low, np.where(high > low, high - low, 1)))

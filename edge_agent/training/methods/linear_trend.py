@@ -1,0 +1,59 @@
+"""The straight line under a kernel method. A Gaussian kernel fades away from its rows; the line carries on."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.inference.window import Singles
+from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.data.features import Features
+from edge_agent.training.data.problem import Problem
+from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.methods.linear import PENALTIES
+from edge_agent.training.regressors.linear import least_absolute, with_constant
+
+WORTHWHILE = 0.97  # of the error without them, for more features to be used
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTrend:
+    features: Features
+    penalty: float
+    weights: Singles
+    line: Floats  # samples x outputs
+    misses: Floats  # what is left for the kernel
+    reach: Floats  # for each output: a larger miss counts as an outlier
+
+    def refit(self, whole: Problem) -> "LinearTrend":
+        return _fit_line(whole, self.features, self.penalty)
+
+    def emit(self, graph: Graph) -> Tensor:
+        return self.features.emit(graph) @ self.weights[:-1] + self.weights[-1]
+
+    def tamed(self) -> Floats:
+        """The misses, for a fit that cannot weigh outliers itself."""
+        return np.clip(self.misses, -4 * self.reach, 4 * self.reach)
+
+
+def fit_trend(problem: Problem) -> LinearTrend:
+    """In a paper's own form, the line is zero and nothing is an outlier."""
+    features, y = problem.features(), problem.y.astype(float)
+    if problem.options.paper:
+        weights = np.zeros((len(features.columns) + 1, y.shape[1]), np.float32)
+        return LinearTrend(features, 0, weights, np.zeros(y.shape), y, np.full(y.shape[1], np.inf))
+    # What a line learns by chance from needless features, the kernel cannot take back.
+    few = features.only(features.is_level != problem.forecasts)
+
+    def error(choice: tuple[Features, float]) -> float:
+        return problem.error(_fit_line(problem, *choice).line[problem.check]) * (WORTHWHILE if choice[0] is few else 1)
+
+    return _fit_line(problem, *min(itertools.product((few, features), PENALTIES), key=error))
+
+
+def _fit_line(problem: Problem, features: Features, penalty: float) -> LinearTrend:
+    x = with_constant(features.values)
+    weights = least_absolute(x[problem.fit], problem.y[problem.fit], penalty)
+    line = (x @ weights).astype(float)
+    misses = problem.y - line
+    return LinearTrend(features, penalty, weights, line, misses, np.nanmean(np.abs(misses[problem.fit]), axis=0))

@@ -1,0 +1,1 @@
+"""Neural networks, and the gradient descent that trains them."""

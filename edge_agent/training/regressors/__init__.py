@@ -1,0 +1,1 @@
+"""Linear, kernel and tree regression."""

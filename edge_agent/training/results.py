@@ -1,0 +1,28 @@
+"""What training found out, for the report and the command's summary."""
+
+from dataclasses import dataclass
+
+from edge_agent.backtest.predict import Predictions
+from edge_agent.backtest.scores import Score
+from edge_agent.core.manifest import Manifest
+from edge_agent.tables.table import Table
+from edge_agent.training.data.problem import Fitted, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A method's results on the latest samples, which it saw neither in fitting nor in choosing its settings."""
+
+    fitted: Fitted
+    table: Table  # the rows that it was tried on, with every label
+    predictions: Predictions
+    scores: list[Score]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    manifest: Manifest
+    problem: Problem
+    trial: Trial
+    linear: Trial  # the same trial of the method `linear`
+    mismatch: float  # between the ONNX files and the trained model, as a share of the outputs' scale
