@@ -6,17 +6,16 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from edge_agent.config.fieldbus import Device
 from edge_agent.config.limits import Limits
 from edge_agent.config.settings import Config
+from edge_agent.config.staleness import SHORTEST_LIFETIME_S, lifetime_s
 from edge_agent.core import faults
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Outlook, Reading
 from edge_agent.core.health import Health
 
-STALE_S = 5.0  # without a beat; also the least that a reading is given
-POLLS_TO_EXPIRE = 3
+STALE_S = SHORTEST_LIFETIME_S  # without a beat
 STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
 SILENCE = faults.PASSING | {faults.BUS_DOWN, faults.EXPIRED, faults.NO_READING}
 
@@ -63,7 +62,11 @@ class LiveState:
         self._beat_at = clock()
         self._readings: dict[str, tuple[Reading, float]] = {}
         self._heard_at: dict[str, float] = {}
-        self.lifetimes = {device.name: _lifetime(device) for device in config.device}
+        self.lifetimes = {name: lifetime_s(config.device_of(name), signal) for name, signal in config.signals.items()}
+        self._silence_s = {
+            device.name: max(STALE_S, *(lifetime_s(device, signal) for signal in device.signal))
+            for device in config.device
+        }
         self._forecasts: dict[str, tuple[Forecast, float]] = {}
         self._estimates: dict[str, tuple[Estimate, float]] = {}
 
@@ -117,19 +120,29 @@ class LiveState:
             estimate, since = self._estimates[name]
             if estimate.value is None:
                 return LiveValue("fault", None, estimate.reason, at - since)
+            if lost := self._lost_input(name, at):
+                return lost
             return LiveValue("good", estimate.value, None, at - since, estimate.low, estimate.high)
         if point.estimated or point.owner not in self._readings:
             return LiveValue("waiting", reason=faults.NO_READING)
         reading, since = self._readings[point.owner]
         if (value := reading.values.get(point.label)) is None:
             return LiveValue("fault", None, reading.faults.get(point.label, faults.NO_READING), at - since)
-        if at - since > self.lifetimes[point.owner]:
+        if at - since > self.lifetimes[name]:
             return LiveValue("stale", None, faults.EXPIRED, at - since)
         return LiveValue("good", value, None, at - since)
 
+    def _lost_input(self, estimate: str, at: float) -> LiveValue | None:
+        """A model may not step for minutes, and its estimate must not outlive its inputs. One lost frame is no loss."""
+        for name in self.catalog.inputs.get(estimate, ()):
+            now = self.value(name, at)
+            if now.value is None and not (now.reason in faults.PASSING and self.online(self.points[name].owner, at)):
+                return LiveValue(now.quality, reason=f"{name}: {now.reason}")
+        return None
+
     def online(self, device: str, at: float) -> bool:
         """Whether the device has answered lately, be it only to say that its probes have failed."""
-        return self.alive(at) and at - self._heard_at.get(device, -math.inf) <= self.lifetimes[device]
+        return self.alive(at) and at - self._heard_at.get(device, -math.inf) <= self._silence_s[device]
 
     def path(self, name: str, at: float) -> tuple[Forecast, float] | None:
         """The latest forecast and its age, unless its path has run out or the signal has since failed."""
@@ -162,9 +175,3 @@ class LiveState:
     def active(self, source: str) -> list[str]:
         """The kinds of alarm that stand on a source."""
         return [kind for kind, alarm in self.alarms.get(source, {}).items() if alarm.active]
-
-
-def _lifetime(device: Device) -> float:
-    """How long a reading holds."""
-    longest = POLLS_TO_EXPIRE * device.poll if device.bus else max(signal.max_age for signal in device.signal)
-    return max(longest, STALE_S)

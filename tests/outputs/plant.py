@@ -33,6 +33,7 @@ CATALOG = Catalog(
     forecasts={BEARING: "builtin", ODD: "builtin"},
     estimates={ACID: "g/L"},
     alarms={BEARING: WATCHED, "head.rpm": ("sensor",), ODD: WATCHED},
+    inputs={ACID: ("head.rpm",)},
 )
 
 

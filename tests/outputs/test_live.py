@@ -24,7 +24,7 @@ def test_a_reading_expires_and_takes_its_forecast_with_it(live):
     assert live.value(BEARING, live.clock()).value == 61.5
     wait_out(live, 2)
     assert live.value(BEARING, live.clock())[:3] == ("stale", None, faults.EXPIRED)
-    assert live.path(BEARING, live.clock()) == LiveForecast()
+    assert live.forecast(BEARING, live.clock()) == LiveForecast()
 
 
 def test_everything_is_stale_when_the_pipeline_stops_beating(live):
@@ -38,14 +38,14 @@ def test_the_time_to_limit_counts_down_until_the_path_runs_out(live):
     for _ in range(3):
         wait_out(live, 290)
         live.update(reading())
-        left.append(live.path(BEARING, live.clock()).time_to_limit_s)
+        left.append(live.forecast(BEARING, live.clock()).time_to_limit_s)
     assert left == [250, 0, None]
 
 
 def test_failed_forecasting_withdraws_forecasts_and_estimates_but_not_readings(live):
     live.update(alarm("model", "gateway"))
     at = live.clock()
-    assert (live.path(BEARING, at), live.value(ACID, at).value) == (LiveForecast(), None)
+    assert (live.forecast(BEARING, at), live.value(ACID, at).value) == (LiveForecast(), None)
     assert live.value(BEARING, at).value == 61.5
 
 
@@ -56,3 +56,14 @@ def test_a_device_is_lost_by_lasting_silence_and_not_by_one_frame_or_bad_probes(
     wait_out(live, 6)
     live.update(reading(None, None, fault))
     assert live.online("head", live.clock()) == online
+
+
+def test_an_estimate_is_withheld_with_its_inputs_but_outlives_one_lost_frame(live):
+    live.update(reading(None, None, faults.NO_REPLY))
+    assert live.value(ACID, live.clock()).value == 48.5
+    wait_out(live, 6)
+    assert live.value(ACID, live.clock())[:3] == ("fault", None, "head.rpm: no reply")
+    live.update(reading(bearing=None))
+    assert live.value(ACID, live.clock()).value == 48.5
+    live.update(reading(None, None, faults.BUS_DOWN))
+    assert live.value(ACID, live.clock()).value is None

@@ -4,7 +4,6 @@ import random
 import re
 
 import pytest
-import structlog
 
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
@@ -40,47 +39,43 @@ def serve_once(*arguments):
     asyncio.run(run())
 
 
-def cure_for(*arguments):
-    lines = re.findall(r"add to addresses: (.*)", "\n".join(describe(config_with(*arguments), NOTHING)))
-    return f"addresses = {{ {', '.join(lines)} }}"
-
-
 def test_the_address_and_tag_of_a_name_are_fixed_for_good():
     assert (automatic_address("head.bearing"), name_tag("head.bearing")) == (7664, 0x583AE4B9)
 
 
-def test_no_edit_moves_an_address_even_on_a_box_with_no_state(tmp_path):
+def test_on_a_box_with_no_state_a_name_with_no_rival_has_its_first_choice(tmp_path):
     chance, seen = random.Random(1), {}
     for _ in range(60):
         names = chance.sample([f"s{number}" for number in range(200)], 30)
         addresses = printed_map(names, tmp_path)
-        assert len(set(addresses.values())) == len(addresses) >= len(names) - 4
-        assert all(seen.setdefault(name, address) == address for name, address in addresses.items())
+        assert len(set(addresses.values())) == len(addresses) == len(names)
+        firsts = [automatic_address(f"d.{name}") for name in names]
+        alone = {name: first for name, first in zip(names, firsts, strict=True) if firsts.count(first) == 1}
+        assert alone.items() <= addresses.items()
+        seen |= alone
     assert len(seen) > 150
 
 
-def test_a_newcomer_that_clashes_is_left_out_and_the_printed_cure_moves_nothing(tmp_path):
-    serve_once(["old"], tmp_path)
-    kept = {"old": automatic_address("d.old")}
-    assert printed_map([TWIN, "old"], tmp_path) == printed_map(["old", TWIN], tmp_path) == kept
-    for box in (tmp_path, tmp_path / "spare"):
-        assert printed_map([TWIN, "old"], box, cure_for([TWIN, "old"], tmp_path)) == kept | {TWIN: 16}
-
-
-def test_with_no_record_of_which_came_first_neither_of_a_pair_is_served_and_the_rest_are(tmp_path):
-    names = [TWIN, "old", "other"]
-    with structlog.testing.capture_logs() as logs:
+def test_every_signal_is_served_and_no_edit_moves_one_or_gives_its_address_away(tmp_path):
+    chance, seen = random.Random(2), {}
+    for _ in range(12):
+        names = chance.sample([f"s{number}" for number in range(600)], 150)
         serve_once(names, tmp_path)
-    assert sum("is not served" in entry["event"] for entry in logs) == 2
-    assert list(printed_map(names, tmp_path)) == ["other"]
-    assert len(printed_map(names, tmp_path, cure_for(names, tmp_path))) == 3
+        addresses = printed_map(names, tmp_path)
+        assert len(addresses) == len(names)
+        assert all(seen.setdefault(name, address) == address for name, address in addresses.items())
+    assert len(set(seen.values())) == len(seen)
+    assert sum(address != automatic_address(f"d.{name}") for name, address in seen.items()) > 20
 
 
-def test_the_address_of_a_removed_signal_is_not_given_to_another_nor_suggested(tmp_path):
-    serve_once(["old", "pinned"], tmp_path, 'addresses = { "d.pinned" = 16 }')
-    serve_once(["other"], tmp_path)
-    assert list(printed_map(["other", TWIN], tmp_path)) == ["other"]
-    assert printed_map(["other", TWIN], tmp_path, cure_for(["other", TWIN], tmp_path))[TWIN] == 32
+def test_a_newcomer_that_clashes_takes_its_second_choice(tmp_path):
+    serve_once(["old"], tmp_path)
+    expected = {"old": automatic_address("d.old"), TWIN: automatic_address(f"d.{TWIN}", 1)}
+    assert printed_map([TWIN, "old"], tmp_path) == printed_map(["old", TWIN], tmp_path) == expected
+
+
+def test_with_no_record_of_which_came_first_neither_of_a_pair_gets_the_contested_address(tmp_path):
+    assert printed_map([TWIN, "old"], tmp_path) == {name: automatic_address(f"d.{name}", 1) for name in (TWIN, "old")}
 
 
 def test_a_chosen_address_cannot_push_out_a_signal_that_is_served_there(tmp_path):
@@ -116,7 +111,8 @@ def test_a_bad_choice_of_address_is_explained(tmp_path, addresses, message):
 
 
 def test_a_large_plant_lists_what_its_plc_needs(tmp_path):
-    names = [f"s{number}" for number in range(501)]
+    names = [f"s{number}" for number in range(2001)]
+    assert len(printed_map(names[:2000], tmp_path)) == 2000
     with pytest.raises(UserError, match="automatic = false"):
         printed_map(names, tmp_path)
     assert printed_map(names, tmp_path, 'automatic = false\naddresses = { "d.s7" = 16 }') == {"s7": 16}

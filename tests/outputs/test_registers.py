@@ -2,6 +2,7 @@ import re
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
 from edge_agent.outputs.modbus_server.output import RegisterMap
@@ -90,3 +91,8 @@ def test_the_low_word_can_come_first(tmp_path):
     with serving(tmp_path, "low_word_first = true") as rig:
         rig.post(reading())
         assert read(rig, AT, kind="3:float", order=()) == [61.5]
+
+
+def test_the_outlook_watch_is_code_4_with_no_limit_in_sight(rig):
+    rig.post(replace(forecast(None), outlook="watch"))
+    assert read(rig, AT + 5, 2) == [4, 65534]

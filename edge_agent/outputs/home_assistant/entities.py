@@ -25,6 +25,7 @@ _UNITS_OF_CLASS = {
     "voltage": ("V", "mV"),
     "power": ("W", "kW"),
     "frequency": ("Hz", "kHz"),
+    "energy": ("Wh", "kWh", "MWh"),
 }
 CLASS_OF_UNIT = {unit: name for name, units in _UNITS_OF_CLASS.items() for unit in units}
 
@@ -126,14 +127,16 @@ class Inventory:
         units = {"unit_of_measurement": point.units} if point.units else {}
         if point.units in CLASS_OF_UNIT:
             units["device_class"] = CLASS_OF_UNIT[point.units]
-        label, number = point.label, {"state_class": "measurement", **units}
+        # Energy is a meter's reading, and Home Assistant refuses to average one.
+        state_class = "total_increasing" if units.get("device_class") == "energy" else "measurement"
+        label, number = point.label, {"state_class": state_class, **units}
         yield "value", Entity(label, lambda at: live.value(name, at).value, number)
         if point.estimated:
             yield "low", Entity(f"{label} low", lambda at: live.value(name, at).low, number)
             yield "high", Entity(f"{label} high", lambda at: live.value(name, at).high, number)
         if name in live.catalog.forecasts:
             seconds = {"device_class": "duration", "unit_of_measurement": "s", "suggested_display_precision": 0}
-            outlooks = {"device_class": "enum", "options": ["safe", "reaching-limit"]}
+            outlooks = {"device_class": "enum", "options": ["safe", "watch", "reaching-limit"]}
             yield "forecast", Entity(f"{label} forecast", lambda at: live.forecast(name, at).value, number)
             yield "time", Entity(f"{label} time to limit", lambda at: live.forecast(name, at).time_to_limit_s, seconds)
             yield "outlook", Entity(f"{label} outlook", partial(self._outlook, name), outlooks)

@@ -8,7 +8,7 @@ from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag
 
 QUALITY = {"good": 1, "fault": 2, "stale": 3, "waiting": 4}
-OUTLOOK = {"safe": 1, "reaching-limit": 2, "unknown": 3}
+OUTLOOK = {"safe": 1, "reaching-limit": 2, "unknown": 3, "watch": 4}
 ALARM_BITS = (
     *("overheat", "early-warning", "sensor", "high-high", "low", "low-low", "rise", "hotter-than-load"),
     *("bus", "model", "disk", "test", "config"),
@@ -20,7 +20,8 @@ FLOAT32_MAX = 3.4e38
 
 LEGEND = (
     "each block: +0 value (float32, NaN if not good), +2 value x10 (int16, -32768 if not good or too large),",
-    "  +3 quality (1 good, 2 fault, 3 stale, 4 none yet), +4 alarm bits, +5 outlook (1 safe, 2 reaching, 3 unknown),",
+    "  +3 quality (1 good, 2 fault, 3 stale, 4 none yet), +4 alarm bits,",
+    "  +5 outlook (1 safe, 2 reaching the limit, 3 unknown, 4 watch),",
     "  +6 seconds to limit (65534 not in sight, 65535 unknown), +7 age in seconds, +8 forecast (float32),",
     "  +10 and +12 low and high of the 90% band (float32), +14 name tag (uint32)",
 )
@@ -46,7 +47,7 @@ class Blocks:
             QUALITY[sample.quality],
             self._bits(self._live.active(name), at),
             OUTLOOK[forecast.outlook],
-            NOT_IN_SIGHT_S if forecast.outlook == "safe" else _seconds(forecast.time_to_limit_s),
+            NOT_IN_SIGHT_S if forecast.outlook in ("safe", "watch") else _seconds(forecast.time_to_limit_s),
             _seconds(sample.age_s),
         )
         ahead = b"".join(map(self._real, (forecast.value, band.low, band.high)))

@@ -29,7 +29,7 @@ class RegisterMap(Output):
             )
         self._ledger_file = live.config.gateway.state_dir / "registers.json"
         self._ledger = load_note(self._ledger_file, dict[int, str])  # address -> the last name served there
-        self._names, self._left_out = place_blocks(live.config, live.points, self._ledger)
+        self._names = place_blocks(live.config, live.points, self._ledger)
         self._blocks = Blocks(live, self._settings.low_word_first)
         self._server = RegisterServer(self._settings.listen, self.read)
 
@@ -39,7 +39,7 @@ class RegisterMap(Output):
             f"Modbus server on {self._settings.listen}: unit 1, input registers, wire addresses, {order} word first",
             f"  {0:>5}  heartbeat (uint32); +2 alarm bits of the whole gateway; +3 number of active alarms",
             *(f"  {address:>5}  {name}  (tag 0x{name_tag(name):08X})" for address, name in self._names.items()),
-            *(f"  {line}" for line in (*LEGEND, *self._left_out)),
+            *(f"  {line}" for line in LEGEND),
         ]
 
     async def start(self, uplink: "Uplink", store: "Store") -> None:
@@ -48,8 +48,6 @@ class RegisterMap(Output):
             self._ledger = ledger
         await self._server.start()
         log.info("serving Modbus registers", listen=str(self._settings.listen), blocks=len(self._names))
-        for line in self._left_out:
-            log.warning(line, output="modbus_server")
 
     def read(self, address: int, count: int) -> bytes | None:
         """None, which the client sees as exception 2, if any of the registers belongs to no block."""

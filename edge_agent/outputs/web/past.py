@@ -24,7 +24,9 @@ def read_past(live: LiveState, names: list[str], span_s: float, step_s: float) -
             if shown:
                 times = block.times() / 1e6
                 latest = np.searchsorted(times, moments, side="right") - 1
-                rows = np.flatnonzero((latest >= 0) & (moments - times[latest] <= live.lifetimes[block.device]))
+                rows = np.flatnonzero(
+                    (latest >= 0) & (moments - times[latest] <= live.lifetimes[names[min(shown.values())]])
+                )
                 table[rows[:, None], list(shown.values())] = block.values()[latest[rows]][:, list(shown)]
     known = ~np.isnan(table).all(axis=1)
     return {
