@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from edge_agent.backtest.feed import feed
 from edge_agent.config.load import build_config
 from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import EARLY_WARNING
 from edge_agent.core.commands import LabValue, Refused
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Estimate, Forecast
 from edge_agent.core.manifest import Manifest, read_manifest
 from edge_agent.core.units import same_units
-from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.streams import POLL_TOLERANCE
 from edge_agent.tables.table import Floats, Table

@@ -88,6 +88,7 @@ class Signal(Watched, frozen=True, kw_only=True):
     valid: tuple[float, float] | None = None  # the pipeline applies it, so that replays see it too
     scale: float = 1
     offset: float = 0
+    states: dict[str, float] = msgspec.field(default_factory=dict)  # text -> number; "*" is any other text
 
     # From a register.
     address: Annotated[int, Meta(ge=0)] | None = None

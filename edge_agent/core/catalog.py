@@ -6,5 +6,5 @@ from msgspec import Struct
 class Catalog(Struct, frozen=True):
     forecasts: dict[str, str]  # signal -> the model that forecasts it
     estimates: dict[str, str | None]  # "model.target" -> its units
-    alarms: dict[str, tuple[str, ...]]  # signal or estimate -> the kinds of alarm that it can raise
+    alarms: dict[str, tuple[str, ...]]  # signal, estimate, bus, model or "gateway" -> the kinds that it can raise
     inputs: dict[str, tuple[str, ...]] = {}  # estimate -> the signals that it is made from

@@ -10,17 +10,20 @@ class Command(Struct, kw_only=True, forbid_unknown_fields=True):
     id: Annotated[str, Meta(max_length=128)] | None = None  # repeated in the reply
 
 
-class Acknowledge(Command, kw_only=True):
+class AlarmCommand(Command, kw_only=True):
     signal: str
     kind: str
+    by: Annotated[str, Meta(max_length=64)] | None = None  # who answers
+    note: Annotated[str, Meta(max_length=500)] | None = None
+
+
+class Acknowledge(AlarmCommand, kw_only=True):
     occurrence: str
 
 
-class Shelve(Command, kw_only=True):
+class Shelve(AlarmCommand, kw_only=True):
     """Silence one alarm for a time. Zero ends the shelving."""
 
-    signal: str
-    kind: str
     duration_s: Annotated[float, Meta(ge=0, le=7 * 86400)]
 
 

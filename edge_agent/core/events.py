@@ -83,6 +83,19 @@ class Alarm(Struct, kw_only=True):
     acknowledged: bool
     message: str
     shelved_until: datetime | None = None
+    by: str | None = None  # who caused this transition with a command, if they said
+    note: str | None = None
+
+
+class SignalState(Struct, kw_only=True):
+    """What holds for a signal or estimate with a recipe, `off_when` or `suppress_when`: at the start, and on change."""
+
+    signal: str
+    time: datetime
+    limits: dict[str, float]  # those now in force, by setting: high, low and so on
+    recipe: str | None
+    off: bool
+    suppressed: bool
 
 
 Event = Reading | Forecast | Estimate | Alarm | Health

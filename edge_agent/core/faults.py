@@ -12,6 +12,9 @@ NOT_A_NUMBER = "not a number"
 NO_READING = "no reading yet"
 FROZEN = "frozen"
 SPIKE = "spike"
+JUMP = "jump, not yet confirmed"  # a source that finds this in its reading afterwards should read again
+OVER_RANGE, UNDER_RANGE = "over range", "under range"  # beyond what the instrument can measure
+UNKNOWN_STATE = "not one of its states"
 
 # Trouble on the line, which the next poll often cures.
 PASSING = frozenset({NO_REPLY, UNCONFIRMED, DAMAGED, BUSY, GATEWAY_NO_REPLY})

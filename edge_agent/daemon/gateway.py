@@ -13,6 +13,7 @@ from msgspec import UNSET
 
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import GATEWAY
 from edge_agent.core.commands import Command
 from edge_agent.core.events import Alarm, Condition, Event, Reading
 from edge_agent.core.health import Health
@@ -24,7 +25,6 @@ from edge_agent.modbus.poller import Poller
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs.hub import Outputs
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.pipeline import GATEWAY
 from edge_agent.store.store import Store
 
 HEALTH_EVERY_S = 10

@@ -10,6 +10,7 @@ import structlog
 import uvloop
 
 from edge_agent import __version__
+from edge_agent.core.alarm_kinds import GATEWAY
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
 from edge_agent.core.handover import take_reload_request
@@ -18,7 +19,6 @@ from edge_agent.daemon.gateway import CONFIG, Gateway
 from edge_agent.daemon.logs import configure_logs
 from edge_agent.daemon.plan import Plan, make_plan
 from edge_agent.daemon.systemd import notify
-from edge_agent.pipeline.pipeline import GATEWAY
 
 BEAT_S = 1
 BEATS_BETWEEN_LOOKS = 5

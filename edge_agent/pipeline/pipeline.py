@@ -1,6 +1,7 @@
 """Readings and the time in, events out. The daemon, `predict` and `replay` all drive this."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from edge_agent.config.limits import Limits
 from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import EARLY_WARNING, GATEWAY, HOTTER, MODEL, SENSOR, TEST, kinds_of
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.commands import Acknowledge, Command, LabValue, RaiseTestAlarm, Refused, ResetBaseline, Shelve
 from edge_agent.core.durations import format_duration
@@ -16,15 +18,12 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING, EarlyWarnings
+from edge_agent.pipeline.alarms.early_warning import EarlyWarnings
 from edge_agent.pipeline.alarms.limits import LimitWatch
-from edge_agent.pipeline.alarms.sensors import SENSOR
-from edge_agent.pipeline.predictors.builtin.bank import HOTTER
 from edge_agent.pipeline.predictors.forecasting import Forecasting
 from edge_agent.pipeline.signals.channels import Channels
 from edge_agent.pipeline.signals.conditioning import Conditioner
 
-GATEWAY, MODEL, TEST = "gateway", "model", "test"
 RETRY_S = 10
 
 
@@ -32,6 +31,9 @@ class Pipeline:
     def __init__(self, config: Config, run_id: str = "0") -> None:
         """Loads the models, so it is slow and may raise `UserError`. `run_id` makes alarm ids unique across runs."""
         self._config, self._channels = config, Channels()
+        for name, signal in config.signals.items():
+            if signal.levels or signal.rise:
+                self._channels[name].limits = signal
         self._forecasting = Forecasting(config, self._channels)
         self._retry_at, self._test_ends = -math.inf, math.inf
         self._estimate_limits = _estimate_limits(config, self._forecasting.estimates)
@@ -80,7 +82,7 @@ class Pipeline:
         """The reply and what followed from it. Raises `Refused`."""
         match command:
             case Acknowledge():
-                reply = self.alarms.acknowledge((command.signal, command.kind), command.occurrence, time)
+                reply = self.alarms.acknowledge(command, time)
             case Shelve():
                 reply = self._shelve(command, at, time)
             case RaiseTestAlarm():
@@ -134,18 +136,19 @@ class Pipeline:
 
     def _shelve(self, command: Shelve, at: float, time: datetime) -> str:
         key = command.signal, command.kind
-        known = any(key == (alarm.signal, alarm.kind) for alarm in self.alarms.standing())
-        if not known and command.kind not in self.catalog.alarms.get(command.signal, ()):
+        if not self._possible(*key):
             raise Refused(f'There is no "{command.kind}" alarm on "{command.signal}". Copy both from the alarm')
         if not command.duration_s:
-            self.alarms.unshelve(key, time)
+            self.alarms.unshelve(key, time, command.by, command.note)
             return "Not shelved any more"
-        self.alarms.shelve(key, command.duration_s, at, time)
+        self.alarms.shelve(command, at, time)
         return f"Shelved for {format_duration(command.duration_s)}"
 
     def _catalog(self) -> Catalog:
-        forecasts, signals = self._forecasting.forecasts, self._config.signals
-        alarms = {}
+        forecasts, estimates, signals = self._forecasting.forecasts, self._forecasting.estimates, self._config.signals
+        alarms: dict[str, tuple[str, ...]] = defaultdict(tuple, {GATEWAY: kinds_of("gateway")})
+        for bus in self._config.bus:
+            alarms[bus.name] += kinds_of("bus")
         for source in [*signals, *self._estimate_limits]:
             kinds = self._limits[source].kinds if source in self._limits else ()
             if kinds and source in forecasts:
@@ -153,15 +156,14 @@ class Pipeline:
             if source in forecasts and signals[source].drivers:
                 kinds += (HOTTER,)
             alarms[source] = (*kinds, SENSOR) if source in signals else kinds
-        return Catalog(forecasts, self._forecasting.estimates, alarms)
+        trained = [signal for signal, model in forecasts.items() if model != "builtin"]
+        models = [*forecasts.values(), *(name.partition(".")[0] for name in estimates)]
+        for source in [*trained, *estimates, *models]:
+            alarms[source] = tuple(dict.fromkeys(alarms[source] + kinds_of("model")))
+        return Catalog(forecasts, estimates, dict(alarms))
 
     def _possible(self, source: str, kind: str) -> bool:
-        models = {GATEWAY, *self.catalog.forecasts.values(), *(model.name for model in self._config.model)}
-        if kind in (MODEL, HOTTER):
-            return source in self.catalog.forecasts or source in self.catalog.estimates or source in models
-        if source in self.catalog.alarms:
-            return kind in self.catalog.alarms[source]
-        return source == GATEWAY or any(source == bus.name for bus in self._config.bus)
+        return kind in self.catalog.alarms.get(source, ())
 
 
 def _estimate_limits(config: Config, estimates: dict[str, str | None]) -> dict[str, Limits]:

@@ -9,15 +9,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.alarm_kinds import HOTTER, LIMIT_KINDS, SENSOR
 from edge_agent.core.events import Alarm
-from edge_agent.pipeline.alarms.limits import KINDS
-from edge_agent.pipeline.alarms.sensors import SENSOR
-from edge_agent.pipeline.predictors.builtin.bank import HOTTER
 from edge_agent.store.history import History
 from edge_agent.tables.table import Floats
 
 # A fault is older than its alarm: so many seconds before each kind are left out too.
-LEAD_S = {HOTTER: 86400, "rise": 3600, SENSOR: 0} | dict.fromkeys(KINDS.values(), 3600)
+LEAD_S = {HOTTER: 86400, SENSOR: 0} | dict.fromkeys(LIMIT_KINDS.values(), 3600)
 
 Mask = NDArray[np.bool_]
 

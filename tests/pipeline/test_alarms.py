@@ -115,6 +115,13 @@ def test_an_acknowledgement_names_one_occurrence():
     assert states == [(True, False), (False, False), (True, False), (True, True), (False, True), (True, False)]
 
 
+def test_who_answered_stands_on_that_transition_alone():
+    rig = Rig(head("high = 70")).play([70])
+    rig.command(Acknowledge(**BEARING, occurrence=rig.alarms("overheat")[0].occurrence, by="late shift", note="oil"))
+    said = [(alarm.by, alarm.note) for alarm in rig.play([67]).alarms("overheat")]
+    assert said == [(None, None), ("late shift", "oil"), (None, None)]
+
+
 def test_shelving_is_silent_and_ends_by_itself():
     rig = Rig(head("high = 70")).play([70])
     rig.command(Shelve(**BEARING, duration_s=5))
@@ -125,6 +132,13 @@ def test_shelving_is_silent_and_ends_by_itself():
 def test_only_a_real_alarm_can_be_shelved():
     with pytest.raises(Refused, match='no "low" alarm'):
         Rig(head("high = 70")).command(Shelve(signal="head.bearing", kind="low", duration_s=5))
+
+
+def test_an_alarm_that_was_never_raised_can_be_shelved_before_planned_work():
+    rig = Rig(head())
+    rig.command(Shelve(signal="chain", kind="bus", duration_s=5))
+    rig.events += rig.pipeline.report(Condition("chain", "bus", True, "unplugged"), rig.at, rig.time)
+    assert rig.play([40] * 6).story("bus") == [(0, "shelved"), (5, "unshelved"), (5, "raised")]
 
 
 def test_machine_state_suppresses_but_an_unknown_state_does_not():

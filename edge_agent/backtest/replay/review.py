@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 from edge_agent.backtest.replay.rivals import SLOPE, THRESHOLD, Rivals
 from edge_agent.backtest.replay.run import Replay
 from edge_agent.backtest.replay.scoring import Score, Truth, merge
-from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
-from edge_agent.pipeline.alarms.limits import KINDS, RISE
-from edge_agent.pipeline.predictors.builtin.bank import HOTTER
+from edge_agent.core.alarm_kinds import EARLY_WARNING, HOTTER, LIMIT_KINDS
 from edge_agent.pipeline.predictors.outlook import Latch, sensitivity_of, warning_limits
 from edge_agent.tables.table import Floats
 
@@ -60,7 +58,7 @@ def _review(replay: Replay, name: str) -> Review:
     values, quiet = _valid(replay, name), _suppressed(replay, name)
     risks[quiet[np.searchsorted(clock, risks[:, 0])], 1] = 0
 
-    beyond = np.vstack([replay.spans(name, kind) for kind in (*KINDS.values(), RISE)])
+    beyond = np.vstack([replay.spans(name, kind) for kind in LIMIT_KINDS.values()])
     beyond[:, 0] = clock[np.searchsorted(clock, beyond[:, 0] - settings.on_delay, side="right").clip(1) - 1]
     seen = clock[np.isfinite(values)]
     starts = seen[np.diff(seen, prepend=-np.inf) > max(horizon_s, 3 * replay.table.period_s)]

@@ -10,9 +10,9 @@ import numpy as np
 from edge_agent.backtest.feed import feed, row_clock
 from edge_agent.backtest.replay.recording import fit_recording
 from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import EARLY_WARNING
 from edge_agent.core.events import Alarm, Event, Forecast
 from edge_agent.core.health import ModelHealth
-from edge_agent.pipeline.alarms.early_warning import EARLY_WARNING
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.tables.table import Floats, Table
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from edge_agent.core.commands import Refused
+from edge_agent.core.alarm_kinds import ALARM_KINDS
+from edge_agent.core.commands import Acknowledge, Refused, Shelve
 from edge_agent.core.events import Alarm, Change
 
 Key = tuple[str, str]  # source, kind
@@ -57,6 +58,8 @@ class AlarmBook:
                 table.pop(key, None)
 
     def raise_(self, source: str, kind: str, message: str, time: datetime) -> None:
+        if kind not in ALARM_KINDS:
+            raise KeyError(f"{kind} has no row in the alarm catalogue")
         key = source, kind
         if key not in self._causes and key not in self._shelved:
             self._change(key, "raised", time, active=True, acknowledged=False, message=message)
@@ -67,24 +70,26 @@ class AlarmBook:
         if self._causes.pop(key, None) is not None and key not in self._shelved:
             self._change(key, change, time, active=False, message=message)
 
-    def acknowledge(self, key: Key, occurrence: str, time: datetime) -> str:
+    def acknowledge(self, command: Acknowledge, time: datetime) -> str:
+        key = command.signal, command.kind
         alarm = self._latest.get(key)
-        if alarm is None or alarm.occurrence != occurrence:
+        if alarm is None or alarm.occurrence != command.occurrence:
             cause = "has never been raised" if alarm is None else f'is at occurrence "{alarm.occurrence}"'
             raise Refused(f"{key[0]} {key[1]} {cause}. Copy signal, kind and occurrence from the alarm")
         if not alarm.acknowledged:
-            self._change(key, "acknowledged", time, acknowledged=True)
+            self._change(key, "acknowledged", time, command.by, command.note, acknowledged=True)
         return "Acknowledged"
 
-    def shelve(self, key: Key, seconds: float, at: float, time: datetime) -> None:
-        self._shelved[key] = at + seconds
-        self._change(key, "shelved", time, active=False, shelved_until=time + timedelta(seconds=seconds))
+    def shelve(self, command: Shelve, at: float, time: datetime) -> None:
+        key, until = (command.signal, command.kind), time + timedelta(seconds=command.duration_s)
+        self._shelved[key] = at + command.duration_s
+        self._change(key, "shelved", time, command.by, command.note, active=False, shelved_until=until)
         self._plan()
 
-    def unshelve(self, key: Key, time: datetime) -> None:
+    def unshelve(self, key: Key, time: datetime, by: str | None = None, note: str | None = None) -> None:
         if self._shelved.pop(key, None) is None:
             return
-        self._change(key, "unshelved", time, shelved_until=None)
+        self._change(key, "unshelved", time, by, note, shelved_until=None)
         if (message := self._causes.pop(key, None)) is not None:
             self.raise_(*key, message, time)
         self._plan()
@@ -97,7 +102,9 @@ class AlarmBook:
     def _plan(self) -> None:
         self.due = min(self._shelved.values(), default=math.inf)
 
-    def _change(self, key: Key, change: Change, time: datetime, **fields: Any) -> None:
+    def _change(
+        self, key: Key, change: Change, time: datetime, by: str | None = None, note: str | None = None, **fields: Any
+    ) -> None:
         id_ = next(self._ids)
         before = self._latest.get(key) or Alarm(
             id=id_,
@@ -111,5 +118,7 @@ class AlarmBook:
             message="Not raised so far",
         )
         occurrence = id_ if change == "raised" else before.occurrence
-        self._latest[key] = replace(before, id=id_, time=time, change=change, occurrence=occurrence, **fields)
+        self._latest[key] = replace(
+            before, id=id_, time=time, change=change, occurrence=occurrence, by=by, note=note, **fields
+        )
         self.pending.append(self._latest[key])

@@ -1,11 +1,11 @@
 """The `early-warning` alarm, from each forecast's outlook."""
 
+from edge_agent.core.alarm_kinds import EARLY_WARNING, OVERHEAT
 from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.limits import KINDS, LimitWatch
+from edge_agent.pipeline.alarms.limits import LimitWatch
 
-EARLY_WARNING = "early-warning"
 BLIND_GRACE_S = 60
 
 
@@ -26,7 +26,7 @@ class EarlyWarnings:
             left = forecast.time_to_limit_s or 0
             self._expected[signal] = at + left
             limit = "its limit" if forecast.limit is None else watch.amount(forecast.limit)
-            if left or not self._book.holds(signal, KINDS["high"]):  # one that follows its overheat is not early
+            if left or not self._book.holds(signal, OVERHEAT):  # one that follows its overheat is not early
                 when = f"in {format_duration(max(round(left), 1))}" if left else "now"
                 self._book.raise_(signal, EARLY_WARNING, f"{signal} reaches {limit} {when}", time)
         # A dropout does not cool the machine, so the warning stands until its time has passed.

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from edge_agent.config.limits import Limits
+from edge_agent.core.alarm_kinds import LIMIT_KINDS, RISE
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.machine_state import MachineState
 from edge_agent.pipeline.signals.channels import Channel, Channels
-
-KINDS = {"low_low": "low-low", "low": "low", "high": "overheat", "high_high": "high-high"}
-RISE = "rise"
 
 DEGREES = 1.5  # wider than a whole-degree probe's flicker
 SHARE_OF_LIMIT = 0.03
@@ -34,7 +32,9 @@ class LimitWatch:
 
     def __init__(self, source: str, limits: Limits, channels: Channels, book: AlarmBook) -> None:
         self._source, self._limits, self._book = source, limits, book
-        self._levels = [_Level(KINDS[key], limit, 1 if "high" in key else -1) for key, limit in limits.levels.items()]
+        self._levels = [
+            _Level(LIMIT_KINDS[key], limit, 1 if "high" in key else -1) for key, limit in limits.levels.items()
+        ]
         if limits.rise:
             self._levels.append(_Level(RISE, limits.rise.high, 1, channels[limits.rise.over]))
         rule = limits.suppress_when

@@ -4,8 +4,8 @@ import math
 
 from edge_agent.config.limits import Suppress
 from edge_agent.core import faults
+from edge_agent.core.alarm_kinds import SENSOR
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.sensors import SENSOR
 from edge_agent.pipeline.signals.channels import Channel
 
 FIRST_READING_S = 10

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from edge_agent.core import faults
+from edge_agent.core.alarm_kinds import SENSOR
 from edge_agent.core.events import Reading
 from edge_agent.pipeline.alarms.book import AlarmBook
 
-SENSOR = "sensor"
 LOST_POLLS = 3
 SHORTEST_HOLD_S, LONGEST_HOLD_S = 5, 600
 RELAPSE_S = 1800

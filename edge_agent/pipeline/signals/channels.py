@@ -3,7 +3,10 @@
 import math
 from collections.abc import Callable
 
+from edge_agent.config.limits import Limits
 from edge_agent.core import faults
+
+NO_LIMITS = Limits()
 
 
 class Tap:
@@ -24,7 +27,19 @@ class Tap:
 class Channel:
     """The latest word on one signal. `value` is NaN, and `fault` says why, while it cannot be trusted."""
 
-    __slots__ = ("_sampled", "at", "fault", "listeners", "name", "sampled_at", "taps", "value")
+    __slots__ = (
+        "_sampled",
+        "at",
+        "fault",
+        "limits",
+        "listeners",
+        "name",
+        "off",
+        "recipe",
+        "sampled_at",
+        "taps",
+        "value",
+    )
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -33,6 +48,9 @@ class Channel:
         self.at = -math.inf  # when the last good value arrived
         self.sampled_at: float | None = None  # when it was sampled, on the same clock, if it says so itself
         self._sampled: float | None = None
+        self.limits = NO_LIMITS  # those now in force; another object after a change
+        self.recipe: str | None = None  # the recipe that the signal follows now
+        self.off = False  # its machine is switched off
         self.taps: list[Tap] = []
         self.listeners: list[Callable[[Channel], None]] = []  # called after each good value: counters, lab values
 
