@@ -10,13 +10,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from edge_agent.daemon.plan import make_plan
-    from edge_agent.modbus.load import describe_load
+    from edge_agent.sources.running import describe_sources
     from edge_agent.store.capacity import describe_capacity
 
     plan = make_plan(args.config)
     config, catalog = plan.config, plan.pipeline.catalog
     lines = [f"{args.config} is valid. Devices: {len(config.device)}, signals: {len(config.signals)}."]
-    lines += describe_load(config)
+    lines += describe_sources(config)
     served: dict[str, list[str]] = {}
     for signal, model in catalog.forecasts.items():
         served.setdefault(model, []).append(signal)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from edge_agent.config.bus import BaseBus
 from edge_agent.config.registers import (
     BIT_TABLES,
     Order,
@@ -42,8 +43,7 @@ def _refuse_keys(table: Table, keys: tuple[str, ...], why: str) -> None:
             raise ValueError(f"{key} has no meaning {why}. Remove it")
 
 
-class Bus(Table, frozen=True, kw_only=True):
-    name: str
+class Bus(BaseBus, frozen=True, kw_only=True):
     serial: Path | None = None
     tcp: Endpoint | None = None
     framing: FramingName | None = None  # none: RTU on a serial port, Modbus TCP on a socket
@@ -56,7 +56,7 @@ class Bus(Table, frozen=True, kw_only=True):
     listen: Duration = Duration(1.2)  # for another master, before the first request
 
     def __post_init__(self) -> None:
-        check_name(self.name)
+        super().__post_init__()
         if (self.serial is None) == (self.tcp is None):
             raise ValueError('a bus has one link. Give either serial = "/dev/..." or tcp = "host:502"')
         if self.serial and self.framing == "tcp":
@@ -125,13 +125,11 @@ class Signal(Watched, frozen=True, kw_only=True):
                 raise ValueError(f"{key} = {limit:g} lies outside valid, so it could never alarm. Widen valid")
         if self.scale == 0:
             raise ValueError("scale = 0 would make every reading the same. Give the worth of one count, such as 0.1")
-        if (self.topic is None) == (self.address is None and self.reference is None):
-            raise ValueError("a signal has one source. Give address (from 0), reference (such as 40001) or topic")
-        if self.topic is None:
+        if self.topic is not None:
+            self._check_topic(self.topic)
+        elif self.address is not None or self.reference is not None:
             self._check_register()
             self._check_conversion()
-        else:
-            self._check_topic(self.topic)
 
     @property
     def location(self) -> tuple[RegisterTable, int]:
@@ -204,9 +202,5 @@ class Device(Table, frozen=True, kw_only=True):
         if self.profile is None:
             _refuse_keys(self, ("channels",), "without a profile")
         for signal in self.signal:
-            if self.bus is None and signal.topic is None:
-                raise ValueError(f'signal "{signal.name}" is a register, but the device has no bus. Add bus = "NAME"')
-            if self.bus is not None and signal.topic is not None:
-                raise ValueError(f'signal "{signal.name}" comes from a topic. Move it to a device that has no bus')
             if words_in(signal.type) > self.max_registers:
                 raise ValueError(f'signal "{signal.name}" must be read in one request. Raise max_registers')

@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from types import GenericAlias
 from typing import Any
 
 import msgspec
 
 from edge_agent.config.explain import explain, refuse_non_finite
 from edge_agent.config.profiles import expand_profiles
+from edge_agent.config.protocols import bus_type
 from edge_agent.config.references import check_references
 from edge_agent.config.settings import Config, Settings
 from edge_agent.config.toml_file import read_toml
@@ -35,11 +37,20 @@ def build_config(document: dict[str, Any], file: Path) -> Config:
     if isinstance(document.get("gateway"), dict):
         document["gateway"].setdefault("state_dir", "state")
     refuse_non_finite(document, file)
+    root = _settings_type(document)
     try:
-        settings = msgspec.convert(document, Settings, dec_hook=decode)
+        settings = msgspec.convert(document, root, dec_hook=decode)
     except msgspec.ValidationError as error:
-        raise explain(error, document, Settings, file) from None
+        raise explain(error, document, root, file) from None
     config = Config(file=file, **msgspec.structs.asdict(settings))
     check_references(config)
     check_wiring(config)
     return config
+
+
+def _settings_type(document: dict[str, Any]) -> Any:
+    """`Settings`, with each [[bus]] typed by its own protocol."""
+    if not isinstance(buses := document.get("bus"), list) or not buses:
+        return Settings
+    field = "bus", GenericAlias(tuple, tuple(map(bus_type, buses)))
+    return msgspec.defstruct("Settings", [field], bases=(Settings,), frozen=True, kw_only=True)

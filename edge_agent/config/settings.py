@@ -6,8 +6,9 @@ from typing import Literal
 
 from msgspec import field
 
+from edge_agent.config.bus import BaseBus
 from edge_agent.config.delivery import History, Mqtt
-from edge_agent.config.fieldbus import Bus, Device, Signal
+from edge_agent.config.fieldbus import Device, Signal
 from edge_agent.config.models import Model
 from edge_agent.config.outputs import HomeAssistant, ModbusServer, Sparkplug, Web
 from edge_agent.config.values import Table, check_name
@@ -30,7 +31,7 @@ class Settings(Table, frozen=True, kw_only=True):
     mqtt: Mqtt = field(default_factory=Mqtt)
     history: History = field(default_factory=History)
     warnings: Warnings = field(default_factory=Warnings)
-    bus: tuple[Bus, ...] = ()
+    bus: tuple[BaseBus, ...] = ()
     device: tuple[Device, ...] = ()
     model: tuple[Model, ...] = ()
     web: Web | None = None
@@ -55,5 +56,5 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
     def device_of(self, signal: str) -> Device:
         return self.devices[signal.partition(".")[0]]
 
-    def devices_on(self, bus: Bus) -> tuple[Device, ...]:
+    def devices_on(self, bus: BaseBus) -> tuple[Device, ...]:
         return tuple(device for device in self.device if device.bus == bus.name)

@@ -4,15 +4,14 @@ import asyncio
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from time import monotonic
 
 import structlog
 from msgspec import UNSET
 
-from edge_agent.config.fieldbus import Bus, Device
-from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import GATEWAY
 from edge_agent.core.commands import Command
 from edge_agent.core.events import Alarm, Condition, Event, Reading
@@ -21,10 +20,11 @@ from edge_agent.daemon.clock import clock_synced
 from edge_agent.daemon.plan import Plan
 from edge_agent.daemon.process import ProcessMeter
 from edge_agent.daemon.saved_state import dump_state, restore_state
-from edge_agent.modbus.poller import Poller
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs.hub import Outputs
 from edge_agent.pipeline.alarms.book import AlarmBook
+from edge_agent.sources.running import Sources
+from edge_agent.sources.source import Faults, Sampled, Values
 from edge_agent.store.store import Store
 
 HEALTH_EVERY_S = 10
@@ -38,8 +38,7 @@ class Gateway:
     def __init__(self, plan: Plan) -> None:
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
         self._loop = asyncio.get_running_loop()
-        self._pollers: dict[str, Poller] = {}
-        self._seqs: dict[str, Iterator[int]] = {}
+        self._seqs: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(self._store.first_seq("")))
         self._outputs: Outputs | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
@@ -48,7 +47,9 @@ class Gateway:
         self._health_due, self._save_due = monotonic() + 1, monotonic() + SAVE_EVERY_S
         self._faulted = False
         self._store = Store(self.config, lambda condition: self._loop.call_soon(self.report, condition))
-        self._uplink = Uplink(self.config, self._store, self._on_command, self._on_values, self._on_alarm)
+        self._uplink = Uplink(self.config, self._store, self._on_command, self._on_alarm)
+        self._sources = Sources(self)
+        self.broker = self._uplink.connection
 
     async def start(self) -> None:
         alarms = AlarmBook(os.urandom(6).hex())
@@ -63,9 +64,7 @@ class Gateway:
     async def reload(self, plan: Plan) -> None:
         """Buses whose settings are unchanged keep polling throughout."""
         await self._stop_outputs()
-        old, new = _lines(self.config), _lines(plan.config)
-        for bus in [bus for bus in old if old[bus] != new.get(bus)]:
-            await self._pollers.pop(bus).stop()
+        await self._sources.retire(plan.config)
         restore_state(plan.pipeline, dump_state(self._pipeline))
         removed = plan.pipeline.resume(self._pipeline.alarms, datetime.now(UTC))
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
@@ -75,7 +74,7 @@ class Gateway:
         await self._start_parts()
 
     async def stop(self) -> None:
-        await asyncio.gather(*(poller.stop() for poller in self._pollers.values()))
+        await self._sources.stop()
         self._timer_due = -math.inf
         if self._timer:
             self._timer.cancel()
@@ -88,12 +87,7 @@ class Gateway:
         """The once-a-second chores. False unless every part has made progress without a fault since the last."""
         at, self._synced = monotonic(), clock_synced()
         healthy, self._faulted = not self._faulted, False
-        for bus, poller in self._pollers.items():
-            if poller.stalled(at):
-                log.error("polling has stalled; restarting it", bus=bus)
-                await poller.stop()
-                self._start_poller(*_lines(self.config)[bus])
-                healthy = False
+        healthy &= await self._sources.supervise(at)
         self._advance(at)
         if at >= self._health_due:
             self._health_due = at + HEALTH_EVERY_S
@@ -109,11 +103,7 @@ class Gateway:
         self._emit(self._pipeline.report(condition, monotonic(), datetime.now(UTC)))
 
     async def _start_parts(self) -> None:
-        for bus in self.config.bus:
-            if not (devices := self.config.devices_on(bus)):
-                self.report(Condition(bus.name, "bus", False, "the bus has no devices"))
-            elif bus.name not in self._pollers:
-                self._start_poller(bus, devices)
+        self._sources.configure(self.config)
         left_out = " ".join(f"Running without a model: {problem}" for problem in self._problems)
         self.report(Condition(GATEWAY, CONFIG, bool(left_out), left_out or "The config is in force"))
         if outputs := Outputs(self.config, self._pipeline.catalog, self._uplink, self._store):
@@ -128,35 +118,29 @@ class Gateway:
         if outputs:
             await outputs.stop()
 
-    def _start_poller(self, bus: Bus, devices: tuple[Device, ...]) -> None:
-        self._pollers[bus.name] = Poller(bus, devices, self._on_values, self.report)
-        self._pollers[bus.name].start()
-
-    def _on_values(
-        self,
-        device: str,
-        values: dict[str, float | None],
-        faults: dict[str, str],
-        sampled: dict[str, datetime] | None = None,
-    ) -> None:
+    def emit(self, device: str, values: Values, faults: Faults, sampled: Sampled | None = None) -> None:
         """The hot path: once for every poll."""
+        self._take(Reading(device, datetime.now(UTC), self._synced, 0, values, faults, sampled or UNSET), publish=True)
+
+    def check(self, device: str, values: Values, faults: Faults, sampled: Sampled | None = None) -> bool:
+        reading = Reading(device, datetime.now(UTC), self._synced, 0, values, faults, sampled or UNSET)
+        return any(isinstance(event, Alarm) for event in self._take(reading, publish=False))
+
+    def publish(self, device: str, values: Values, faults: Faults, sampled: Sampled | None = None) -> None:
+        self._emit([Reading(device, datetime.now(UTC), self._synced, 0, values, faults, sampled or UNSET)])
+
+    def _take(self, reading: Reading, publish: bool) -> Sequence[Event]:
         try:
-            if device not in self._seqs:
-                self._seqs[device] = itertools.count(self._store.first_seq(device))
-            at, seq = monotonic(), next(self._seqs[device])
-            reading = Reading(device, datetime.now(UTC), self._synced, seq, values, faults, sampled or UNSET)
-            alarms = self._pipeline.feed(reading, at)
-            self._uplink.publish(reading)
-            if self._outputs is not None:
-                self._outputs.handle(reading)
-            if alarms:
-                self._emit(alarms)
+            events = self._pipeline.feed(reading, at := monotonic())
+            self._emit((reading, *events) if publish else events)
             if self._pipeline.due < self._timer_due:
                 self._set_timer(at)
+            return events
         except Exception:
             if not self._faulted:
-                log.exception("a reading could not be handled", device=device)
+                log.exception("a reading could not be handled", device=reading.device)
             self._faulted = True
+            return ()
 
     def _on_command(self, command: Command) -> str:
         reply, events = self._pipeline.command(command, monotonic(), datetime.now(UTC))
@@ -172,6 +156,8 @@ class Gateway:
 
     def _emit(self, events: Iterable[Event]) -> None:
         for event in events:
+            if isinstance(event, Reading):
+                event.seq, event.clock_synced = next(self._seqs[event.device]), self._synced
             self._uplink.publish(event)
             if self._outputs and not isinstance(event, Alarm):  # alarms come back through `_on_alarm` once stored
                 self._outputs.handle(event)
@@ -203,12 +189,8 @@ class Gateway:
         return Health(
             time=datetime.now(UTC),
             clock_synced=self._synced,
-            buses={bus: poller.health() for bus, poller in self._pollers.items()},
+            buses=self._sources.health(),
             outbox=self._uplink.health(),
             models=self._pipeline.health(),
             process=self._meter.health(),
         )
-
-
-def _lines(config: Config) -> dict[str, tuple[Bus, tuple[Device, ...]]]:
-    return {bus.name: (bus, devices) for bus in config.bus if (devices := config.devices_on(bus))}

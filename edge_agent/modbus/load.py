@@ -1,9 +1,8 @@
 """How busy each bus will be, for `check`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from edge_agent.config.fieldbus import Bus
-from edge_agent.config.settings import Config
+from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.core.durations import format_duration
 from edge_agent.modbus.line import line_for
 from edge_agent.modbus.plan import plan
@@ -14,12 +13,12 @@ TCP_ROUND_TRIP = 0.001
 CROWDED = 0.8
 
 
-def describe_load(config: Config) -> list[str]:
-    return [line for bus in config.bus for line in _describe(bus, config)]
+def describe_load(bus: Bus, devices: Sequence[Device]) -> list[str]:
+    return list(_describe(bus, devices))
 
 
-def _describe(bus: Bus, config: Config) -> Iterator[str]:
-    line, devices = line_for(bus), config.devices_on(bus)
+def _describe(bus: Bus, devices: Sequence[Device]) -> Iterator[str]:
+    line = line_for(bus)
     delay = TCP_ROUND_TRIP if bus.frames == "tcp" else REPLY_DELAY
     load = rate = round_s = 0.0
     for device in devices:

@@ -2,10 +2,7 @@
 
 import asyncio
 import contextlib
-import math
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
-from time import monotonic
 
 import msgspec
 import structlog
@@ -18,7 +15,6 @@ from edge_agent.mqtt.alarms import AlarmSender
 from edge_agent.mqtt.backlog import BacklogSender
 from edge_agent.mqtt.commands import answer
 from edge_agent.mqtt.connection import Connection
-from edge_agent.mqtt.signals import OnValues, TopicSignals
 from edge_agent.mqtt.topics import Topics
 from edge_agent.store.outbox import Receipt
 from edge_agent.store.store import Store
@@ -36,7 +32,6 @@ class Uplink:
         config: Config,
         store: Store,
         on_command: Callable[[Command], str],
-        on_values: OnValues,
         on_alarm: Callable[[Alarm], None],
     ) -> None:
         self._config, self._store, self._on_command = config, store, on_command
@@ -47,8 +42,6 @@ class Uplink:
         store.in_flight, store.on_found = self.connection.receipts, self._on_found
         self._alarms = AlarmSender(store, self.connection, self._topics, on_alarm)
         self._backlog = BacklogSender(store, self.connection, self._topics)
-        self._signals = TopicSignals(on_values)
-        self._signal_timer: asyncio.TimerHandle | None = None
         self._subscriptions: list[Callable[[], None]] = []
         self._online: asyncio.Future[str | None] = asyncio.Future()
         self._tasks: list[asyncio.Task[None]] = []
@@ -107,8 +100,6 @@ class Uplink:
 
     async def stop(self) -> None:
         self._unsubscribe()
-        if self._signal_timer:
-            self._signal_timer.cancel()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._alarms.idle.wait(), STOP_S)
         for task in self._tasks:
@@ -118,15 +109,12 @@ class Uplink:
 
     def _subscribe(self) -> None:
         """The new subscriptions are made before the old are undone, so that no message falls between."""
-        self._signals.configure(self._config.device, monotonic())
         subscriptions = [
             self.connection.listen([self._topics.command + "+"], self._on_command_message, keep_retain=True),
-            self.connection.listen(self._signals.topics, self._on_signal_message),
             self._alarms.sweep(),
         ]
         self._unsubscribe()
         self._subscriptions = subscriptions
-        self._tick_signals()
 
     def _unsubscribe(self) -> None:
         for undo in self._subscriptions:
@@ -161,17 +149,6 @@ class Uplink:
         if isinstance(command, LabValue):
             self._store.add_lab_value(command)
         return reply
-
-    def _on_signal_message(self, topic: str, payload: bytes, retained: bool) -> None:
-        self._signals.receive(topic, payload, retained, monotonic(), datetime.now(UTC))
-        self._tick_signals()
-
-    def _tick_signals(self) -> None:
-        if self._signal_timer:
-            self._signal_timer.cancel()
-        self._signals.tick(at := monotonic())
-        if (due := self._signals.due) < math.inf:
-            self._signal_timer = asyncio.get_running_loop().call_later(due - at + 0.001, self._tick_signals)
 
 
 async def _supervised(run: Callable[[], Awaitable[None]]) -> None:

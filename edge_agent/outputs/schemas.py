@@ -9,6 +9,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
+from edge_agent.config.bus import BaseBus
+from edge_agent.config.protocols import PROTOCOLS
 from edge_agent.config.settings import Settings
 from edge_agent.config.values import Duration, Endpoint, Size
 from edge_agent.core.commands import VERBS, Reply
@@ -31,14 +33,27 @@ SCHEMAS: dict[str, Any] = {
 
 
 def render_schema(name: str) -> str:
-    schema = msgspec.json.schema(_as_written(Settings) if name == "config" else SCHEMAS[name])
+    schema = _config_schema() if name == "config" else msgspec.json.schema(SCHEMAS[name])
     document = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"edge-agent {name}", **schema}
     return msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n"
+
+
+class _AnyBus:
+    """Stands for a [[bus]] of any protocol, since msgspec has no untagged union of structs."""
+
+
+def _config_schema() -> dict[str, Any]:
+    buses = [_as_written(protocol.bus) for protocol in PROTOCOLS if protocol.bus]
+    any_bus = {"anyOf": msgspec.json.schema_components(buses)[0]}
+    (root, *_), tables = msgspec.json.schema_components([_as_written(Settings), *buses], schema_hook=lambda _: any_bus)
+    return root | {"$defs": tables}
 
 
 def _as_written(kind: Any) -> Any:
     """A config type as it stands in TOML, where durations, sizes and paths are text and nothing is null."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if kind is BaseBus:
+        return _AnyBus
     if origin in (Union, UnionType):
         return functools.reduce(operator.or_, (_as_written(each) for each in arguments if each is not NoneType))
     if origin in (tuple, list, dict):

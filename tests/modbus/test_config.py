@@ -2,7 +2,7 @@ import pytest
 
 from edge_agent.config.profiles import shipped_profiles
 from edge_agent.core.errors import UserError
-from edge_agent.modbus.load import describe_load
+from edge_agent.sources.running import describe_sources
 from tests.modbus.rig import Rig, plant
 from tests.support.configs import config_from
 
@@ -81,9 +81,9 @@ def test_two_buses_on_one_port_are_refused_by_name(tmp_path):
 
 
 def test_check_gives_the_load_and_says_when_periods_cannot_be_met():
-    easy = describe_load(config_from(plant(units=4, blocks=(0,), poll="1s")))
+    easy = describe_sources(config_from(plant(units=4, blocks=(0,), poll="1s")))
     assert "load 10%" in easy[0] and "cannot be met" not in "".join(easy)
-    assert "cannot be met" in describe_load(config_from(plant(units=16, blocks=(0,), poll="100ms")))[1]
+    assert "cannot be met" in describe_sources(config_from(plant(units=16, blocks=(0,), poll="100ms")))[1]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from edge_agent.core import faults
 from edge_agent.mqtt.signals import UNDATED, TopicSignals
+from edge_agent.sources.topics import TopicSource
 from tests.support.configs import config_from
 from tests.support.uplink import START, Box, on_loop, until
 
@@ -145,7 +147,9 @@ async def test_values_come_through_a_broker_and_expire(broker, tmp_path):
     client.publish("cnc/state", "1", retain=True)
     async with Box(tmp_path, broker.port) as box:
         await box.connected()
-        box.uplink.reconfigure(box.configured(more=cnc('max_age = "300ms"').replace('"cnc"', '"cnc"\npoll = "10ms"')))
+        config = config_from(cnc('max_age = "300ms"').replace('"cnc"', '"cnc"\npoll = "10ms"'))
+        context = SimpleNamespace(emit=lambda *values: box.values.append(values), broker=box.uplink.connection)
+        TopicSource(config, None, config.device).start(context)
         await until(lambda: any(bad == {"rpm": UNDATED} for _, _, bad, _ in box.values))
         client.publish("cnc/state", "8000", retain=True)
         await until(lambda: ("cnc", {"rpm": 8000}, {}, {}) in box.values)

@@ -60,7 +60,7 @@ class Rig:
 
     def __enter__(self):
         self.store, self.seqs = self.call(Store, self.live.config, ignore), {}
-        self.uplink = self.call(Uplink, self.live.config, self.store, ignore, ignore, ignore)
+        self.uplink = self.call(Uplink, self.live.config, self.store, ignore, ignore)
         if self.broker:
             self.call(self.uplink.start)
         self.start()

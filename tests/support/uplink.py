@@ -61,9 +61,7 @@ class Box:
 
     async def __aenter__(self):
         self.store = Store(self.config, self.conditions.append, lambda: self.at)
-        self.uplink = Uplink(
-            self.config, self.store, self.carry_out, lambda *values: self.values.append(values), self.announced.append
-        )
+        self.uplink = Uplink(self.config, self.store, self.carry_out, self.announced.append)
         self.uplink.start()
         return self
 

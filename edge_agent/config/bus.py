@@ -1,0 +1,10 @@
+"""What every `[[bus]]` has, whatever its protocol."""
+
+from edge_agent.config.values import Table, check_name
+
+
+class BaseBus(Table, frozen=True, kw_only=True):
+    name: str
+
+    def __post_init__(self) -> None:
+        check_name(self.name)

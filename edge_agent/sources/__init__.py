@@ -1,0 +1,1 @@
+"""Where readings come from: one module a protocol, each a `Source`."""
