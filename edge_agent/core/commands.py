@@ -28,11 +28,13 @@ class Shelve(AlarmCommand, kw_only=True):
 
 
 class LabValue(Command, kw_only=True):
-    """A measured value for the estimate `signal`, sampled at `time`."""
+    """A measured value for the estimate `signal`, sampled at `time`. It replaces one sent for the same time."""
 
     signal: str
-    value: float
+    value: float | None  # null takes back the value of that time
     time: Annotated[datetime, Meta(tz=True)]
+    confirm: bool = False  # use it, however far it is from the estimate
+    by: Annotated[str, Meta(max_length=64)] | None = None
 
 
 class RaiseTestAlarm(Command, kw_only=True):
@@ -58,9 +60,14 @@ class Refused(Exception):
     """A well-formed command that cannot be carried out. Its text goes into the reply."""
 
 
+class Held(Refused):
+    """A lab value that is not used until it is sent again with `confirm`."""
+
+
 class Reply(Struct, kw_only=True):
     time: datetime
     verb: str
     id: str | None
     ok: bool
     message: str
+    held: bool = False  # refused only until it is confirmed

@@ -53,6 +53,13 @@ class Forecast(Struct, kw_only=True):
     cause: str | None = None  # during a warning: which driver changed, or that none explains the rise
 
 
+class HeldLabValue(Struct, frozen=True):
+    """A lab value that is too far from the estimate to be used before someone confirms it."""
+
+    value: float
+    time: datetime  # when its sample was taken
+
+
 class Estimate(Struct, kw_only=True):
     """A soft sensor's value now, with its 90% band. Null, and `reason` says why, when there is none."""
 
@@ -64,6 +71,12 @@ class Estimate(Struct, kw_only=True):
     high: float | None
     reason: str | None = None
     out_of_range: tuple[str, ...] = ()
+    quality: Literal["good", "uncertain", "fault"] = "good"
+    caution: str | None = None  # why the value is uncertain, and its band wider than usual
+    held_lab_value: HeldLabValue | None = None
+
+    def __post_init__(self) -> None:
+        self.quality = "fault" if self.value is None else "uncertain" if self.caution else "good"
 
     @property
     def signal(self) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import structlog
 
-from edge_agent.core.commands import VERBS, Command, Refused, Reply
+from edge_agent.core.commands import VERBS, Command, Held, Refused, Reply
 from edge_agent.core.errors import suggest
 
 LARGEST_COMMAND = 4096
@@ -21,7 +21,7 @@ class _Identified(msgspec.Struct):
 
 
 def answer(verb: str, payload: bytes, allowed: Collection[str], carry_out: Callable[[Command], str]) -> Reply:
-    verb, payload, id_ = verb[:64], payload or b"{}", None
+    verb, payload, id_, held = verb[:64], payload or b"{}", None, False
     try:
         if len(payload) > LARGEST_COMMAND:
             raise Refused(f"The payload is over {LARGEST_COMMAND} bytes. Send only the command's own fields")
@@ -29,12 +29,12 @@ def answer(verb: str, payload: bytes, allowed: Collection[str], carry_out: Calla
             id_ = msgspec.json.decode(payload, type=_Identified).id
         ok, message = True, carry_out(_parse(verb, payload, allowed))
     except Refused as refusal:
-        ok, message = False, str(refusal)
+        ok, message, held = False, str(refusal), isinstance(refusal, Held)
     except Exception:
         log.exception("a command failed", verb=verb)
         ok, message = False, "The command failed. See the gateway's log"
     log.info("command carried out" if ok else "command refused", verb=verb, reply=message)
-    return Reply(time=datetime.now(UTC), verb=verb, id=id_, ok=ok, message=message)
+    return Reply(time=datetime.now(UTC), verb=verb, id=id_, ok=ok, message=message, held=held)
 
 
 def _parse(verb: str, payload: bytes, allowed: Collection[str]) -> Command:
