@@ -1,12 +1,9 @@
 """Time fwa-lstm's search against the same search over a plain PyTorch loop. Needs `pip install torch`.
 
-    python scripts/bench_fireworks.py [--shots 600] [--budget 150]
-
 Both train the same candidates for the same steps on a simulated mould, in the paper's form. Our time includes
 compiling; neither includes imports. PyTorch gets whichever number of threads it is faster with.
 """
 
-import argparse
 import os
 import time
 from collections.abc import Callable
@@ -14,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from benchmarks.rigs.cli import options
 from edge_agent.simulator.plants import mould
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.methods import fwa_lstm
@@ -33,7 +31,7 @@ def torch_trial(problem: Problem) -> Callable[[Point], float]:
 
     def cost(point: Point) -> float:
         window, batch, hidden = map(int, point)
-        torch.manual_seed(problem.options.seed)
+        torch.manual_seed(problem.settings.seed)
         windows = x[(torch.arange(len(x))[:, None] - torch.arange(window).flip(0)).clamp(min=0)]
         lstm, head = torch.nn.LSTM(x.shape[1], hidden, batch_first=True), torch.nn.Linear(hidden, y.shape[1])
         optimiser = torch.optim.Adam([*lstm.parameters(), *head.parameters()], fwa_lstm.RATE)
@@ -56,12 +54,12 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__)
     parser.add_argument("--shots", type=int, default=600)
     parser.add_argument("--budget", type=int, default=fwa_lstm.BUDGET)
     args = parser.parse_args()
-    options = TrainingOptions(targets=("mould",), inputs=INPUTS, per_row=True, paper=True)
-    problem = without_check(prepare(mould.record(0, args.shots / 14).table(), options)[0])
+    settings = TrainingOptions(targets=("mould",), inputs=INPUTS, per_row=True, paper=True)
+    problem = without_check(prepare(mould.record(0, args.shots / 14).table(), settings)[0])
 
     objective = Objective(fwa_lstm.trial(problem), fwa_lstm.BOUNDS, 1, args.budget)
     ours = timed(lambda: fireworks(objective, 0))
@@ -78,7 +76,3 @@ def main() -> None:
         figures = f"least MAPE {min(found):.2%}, median {np.median(found):.2%}"
         print(f"{name:10} {len(found)} candidates in {wall:.1f} s, {cpu:.1f} s of CPU; {figures}")
     print(f"{theirs[0] / ours[0]:.1f} times as fast, on {ours[1] / theirs[1]:.2f} of the CPU")
-
-
-if __name__ == "__main__":
-    main()

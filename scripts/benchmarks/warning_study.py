@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Lead time, misses and false warnings of the built-in forecaster, beside two rules, on simulated machines.
 
 Each machine works for 11 healthy hours, then for a healthy shift, then for a shift with a fault. It runs mixed jobs, or
@@ -7,7 +6,6 @@ The agent has its default settings. Each rule gets the setting with the best med
 among those with no more false warnings than the agent gave.
 """
 
-import argparse
 import itertools
 import sys
 from collections import defaultdict
@@ -17,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.rigs.cli import options
 from edge_agent.backtest.replay import rivals
 from edge_agent.backtest.replay.run import run_replay
 from edge_agent.backtest.replay.scoring import Truth, merge
@@ -126,7 +125,7 @@ def report(ours: dict[str, Floats], theirs: dict[tuple[str, str], Floats]) -> No
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__)
     parser.add_argument("--machines", type=int, default=200, help="each gives one healthy shift and one fault")
     parser.add_argument("--seed", type=int, default=0, help="the first; the agent was designed on 5000 and up")
     args = parser.parse_args()
@@ -144,7 +143,3 @@ def main() -> None:
         report(*({key: np.array(each)[chosen] for key, each in found.items()} for found in (ours, theirs)))
     quartiles = ", ".join(f"{ratio:.2f}" for ratio in np.percentile(promises, [25, 50, 75]))
     print(f"\nReal over stated time to the limit, as each true warning was raised (quartiles): {quartiles}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,42 +1,33 @@
 """What each output costs the real daemon, and what crowds of clients do to its polling. The devices are simulated.
 
-Usage: python scripts/bench_outputs.py [DEVICES [SECONDS]]
 Each device has four signals with limits, all changing, and is polled ten times a second. Polls are timed at the slave.
 """
 
+import argparse
 import asyncio
 import contextlib
 import itertools
 import multiprocessing
 import statistics
 import struct
-import sys
 import tempfile
 import time
 import urllib.request
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-import psutil
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
+from benchmarks.rigs.cli import options
+from benchmarks.rigs.configs import modbus_server_table, write_config
+from benchmarks.rigs.process import core_share, daemon, resident_mib
 from edge_agent.modbus.pdu import Read
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, REBIRTH, Metric, encode
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
 from tests.support.broker import Mosquitto
-from tests.support.processes import Processes, free_port, wait_for
+from tests.support.processes import free_port, wait_for
 
 WEB, MODBUS = free_port(), free_port()
-SETTLE_S = 3
 CROWD = 200
-TABLES = {
-    "web": f'[web]\nlisten = "127.0.0.1:{WEB}"\n',
-    "home_assistant": "[home_assistant]\n",
-    "sparkplug": '[sparkplug]\ngroup = "bench"\n',
-    "modbus_server": f'[modbus_server]\nlisten = "127.0.0.1:{MODBUS}"\nautomatic = false\n',
-}
 Client = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
@@ -85,30 +76,16 @@ def crowd(port: int, clients: list[Client], count: int) -> None:
 def restless_hosts(broker: Mosquitto) -> None:
     client = broker.client("none")
     while True:
-        client.publish("spBv1.0/bench/NCMD/bench", encode([Metric(REBIRTH, BOOLEAN, True, 1)], None))
+        client.publish("spBv1.0/bench/NCMD/t", encode([Metric(REBIRTH, BOOLEAN, True, 1)], None))
         client.publish("homeassistant/status", "online")
 
 
-def config(devices: int, slaves: str, broker: Mosquitto, tables: list[str]) -> str:
-    text = f'[gateway]\nname = "bench"\n[mqtt]\nport = {broker.port}\n[[bus]]\nname = "line"\ntcp = "{slaves}"\n'
-    signals = ", ".join(f'{{ name = "t{n}", address = {n}, scale = 0.1, units = "°C", high = 90 }}' for n in range(4))
-    for unit in range(1, devices + 1):
-        text += f'[[device]]\nname = "d{unit}"\nbus = "line"\nunit = {unit}\npoll = "100ms"\nsignal = [{signals}]\n'
-    text += "".join(TABLES[table] for table in tables)
-    if "modbus_server" in tables:
-        places = (f'"d{1 + n // 4}.t{n % 4}" = {16 * (n + 1)}' for n in range(4 * devices))
-        text += f"addresses = {{ {', '.join(places)} }}\n"
-    return text
-
-
-def measure(name: str, daemon: psutil.Process, polls: list[float], seconds: float) -> None:
-    time.sleep(SETTLE_S)
+def measure(name: str, pid: int, polls: list[float], args: argparse.Namespace) -> None:
+    time.sleep(args.settle)
     polls.clear()
-    cpu = sum(daemon.cpu_times()[:2])
-    time.sleep(seconds)
-    share, times = (sum(daemon.cpu_times()[:2]) - cpu) / seconds, list(polls)
+    share, times = core_share(pid, args.seconds), list(polls)
     longest = max(later - earlier for earlier, later in itertools.pairwise(times))
-    rate, memory = (len(times) - 1) / (times[-1] - times[0]), daemon.memory_info().rss / 2**20
+    rate, memory = (len(times) - 1) / (times[-1] - times[0]), resident_mib(pid)
     print(f"{name:34} {rate:8.2f} {1000 * longest:14.0f} {100 * share:6.1f} {memory:6.0f}", flush=True)
 
 
@@ -123,7 +100,15 @@ def time_request(path: str) -> None:
     print(f"  GET {path}: {1000 * statistics.median(took):.1f} ms, {size / 1000:.0f} kB")
 
 
-def main(devices: int = 4, seconds: int = 10) -> None:
+def main() -> None:
+    args = options(__doc__, devices=4, seconds=4.0, settle=3.0).parse_args()
+    devices, units = args.devices, range(1, args.devices + 1)
+    outputs = {
+        "web": f'[web]\nlisten = "127.0.0.1:{WEB}"\n',
+        "home_assistant": "[home_assistant]\n",
+        "sparkplug": '[sparkplug]\ngroup = "bench"\n',
+        "modbus_server": modbus_server_table(MODBUS, 4 * devices),
+    }
     polls: list[float] = []
 
     def registers(read: Read) -> list[int]:
@@ -134,18 +119,16 @@ def main(devices: int = 4, seconds: int = 10) -> None:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker = stack.enter_context(Mosquitto(folder / "broker"))
-        slaves = stack.enter_context(serve_tcp(Slaves(dict.fromkeys(range(1, devices + 1), registers), "tcp")))
+        slaves = stack.enter_context(serve_tcp(Slaves(dict.fromkeys(units, registers), "tcp")))
         print(f"{f'{4 * devices} signals':34} {'polls/s':>8} {'longest gap ms':>14} {'CPU %':>6} {'MiB':>6}")
-        for tables in [[], *([table] for table in TABLES), list(TABLES)]:
+        for name, tables in {"no output": "", **outputs, "all four": "".join(outputs.values())}.items():
             home = Path(tempfile.mkdtemp(dir=folder))
-            (home / "agent.toml").write_text(config(devices, str(slaves), broker, tables), encoding="utf-8")
-            process = Processes(home).start("run", "--config", home / "agent.toml")
-            stack.callback(process.kill)
-            daemon = psutil.Process(process.pid)
+            config = write_config(home, f'tcp = "{slaves}"', broker.port, units, poll_ms=100, more=tables)
+            process = stack.enter_context(daemon(config))
             polls.clear()
             wait_for(lambda: polls, "the first poll")
-            measure("all four" if len(tables) > 1 else "".join(tables) or "no output", daemon, polls, seconds)
-            if len(tables) <= 1:
+            measure(name, process.pid, polls, args)
+            if name != "all four":
                 process.terminate()
                 process.wait()
         time_request("/state")
@@ -161,11 +144,6 @@ def main(devices: int = 4, seconds: int = 10) -> None:
         ):
             others = multiprocessing.get_context("fork").Process(target=target, args=arguments, daemon=True)
             others.start()
-            measure(f"+ {name}", daemon, polls, seconds)
+            measure(f"+ {name}", process.pid, polls, args)
             assert others.is_alive(), f"{name}: the clients failed"
             others.kill()
-        assert "Traceback" not in process.log.read_text(), process.log.read_text()
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

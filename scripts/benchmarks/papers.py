@@ -1,13 +1,10 @@
 """Test each paper's claims against its own rivals, at its own sizes, on a simulated plant and on real data.
 
-    python scripts/paper_claims.py [DATA] [--methods bp,fwa-lstm] [--seeds 3]
-
 DATA holds tasks/NAME/train.csv for gearbox, mould, sulphur and rolling; without it only the simulated plants are used.
 A seed picks the plant's history or the stretch of real rows, and the starting weights. Methods run as with `--paper`
 unless a row says "default", and are scored on later rows with no online correction. Lower is better in every row.
 """
 
-import argparse
 import dataclasses
 import functools
 import time
@@ -18,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import paper_rivals as rivals
 from msgspec.structs import replace
 
+from benchmarks.rigs import paper_rivals as rivals
+from benchmarks.rigs.cli import options
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.tables.read import read_table
 from edge_agent.tables.table import Floats, Table
@@ -236,7 +234,7 @@ def summarise(pairs: list[tuple[float, float]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--methods", type=lambda text: text.split(","), default=list(PAPERS))
     parser.add_argument("--seeds", type=int, default=3)
@@ -254,7 +252,3 @@ def main() -> None:
         for claim, sides in found.items():
             print(f"| `{name}` | {claim} | {' | '.join(map(summarise, sides))} |", flush=True)
     print(f"\nMedians of {args.seeds} seeds; {time.process_time() / 60:.1f} core-minutes.")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,11 +1,6 @@
-"""Time the data file reader beside a pandas script that is told each file's format. The data is simulated.
-
-Usage: python scripts/bench_reading.py [ROWS]
-"""
+"""Time the data file reader beside a pandas script that is told each file's format. The data is simulated."""
 
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.rigs.cli import options
+from benchmarks.rigs.process import peak_mib
 from edge_agent.tables.read import read_table
 
 SIGNALS = 8
@@ -50,10 +47,11 @@ def measure(reader: Callable[[Path], None], path: Path) -> tuple[float, int]:
     """CPU seconds and peak MiB."""
     start = time.process_time()
     reader(path)
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    return time.process_time() - start, round(peak_mib())
 
 
-def main(rows: int) -> None:
+def main() -> None:
+    rows = options(__doc__, rows=1_000_000).parse_args().rows
     # A fresh process for each job, so that each has its own peak of memory.
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -64,7 +62,3 @@ def main(rows: int) -> None:
             (seconds, peak), (theirs, their_peak) = (pool.apply(measure, (reader, path)) for reader in (ours, script))
             print(f"{path.name:11}{path.stat().st_size / 1e6:4.0f} MB {seconds:5.2f} s {peak:5} MiB", end="   ")
             print(f"script {theirs:5.2f} s {their_peak:5} MiB   ratio {seconds / theirs:.2f}")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)

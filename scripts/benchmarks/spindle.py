@@ -4,17 +4,14 @@ It trains on the NIST spindle without the day of the recording, plays the record
 pseudo-terminal to the daemon, and reports what a subscriber heard at Mosquitto. Exit code 1 if no warning came first.
 """
 
-import argparse
-import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from benchmarks.rigs.cli import options
 from tests.support.broker import Client, Mosquitto
 from tests.support.processes import AGENT, Processes, wait_for
 
@@ -59,11 +56,10 @@ def report(client: Client, began: datetime) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = options(__doc__)
     parser.add_argument("data", type=Path, help="holds exports/spindle_1hz.csv and tasks/spindle/train.csv")
     parser.add_argument("--method", default="lstm")
     args = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         train(args.data, folder, args.method)
@@ -78,7 +74,3 @@ def main() -> int:
             client.wait("edge/+/readings/#")
             time.sleep(PLAY_S)
     return 0 if report(client, began) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,7 +1,5 @@
 """Train and predict each task of a data folder with the real commands, and score it beside the peers.
 
-    python scripts/score_tasks.py DATA [--method auto] [--tasks spindle,mould] [--scorer FILE]
-
 DATA holds tasks/NAME/{task.toml,train.csv,test.csv}, truth.csv for an estimate, and peers.csv. The error is the mean
 absolute error over that of "no change", on every row that can be scored. With --scorer, that program is run instead
 as `FILE TASK_DIR PREDICTIONS.csv`, and the JSON that it prints is used.
@@ -13,12 +11,13 @@ import math
 import subprocess
 import sys
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.rigs.cli import options
+from benchmarks.rigs.process import command
 from edge_agent.backtest.predict import predict_table
 from edge_agent.backtest.scores import score_predictions
 from edge_agent.tables.read import read_table
@@ -30,15 +29,14 @@ def output_of(*words: object) -> str:
 
 def score_task(folder: Path, args: argparse.Namespace, work: Path) -> dict[str, float]:
     task, model = tomllib.loads((folder / "task.toml").read_text()), work / folder.name
-    options = ["--target", ",".join(task["targets"]), "--inputs", ",".join(task["inputs"]), "--out", model]
-    options += ["--steps", task["steps"]] if "steps" in task else ["--label-every", task["label_every"]]
-    options += ["--per-row"] * task.get("per_row", False)
-    started = time.monotonic()
-    output_of("-m", "edge_agent", "train", folder / "train.csv", "--method", args.method, "--seed", args.seed, *options)
-    figures = {"train_s": time.monotonic() - started}
+    words = ["--target", ",".join(task["targets"]), "--inputs", ",".join(task["inputs"]), "--out", model]
+    words += ["--steps", task["steps"]] if "steps" in task else ["--label-every", task["label_every"]]
+    words += ["--per-row"] * task.get("per_row", False)
+    cost = command("train", folder / "train.csv", "--method", args.method, "--seed", args.seed, *words)
+    figures = {"train_s": cost.seconds}
     if args.scorer:
         limit, out = ["--high", task["limit"]] if "limit" in task else [], work / f"{folder.name}.csv"
-        output_of("-m", "edge_agent", "predict", model, folder / "test.csv", "--out", out, *limit)
+        command("predict", model, folder / "test.csv", "--out", out, *limit)
         return figures | json.loads(output_of(args.scorer, folder, out))
     test = read_table([folder / "test.csv"])
     truth = test if "steps" in task else read_table([folder / "truth.csv"])
@@ -47,7 +45,7 @@ def score_task(folder: Path, args: argparse.Namespace, work: Path) -> dict[str, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--method", default="auto")
     parser.add_argument("--tasks", help="names, with commas between (default: all)")
@@ -65,7 +63,3 @@ def main() -> None:
             shown = ("error", "best_peer", "ratio", "coverage", "warning_f1", "train_s")
             print(f"{name:12}", *(f"{key} {figures[key]:.3f} " for key in shown if key in figures), flush=True)
     print(f"geometric mean of the ratios {math.prod(ratios) ** (1 / len(ratios)):.3f}, worst {max(ratios):.3f}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""The methods that the papers measure themselves against, for paper_claims.py. The product has no use for them."""
+"""The methods that the papers measure themselves against, for papers.py. The product has no use for them."""
 
 import itertools
 from collections.abc import Callable

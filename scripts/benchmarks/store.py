@@ -1,6 +1,5 @@
 """A simulated day through the real store and uplink to a real Mosquitto, on a clock that is handed in.
 
-Usage: python scripts/bench_store.py [HOURS [with_broker | outage]]
 The load is 64 signals at 1 Hz from simulated machines: 16 devices of 4, with a forecast for 16 of them every 10 s,
 and 50 kB of model state every 10 minutes. It works in /var/tmp, which must be a real disk for writes to count.
 """
@@ -10,7 +9,6 @@ import contextlib
 import json
 import select
 import sqlite3
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,11 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import structlog
 import uvloop
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
+from benchmarks.rigs.cli import Figures, add_scenarios, options, show
+from benchmarks.rigs.process import resident_mib
 from edge_agent.core.events import Forecast
 from edge_agent.simulator.plants import machine
 from edge_agent.store import store
@@ -34,14 +31,8 @@ from tests.support.broker import Mosquitto
 from tests.support.uplink import START, Box
 
 DEVICES, WIDTH = 16, 4
-HOURS = float(sys.argv[1]) if sys.argv[1:] else 24
-SECONDS = round(HOURS * 3600)
 STEPS = np.arange(1, 11) * 60.0
 process = psutil.Process()
-
-
-def mib() -> float:
-    return process.memory_info().rss / 2**20
 
 
 def play(box: Box, values: np.ndarray, names: list[str]) -> Iterator[int]:
@@ -65,7 +56,7 @@ def play(box: Box, values: np.ndarray, names: list[str]) -> Iterator[int]:
         yield second
 
 
-async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> dict[str, float]:
+async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> Figures:
     with Mosquitto(folder / "broker") as broker:
         before = process.io_counters().write_bytes
         async with Box(folder, broker.port) as box:
@@ -86,19 +77,19 @@ async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> dic
     return {
         "file_bytes_a_sample": whole / values.size,
         "of_which_readings": readings / values.size,
-        "written_mb_a_day": written / 1e6 * 24 / HOURS,
+        "written_mb_a_day": written / 1e6 * 86_400 / len(values),
         "export_s": export_s,
     }
 
 
-async def outage(folder: Path, values: np.ndarray, names: list[str]) -> dict[str, float]:
+async def outage(folder: Path, values: np.ndarray, names: list[str]) -> Figures:
     broker, rss = Mosquitto(folder / "broker"), []
     before = process.io_counters().write_bytes
     async with Box(folder, broker.port, 'keepalive = "60s"') as box:
         for second in play(box, values, names):
             await box.store.tick()
-            if second % (SECONDS // 24) == 0:
-                rss.append(mib())
+            if second % (len(values) // 24) == 0:
+                rss.append(resident_mib())
         written, owed = process.io_counters().write_bytes - before, box.uplink.health().pending
         seen: dict[str, list[int]] = {}
 
@@ -114,8 +105,8 @@ async def outage(folder: Path, values: np.ndarray, names: list[str]) -> dict[str
             started, peak = time.perf_counter(), 0.0
             while (arrived := sum(end - first for first, end in seen.values())) < owed:
                 await asyncio.sleep(0.05)
-                peak = max(peak, mib())
-                if time.perf_counter() - started > 60 + 20 * HOURS:
+                peak = max(peak, resident_mib())
+                if time.perf_counter() - started > 60 + len(values) / 180:
                     break
             drain_s = time.perf_counter() - started
     return {
@@ -124,22 +115,21 @@ async def outage(folder: Path, values: np.ndarray, names: list[str]) -> dict[str
         "drain_s": drain_s,
         "growth_mib_after_first_24th": rss[-1] - rss[1],
         "growth_mib_draining": peak - rss[-1],
-        "written_mb_a_day": written / 1e6 * 24 / HOURS,
+        "written_mb_a_day": written / 1e6 * 86_400 / len(values),
     }
 
 
 def main() -> None:
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    scenarios = {"with_broker": with_broker, "outage": outage}
+    parser = options(__doc__, hours=24.0)
+    add_scenarios(parser, scenarios)
+    args = parser.parse_args()
     store.TICK_S = 1e6  # the simulated clock does the ticking
-    recordings = [machine.record(seed, HOURS) for seed in range(8)]
-    values = np.hstack([recording.values for recording in recordings])[:SECONDS, : DEVICES * WIDTH].copy()
+    seconds = round(args.hours * 3600)
+    recordings = [machine.record(seed, args.hours) for seed in range(8)]
+    values = np.hstack([recording.values for recording in recordings])[:seconds, : DEVICES * WIDTH].copy()
     names = [name for recording in recordings for name in recording.names]
     del recordings
-    for scenario in (one for one in (with_broker, outage) if sys.argv[2:] in ([], [one.__name__])):
+    for name in args.scenarios:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-            figures = uvloop.run(scenario(Path(folder), values, names))
-        print(scenario.__name__, json.dumps({name: round(value, 2) for name, value in figures.items()}), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            show(name, uvloop.run(scenarios[name](Path(folder), values, names)))

@@ -1,19 +1,13 @@
 """Time one inference step of each method beside the usual ONNX Runtime code on the same files.
 
-    python scripts/bench_inference.py [--methods lstm,bp] [--keep DIR] [--memory]
-
 The usual code keeps a deque of rows, makes an array of it, and calls `run` on a default session. The models are
 trained on the simulated machine. "answer" runs from the last sample to the network's outputs; "in all" adds what is
 done ahead of time for the next step; "of 32" is a stream's share of the answer in a batch. Times are medians, in
 microseconds. With --memory, a real daemon then runs ten copies of each model, and its resident memory is shown.
 """
 
-import argparse
-import shutil
 import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import deque
@@ -21,8 +15,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import psutil
 
+from benchmarks.rigs.cli import options
+from benchmarks.rigs.configs import model_tables, write_config
+from benchmarks.rigs.process import daemon, resident_mib
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, read_manifest
 from edge_agent.inference.runner import NEXT, WINDOW, Runner
 from edge_agent.inference.session import Session
@@ -94,29 +90,20 @@ def time_steps(*steps: Step) -> list[tuple[float, float]]:
 
 def daemon_mib(folder: Path, work: Path) -> float:
     names = [column.name for column in read_manifest(folder).columns]
-    with serve_tcp(Slaves({1: dict(enumerate(map(int, SAMPLE)))}, "tcp")) as endpoint, socket.socket() as no_broker:
+    units = range(1, COPIES + 1)
+    slaves = Slaves({unit: dict(enumerate(map(int, SAMPLE))) for unit in units}, "tcp")
+    with serve_tcp(slaves) as endpoint, socket.socket() as no_broker:
         no_broker.bind(("127.0.0.1", 0))
-        lines = ['[gateway]\nname = "bench"', f'[mqtt]\nhost = "127.0.0.1"\nport = {no_broker.getsockname()[1]}']
-        lines.append(f'[[bus]]\nname = "line"\ntcp = "{endpoint}"')
-        for copy in range(COPIES):
-            shutil.copytree(folder, work / f"m{copy}")
-            lines.append(f'[[device]]\nname = "d{copy}"\nbus = "line"')
-            lines += (f'[[device.signal]]\nname = "{name}"\naddress = {address}' for address, name in enumerate(names))
-            signals = ", ".join(f'{name} = "d{copy}.{name}"' for name in names)
-            lines.append(f'[[model]]\npath = "m{copy}"\nsignals = {{ {signals} }}')
-        (work / "agent.toml").write_text("\n".join(lines))
-        command = [sys.executable, "-m", "edge_agent", "run", "--config", work / "agent.toml"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as daemon:
+        signals = [f'name = "{name}", address = {address}' for address, name in enumerate(names)]
+        models = model_tables(folder, work, COPIES, {name: name for name in names})
+        config = write_config(work, f'tcp = "{endpoint}"', no_broker.getsockname()[1], units, signals, more=models)
+        with daemon(config) as process:
             time.sleep(8)
-            if daemon.poll() is not None:
-                raise SystemExit(f"the daemon stopped with {daemon.returncode}")
-            resident = psutil.Process(daemon.pid).memory_info().rss
-            daemon.terminate()
-    return resident / 2**20
+            return resident_mib(process.pid)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = options(__doc__)
     parser.add_argument("--methods", default=",".join(METHODS))
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the models here, and use those already there")
     parser.add_argument("--memory", action="store_true")
@@ -133,7 +120,3 @@ def main() -> None:
             f"{slow:7.1f} {one:7.1f} {one / slow:6.2f} {whole:7.1f} {many / BATCH:7.2f} {one * BATCH / many:5.1f}x"
         )
         print(f"{method:10} {figures}{memory}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""What the benchmarks share: emulated devices, measured processes, and the rivals that we are compared with."""
