@@ -31,7 +31,7 @@ def torch_trial(problem: Problem) -> Callable[[Point], float]:
 
     def cost(point: Point) -> float:
         window, batch, hidden = map(int, point)
-        torch.manual_seed(problem.settings.seed)
+        torch.manual_seed(problem.options.seed)
         windows = x[(torch.arange(len(x))[:, None] - torch.arange(window).flip(0)).clamp(min=0)]
         lstm, head = torch.nn.LSTM(x.shape[1], hidden, batch_first=True), torch.nn.Linear(hidden, y.shape[1])
         optimiser = torch.optim.Adam([*lstm.parameters(), *head.parameters()], fwa_lstm.RATE)
