@@ -11,6 +11,7 @@ from edge_agent.core.commands import VERBS
 from edge_agent.core.errors import suggest
 
 PLAIN_PORT, TLS_PORT = 1883, 8883
+AWS_IOT_RATE = 100  # it drops what a connection publishes beyond this, and does not say so when connecting
 
 
 class Mqtt(Table, frozen=True, kw_only=True):
@@ -20,6 +21,7 @@ class Mqtt(Table, frozen=True, kw_only=True):
     client_id: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
     qos: Literal[0, 1] = 1  # of live readings, forecasts and estimates; all else is always 1
     keepalive: Duration = Duration(10)
+    max_rate: Annotated[float, Meta(ge=1, le=100_000)] | None = None  # messages a second
     username: Annotated[str, Meta(max_length=4096)] | None = None
     password_file: Path | None = None
     password_credential: str | None = None  # the name in the unit's LoadCredential=
@@ -53,6 +55,11 @@ class Mqtt(Table, frozen=True, kw_only=True):
     @property
     def address(self) -> tuple[str, int]:
         return self.host, self.port or (TLS_PORT if self.encrypted else PLAIN_PORT)
+
+    @property
+    def rate_limit(self) -> float | None:
+        on_aws_iot = ".iot." in self.host and self.host.endswith((".amazonaws.com", ".amazonaws.com.cn"))
+        return self.max_rate or (AWS_IOT_RATE if on_aws_iot else None)
 
     @property
     def password_path(self) -> Path | None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import random
-import socket
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
@@ -11,14 +10,13 @@ from typing import Any
 
 import structlog
 from paho.mqtt.client import topic_matches_sub
-from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.mqtt.dialling import explain
-from edge_agent.mqtt.handshake import Handshake
-from edge_agent.mqtt.refusals import Refusals
-from edge_agent.mqtt.session import LOST, TOO_LARGE, Message, Session
+from edge_agent.mqtt.handshake import Handshake, Will
+from edge_agent.mqtt.refusals import Refusals, SizeLimit
+from edge_agent.mqtt.session import LOST, TOO_LARGE, Message, Session, packet_size
 
 RETRY_S = 1.0
 REPEAT_LOG_S = 600
@@ -29,33 +27,38 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, eq=False)
 class _Listener:
-    filters: tuple[str, ...]
+    filters: dict[str, None]  # an ordered set
+    wildcards: list[str]
     on_message: Callable[[str, bytes, bool], None]
     on_connect: Callable[[], None] | None
     keep_retain: bool
+    qos: int
 
 
 class Connection:
     """Every session is clean. `will` is called for each CONNECT and gives a topic and payload, sent at QoS 1.
 
     `on_undelivered` gets the receipt of each message that `publish` took and the broker did not acknowledge.
+    With `probe`, a quiet link is tested, so that its loss is noticed sooner than pings would tell.
     """
 
     def __init__(
         self,
         config: Config,
-        will: Callable[[], tuple[str, bytes]],
+        will: Will | None = None,
         *,
         retain_will: bool = False,
         will_at_goodbye: bool = False,
         suffix: str = "",
+        probe: bool = False,
         on_disconnect: Callable[[], None] = lambda: None,
         on_undelivered: Callable[[Any], None] = lambda _: None,
+        on_refused_topic: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.config = config  # a new one takes effect at the next connect
         self.refused = 0
         self._will, self._retain_will, self._suffix = will, retain_will, suffix
-        self._will_at_goodbye = will_at_goodbye
+        self._will_at_goodbye, self._probe, self._on_refused_topic = will_at_goodbye, probe, on_refused_topic
         self._on_disconnect, self._on_undelivered = on_disconnect, on_undelivered
         self._listeners: list[_Listener] = []
         self._session: Session | None = None
@@ -63,6 +66,8 @@ class Connection:
         self._task: asyncio.Task[None] | None = None
         self._leave = asyncio.Event()
         self.refusals = Refusals()
+        self._size_limit = SizeLimit()
+        self._most_waiting = MOST_WAITING
         self._logged_at: dict[object, float] = {}
 
     @property
@@ -76,7 +81,7 @@ class Connection:
     @property
     def unwritten(self) -> int:
         """Packets that the socket has not taken yet."""
-        return self._session.client.unwritten + len(self._session.waiting) if self._session else 0
+        return self._session.unwritten if self._session else 0
 
     @property
     def largest_packet(self) -> int:
@@ -91,6 +96,7 @@ class Connection:
 
     def restart(self) -> None:
         """Send what is queued, disconnect, and connect again."""
+        self._size_limit = SizeLimit()
         self._leave.set()
 
     async def stop(self) -> None:
@@ -107,20 +113,17 @@ class Connection:
         """False, with nothing kept, if the broker is away or too far behind, or has just refused this topic."""
         if self.refusals and self.refusals.resting(topic, monotonic()):
             return False
-        session = self._session
+        session, message = self._session, (topic, payload, qos, retain, receipt)
         if session is None or not session.open:
             if self._early is None or not qos or len(self._early) >= MOST_WAITING:
                 return False
-            self._early.append((topic.encode(), payload, retain, receipt))
-        elif qos:
-            if len(session.waiting) >= MOST_WAITING:
-                return False
-            session.send((topic.encode(), payload, retain, receipt))
-        elif session.client.unwritten >= 10 * MOST_WAITING or len(topic) + len(payload) + 10 > session.largest:
+            self._early.append(message)
+            return True
+        if len(session.waiting) >= (self._most_waiting if receipt else 10 * MOST_WAITING):  # those come again later
             return False
-        else:
-            session.client.send(topic.encode(), payload, 0, retain)
-            session.watch_writes()
+        if not qos and packet_size(message) > session.largest:
+            return False
+        session.send(message)
         return True
 
     def deliver(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[str | None]:
@@ -129,7 +132,7 @@ class Connection:
         if self.refusals.resting(topic, monotonic()):
             receipt.set_result("refused a moment ago")
         elif self._session and self._session.open:
-            self._session.send((topic.encode(), payload, retain, receipt), urgent=True)
+            self._session.send((topic, payload, 1, retain, receipt), urgent=True)
         else:
             receipt.set_result(LOST)
         return receipt
@@ -140,13 +143,16 @@ class Connection:
         on_message: Callable[[str, bytes, bool], None],
         on_connect: Callable[[], None] | None = None,
         keep_retain: bool = False,
+        qos: int = 1,
     ) -> Callable[[], None]:
         """Subscribe, then call `on_connect`: now if connected, and after each connect. Returns the way to undo it.
 
         `on_message` gets topic, payload and whether it was retained. With `keep_retain`, version 5 also says so
         of a message that was published after the subscription.
         """
-        listener = _Listener(tuple(filters), on_message, on_connect, keep_retain)
+        wanted = dict.fromkeys(filters)
+        wildcards = [pattern for pattern in wanted if "+" in pattern or "#" in pattern]
+        listener = _Listener(wanted, wildcards, on_message, on_connect, keep_retain, qos)
         self._listeners.append(listener)
         self._subscribe(listener)
         if on_connect and self.connected:
@@ -156,18 +162,17 @@ class Connection:
             if listener in self._listeners:
                 self._listeners.remove(listener)
                 unused = set(listener.filters).difference(*(other.filters for other in self._listeners))
-                if unused and self._session:
-                    self._session.client.unsubscribe(list(unused))
-                    self._session.watch_writes()
+                if self._session and self.connected:
+                    self._session.unsubscribe(list(unused))
 
         return undo
 
     async def _run(self) -> None:
-        with contextlib.closing(Handshake(self._prepare)) as handshake:
+        with contextlib.closing(Handshake(self._will, self._retain_will)) as handshake:
             while self._task:
                 self._leave.clear()
                 try:
-                    await self._serve(await handshake.connect(self.config.mqtt))
+                    await self._serve(await handshake.connect(self.config.mqtt, self._names["client"]))
                 except Exception as error:
                     expected = isinstance(error, OSError | UserError | UnicodeError)
                     self._warn("cannot connect to the broker", reason=explain(error), exc_info=not expected)
@@ -175,19 +180,12 @@ class Connection:
                 if self._task and not self._leave.is_set():
                     await asyncio.sleep(RETRY_S * random.uniform(0.5, 1.5))  # a fleet does not return in step
 
-    def _prepare(self, link: socket.socket, v5: bool) -> Session:
-        topic, payload = self._will()
-        session = Session(link, self._names["client"], v5, self._dispatch, self._on_failure)
-        session.client.will_set(topic, payload, qos=1, retain=self._retain_will)
-        session.client.on_subscribe = self._on_suback
-        return session
-
     async def _serve(self, session: Session) -> None:
         if self._leave.is_set():  # the settings changed during the handshake
-            session.client.abort(ConnectionError())
+            session.abort()
             return
-        self._session, began = session, monotonic()
-        early, self._early = self._early or (), None
+        self._adopt(session)
+        early, self._early, began = self._early or (), None, monotonic()
         ends = [asyncio.create_task(event.wait()) for event in (session.closed, self._leave)]
         try:
             for listener in self._listeners:
@@ -196,52 +194,67 @@ class Connection:
                 self._guarded(listener.on_connect)
             for message in early:
                 session.send(message)
-            log.info("connected to the broker", **self._names, version="5" if session.client.v5 else "3.1.1")
+            check_s = min(1, session.keepalive / 4 or 1)  # a broker waits only half as long again for a ping
             while session.open and not self._leave.is_set():
-                await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED)
-                session.check(self.keepalive / 2)
+                await asyncio.wait(ends, timeout=check_s, return_when=asyncio.FIRST_COMPLETED)
+                session.check(self.keepalive / 2, self._probe)
             if session.open:
                 await session.say_goodbye(self._will_at_goodbye)
             else:
-                self._logged_at.clear()
-                brief = monotonic() - began < 3 and not self.refusals
-                hint = ". If this repeats, look for a second gateway of the same name" if brief else ""
-                self._warn("lost the broker", reason=explain(session.client.error or ConnectionError(LOST)) + hint)
+                self._note_loss(session, monotonic() - began)
         finally:
             for end in ends:
                 end.cancel()
-            session.client.abort(ConnectionError())
+            session.abort()
             self._session = None
             for message in session.unsettled():
                 self._on_failure(message, LOST)
             self._guarded(self._on_disconnect)
 
-    def _subscribe(self, listener: _Listener) -> None:
-        if self._session and listener.filters:
-            options = SubscribeOptions(1, retainAsPublished=listener.keep_retain) if self._session.client.v5 else 1
-            wanted: list[Any] = [(topic, options) for topic in listener.filters]
-            self._session.client.subscribe(wanted)
-            self._session.watch_writes()
+    def _adopt(self, session: Session) -> None:
+        self._session, rate = session, self.config.mqtt.rate_limit
+        session.on_message, session.on_failure = self._dispatch, self._on_failure
+        session.on_refused_topic = self._on_refused_subscription
+        session.largest = min(session.largest, self._size_limit.get(monotonic()) or session.largest)
+        session.gap_s = 1 / rate if rate else 0
+        self._most_waiting = min(round(rate or MOST_WAITING), MOST_WAITING)
+        log.info("connected to the broker", **self._names, version="5" if session.v5 else "3.1.1")
+        if self._will and not session.retain:
+            self._warn("the broker retains no messages, so a new subscriber sees alarms and status only as they change")
+        if self._will and not session.qos:
+            self._warn("the broker allows only QoS 0, so it cannot say when it refuses a message")
 
-    def _on_suback(self, _client: object, _data: object, _mid: int, reasons: list[Any], _: object) -> None:
-        for reason in reasons:
-            if reason.is_failure:
-                self._warn("the broker refused a subscription", reason=str(reason))
+    def _note_loss(self, session: Session, lasted_s: float) -> None:
+        self._logged_at.clear()
+        in_flight = () if isinstance(session.error, TimeoutError) else session.flying.values()
+        unanswered = max((len(message[1]) for message in in_flight), default=0)
+        reason = explain(session.error or ConnectionError("the broker closed the connection"))
+        if self._size_limit.session_ended(session.largest_acknowledged, unanswered, monotonic()):
+            reason += f". It seems to take no message of {unanswered} bytes. Raise its size limit"
+        elif lasted_s < 3 and not self.refusals:
+            reason += ". If this repeats, look for a second gateway of the same name"
+        self._warn("lost the broker", reason=reason)
+
+    def _subscribe(self, listener: _Listener) -> None:
+        if self._session and self.connected:
+            self._session.subscribe(list(listener.filters), listener.qos, listener.keep_retain)
+
+    def _on_refused_subscription(self, topic: str, reason: str) -> None:
+        self._warn("the broker refused a subscription", topic=topic, reason=reason)
+        self._guarded(self._on_refused_topic, topic)
 
     def _dispatch(self, topic: str, payload: bytes, retained: bool) -> None:
         for listener in list(self._listeners):
-            if topic in listener.filters or any(
-                topic_matches_sub(pattern, topic) for pattern in listener.filters if "+" in pattern or "#" in pattern
-            ):
+            if topic in listener.filters or any(topic_matches_sub(pattern, topic) for pattern in listener.wildcards):
                 self._guarded(listener.on_message, topic, payload, retained)
 
     def _on_failure(self, message: Message, reason: str) -> None:
-        topic, _, _, receipt = message
+        topic, *_, receipt = message
         if reason != LOST:
             self.refused += 1
-            self._warn("the broker refused a message", topic=topic.decode(), reason=reason)
-            if reason != TOO_LARGE or not asyncio.isfuture(receipt):  # whoever waits may try a smaller one
-                self.refusals.note(topic.decode(), monotonic())
+            self._warn("the broker refused a message", topic=topic, reason=reason)
+            if reason != TOO_LARGE:  # the next may be smaller
+                self.refusals.note(topic, monotonic())
         if asyncio.isfuture(receipt):
             if not receipt.done():
                 receipt.set_result(reason)

@@ -3,32 +3,42 @@
 import socket
 import ssl
 from pathlib import Path
+from typing import cast
+
+from paho.mqtt.client import Client, MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from edge_agent.config.delivery import Mqtt
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 
 CONNECT_S = 5
+LARGEST_INCOMING = 4 * 2**20  # paho holds a packet whole, so a version 5 broker is asked to drop larger ones
 
 
-def dial(settings: Mqtt) -> tuple[socket.socket, str | None]:
-    """An open link to the broker, and the password."""
-    password = _password(settings.password_path) if settings.password_path else None
+def dial(client: Client, settings: Mqtt) -> None:
+    """Opens the client's socket and sends its CONNECT."""
+    if settings.username is not None:
+        client.username_pw_set(settings.username, _password(settings.password_path) if settings.password_path else None)
+    if settings.encrypted:
+        client.tls_set_context(_tls_context(settings))
+    client.connect_timeout = CONNECT_S
+    limits = None
+    if client.protocol == MQTTv5:
+        limits = Properties(PacketTypes.CONNECT)
+        limits.MaximumPacketSize = LARGEST_INCOMING
     try:
-        link = socket.create_connection(settings.address, CONNECT_S)
-    except OSError as error:
-        raise ConnectionError(f"{explain(error)}. Check host and port in [mqtt], and that the broker runs") from None
-    try:
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if settings.encrypted:
-            link = _tls_context(settings).wrap_socket(link, server_hostname=settings.host)
-    except BaseException as error:
-        link.close()
-        if isinstance(error, OSError) and not isinstance(error, ssl.SSLCertVerificationError):
-            cure = "Check that this port speaks TLS, and whether it wants a client certificate in cert_file"
-            raise ConnectionError(f"{explain(error)}. {cure}") from None
+        if client.connect(*settings.address, round(settings.keepalive), properties=limits):
+            raise ConnectionResetError("the broker hung up")
+    except ssl.SSLCertVerificationError:
         raise
-    return link, password
+    except OSError as error:
+        cure = "Check host and port in [mqtt], and that the broker runs"
+        if settings.encrypted and (isinstance(error, ssl.SSLError | ConnectionResetError) or "handshake" in str(error)):
+            cure = "Check that this port speaks TLS, and whether it wants a client certificate in cert_file"
+        raise ConnectionError(f"{explain(error)}. {cure}") from None
+    cast(socket.socket, client.socket()).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def check_credentials(config: Config) -> None:

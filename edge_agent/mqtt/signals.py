@@ -10,8 +10,8 @@ import msgspec
 
 from edge_agent.config.fieldbus import Device, Signal
 from edge_agent.core import faults
-from edge_agent.mqtt.client import LARGEST_PAYLOAD
 
+LARGEST_PAYLOAD = 256 * 1024
 CLOCK_SLACK_S = 60  # how far ahead of ours a sender's clock may be
 UNDATED = "retained, with no time"
 MILLISECONDS_FROM = 1e11  # as Unix seconds this is the year 5138; as milliseconds, 1973

@@ -80,7 +80,7 @@ async def test_each_connect_has_a_fresh_will_and_its_subscriptions(broker):
         await until(lambda count=count: len(connects) == count)
         link.publish("in/a", b"hello")
         await until(lambda count=count: len(heard) == count)
-        link._session.client.abort(OSError())
+        link._session.abort()
     await until(lambda: len(connects) == 3)
     undo()
     assert await link.deliver("in/a", b"unheard") is None

@@ -134,7 +134,7 @@ def test_a_stop_sends_the_death_and_the_next_start_counts_on_and_fills_the_gap(r
 
 def test_a_broken_link_leaves_the_will_and_the_next_connect_has_a_new_one(rig, host):
     for bd_seq in (0, 1):
-        rig.call(lambda: rig.output._connection._session.client.abort(ConnectionError()))
+        rig.call(lambda: rig.output._connection._session.abort())
         assert host.next("NDEATH").values == {"bdSeq": bd_seq}
         assert host.next("NBIRTH").values["bdSeq"] == bd_seq + 1
 
