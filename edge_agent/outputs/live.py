@@ -1,4 +1,4 @@
-"""The latest of everything, and the one place that decides when it is too old to show."""
+"""The present state that every output reads: values, forecasts and alarms, and when they are too old to show."""
 
 import math
 import time
@@ -10,14 +10,16 @@ from edge_agent.config.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.config.staleness import SHORTEST_LIFETIME_S, lifetime_s
 from edge_agent.core import faults
+from edge_agent.core.alarm_kinds import ALARM_KINDS, GATEWAY, MODEL
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Outlook, Reading
+from edge_agent.core.events import Advice, Alarm, Estimate, Event, Forecast, Outlook, Reading, SignalState
 from edge_agent.core.health import Health
 
 STALE_S = SHORTEST_LIFETIME_S  # without a beat
 STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
 SILENCE = faults.PASSING | {faults.BUS_DOWN, faults.EXPIRED, faults.NO_READING}
+_RANKS = {kind: rank for rank, kind in enumerate(ALARM_KINDS)}
 
 Quality = Literal["good", "fault", "stale", "waiting"]
 
@@ -27,7 +29,7 @@ class Point(NamedTuple):
 
     owner: str  # its device or model
     label: str  # its name there
-    limits: Limits
+    limits: Limits  # as configured; `LiveState.limits` has those in force
     units: str | None
     estimated: bool
 
@@ -51,6 +53,7 @@ class LiveForecast(NamedTuple):
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    advice: Advice | None = None
 
 
 class LiveState:
@@ -69,6 +72,7 @@ class LiveState:
         }
         self._forecasts: dict[str, tuple[Forecast, float]] = {}
         self._estimates: dict[str, tuple[Estimate, float]] = {}
+        self._states: dict[str, SignalState] = {}
 
     @cached_property
     def points(self) -> dict[str, Point]:
@@ -86,7 +90,7 @@ class LiveState:
             cause = f"there are {len(self.points)} signals and estimates, and this output takes {most}"
             raise UserError(f"{self.config.file}: [{table}]", cause, "Spread them over several gateways")
 
-    def update(self, event: Event) -> None:
+    def update(self, event: Event | SignalState) -> None:
         if isinstance(event, Reading):
             at = self.clock()
             self._readings[event.device] = event, at
@@ -96,6 +100,8 @@ class LiveState:
             self._forecasts[event.signal] = event, self.clock()
         elif isinstance(event, Estimate):
             self._estimates[event.signal] = event, self.clock()
+        elif isinstance(event, SignalState):
+            self._states[event.signal] = event
         elif isinstance(event, Health):
             self.health = event
         elif event.change == "removed":
@@ -114,7 +120,7 @@ class LiveState:
         point = self.points[name]
         if not self.alive(at):
             return LiveValue("stale", reason=STALLED)
-        if point.estimated and "model" in self.active("gateway"):
+        if point.estimated and MODEL in self.active(GATEWAY):
             return LiveValue("stale", reason=FORECASTING_FAILED)
         if point.estimated and name in self._estimates:
             estimate, since = self._estimates[name]
@@ -136,7 +142,8 @@ class LiveState:
         """A model may not step for minutes, and its estimate must not outlive its inputs. One lost frame is no loss."""
         for name in self.catalog.inputs.get(estimate, ()):
             now = self.value(name, at)
-            if now.value is None and not (now.reason in faults.PASSING and self.online(self.points[name].owner, at)):
+            brief = now.reason == faults.JUMP or now.reason in faults.PASSING
+            if now.value is None and not (brief and self.online(self.points[name].owner, at)):
                 return LiveValue(now.quality, reason=f"{name}: {now.reason}")
         return None
 
@@ -146,7 +153,7 @@ class LiveState:
 
     def path(self, name: str, at: float) -> tuple[Forecast, float] | None:
         """The latest forecast and its age, unless its path has run out or the signal has since failed."""
-        if name not in self._forecasts or self.value(name, at).value is None or "model" in self.active("gateway"):
+        if name not in self._forecasts or self.value(name, at).value is None or MODEL in self.active(GATEWAY):
             return None
         forecast, since = self._forecasts[name]
         return None if forecast.horizon_s and at - since > forecast.horizon_s[-1] + STALE_S else (forecast, at - since)
@@ -156,22 +163,45 @@ class LiveState:
         if forecast is None or not forecast.value:
             return LiveForecast()
         left = None if forecast.time_to_limit_s is None else round(max(forecast.time_to_limit_s - age, 0.0), 1)
-        return LiveForecast(forecast.outlook, left, forecast.value[-1], forecast.low[-1], forecast.high[-1])
+        return LiveForecast(
+            forecast.outlook, left, forecast.value[-1], forecast.low[-1], forecast.high[-1], forecast.advice
+        )
 
-    @cached_property
-    def alarm_kinds(self) -> dict[str, tuple[str, ...]]:
-        """Every alarm that this config can raise, by source."""
-        kinds = {"gateway": ("config", "disk", "model", "test"), **{bus.name: ("bus",) for bus in self.config.bus}}
-        kinds |= self.catalog.alarms
-        trained = [signal for signal, model in self.catalog.forecasts.items() if model != "builtin"]
-        models = [*self.catalog.forecasts.values(), *(name.partition(".")[0] for name in self.catalog.estimates)]
-        for source in [*trained, *self.catalog.estimates, *models]:
-            kinds[source] = tuple(dict.fromkeys((*kinds.get(source, ()), "model")))
-        return kinds
+    def advice_in_words(self, advice: Advice) -> str:
+        amount = f"{advice.value:g} {self.points[advice.driver].units or ''}".strip()
+        return f"Hold {advice.driver} at {amount} or less"
+
+    def limits(self, name: str) -> dict[str, float]:
+        """Those in force, by setting, such as "high"."""
+        return self._states[name].limits if name in self._states else self.points[name].limits.levels
+
+    def recipe(self, name: str) -> str | None:
+        return self._states[name].recipe if name in self._states else None
+
+    def off(self, name: str) -> bool:
+        return name in self._states and self._states[name].off
+
+    def beyond(self, name: str, at: float) -> str | None:
+        """The setting of the furthest limit that the value is past, even if its alarm is shelved or not yet raised."""
+        if (value := self.value(name, at).value) is None:
+            return None
+        limits, rise = self.limits(name), self.points[name].limits.rise
+        passed = [key for key in ("high_high", "high") if value >= limits.get(key, math.inf)]
+        passed += [key for key in ("low_low", "low") if value <= limits.get(key, -math.inf)]
+        if rise and (reference := self.value(rise.over, at).value) is not None and value - reference >= rise.high:
+            passed.append("rise")
+        return passed[0] if passed else None
 
     def standing(self) -> list[Alarm]:
-        return [alarm for kinds in self.alarms.values() for alarm in kinds.values() if alarm.active]
+        """The active alarms, most urgent first: by kind, then by the time that is left, then the newest."""
+        at = self.clock()
 
-    def active(self, source: str) -> list[str]:
-        """The kinds of alarm that stand on a source."""
-        return [kind for kind, alarm in self.alarms.get(source, {}).items() if alarm.active]
+        def urgency(alarm: Alarm) -> tuple[int, float, float]:
+            left = self.forecast(alarm.signal, at).time_to_limit_s
+            return _RANKS[alarm.kind], math.inf if left is None else left, -alarm.time.timestamp()
+
+        return sorted((alarm for own in self.alarms.values() for alarm in own.values() if alarm.active), key=urgency)
+
+    def active(self, source: str) -> dict[str, Alarm]:
+        """The alarms that stand on a source, by kind."""
+        return {kind: alarm for kind, alarm in self.alarms.get(source, {}).items() if alarm.active}

@@ -160,7 +160,7 @@ class Pipeline:
         models = [*forecasts.values(), *(name.partition(".")[0] for name in estimates)]
         for source in [*trained, *estimates, *models]:
             alarms[source] = tuple(dict.fromkeys(alarms[source] + kinds_of("model")))
-        return Catalog(forecasts, estimates, dict(alarms))
+        return Catalog(forecasts, estimates, dict(alarms), self._forecasting.inputs)
 
     def _possible(self, source: str, kind: str) -> bool:
         return kind in self.catalog.alarms.get(source, ())

@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime
 
+from edge_agent.core.alarm_kinds import kinds_of
 from edge_agent.core.catalog import Catalog
-from edge_agent.core.events import Alarm, Estimate, Forecast, Reading
+from edge_agent.core.events import Alarm, Estimate, Forecast, Reading, SignalState
 from edge_agent.core.health import BusHealth, DeviceHealth, Health, ModelHealth, OutboxHealth, ProcessHealth
 from edge_agent.outputs.live import LiveState
 from tests.support.configs import config_from
@@ -32,7 +33,14 @@ WATCHED = ("overheat", "early-warning", "sensor")
 CATALOG = Catalog(
     forecasts={BEARING: "builtin", ODD: "builtin"},
     estimates={ACID: "g/L"},
-    alarms={BEARING: WATCHED, "head.rpm": ("sensor",), ODD: WATCHED},
+    alarms={
+        "gateway": kinds_of("gateway"),
+        "chain": ("bus",),
+        BEARING: WATCHED,
+        "head.rpm": ("sensor",),
+        ODD: WATCHED,
+        **dict.fromkeys((ACID, "bath", "builtin"), ("model",)),
+    },
     inputs={ACID: ("head.rpm",)},
 )
 
@@ -85,6 +93,12 @@ def estimate(value=48.5):
     return Estimate(time=datetime.now(UTC), model="bath", target="acid", value=value, low=low, high=high, reason=reason)
 
 
+def signal_state(signal=BEARING, limits=None, recipe=None, off=False):
+    return SignalState(
+        signal=signal, time=datetime.now(UTC), limits=limits or {}, recipe=recipe, off=off, suppressed=False
+    )
+
+
 def alarm(kind="overheat", signal=BEARING, change="raised"):
     return Alarm(
         id="1",
@@ -93,8 +107,8 @@ def alarm(kind="overheat", signal=BEARING, change="raised"):
         kind=kind,
         change=change,
         occurrence="1",
-        active=change == "raised",
-        acknowledged=False,
+        active=change in ("raised", "acknowledged"),
+        acknowledged=change == "acknowledged",
         message=f"{signal} has an alarm",
     )
 

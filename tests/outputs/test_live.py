@@ -2,7 +2,19 @@ import pytest
 
 from edge_agent.core import faults
 from edge_agent.outputs.live import LiveForecast
-from tests.outputs.plant import ACID, BEARING, alarm, estimate, forecast, live_state, reading, wait_out
+from tests.outputs.plant import (
+    ACID,
+    BEARING,
+    ODD,
+    alarm,
+    estimate,
+    forecast,
+    live_state,
+    odd_reading,
+    reading,
+    signal_state,
+    wait_out,
+)
 
 
 @pytest.fixture
@@ -67,3 +79,22 @@ def test_an_estimate_is_withheld_with_its_inputs_but_outlives_one_lost_frame(liv
     assert live.value(ACID, live.clock()).value == 48.5
     live.update(reading(None, None, faults.BUS_DOWN))
     assert live.value(ACID, live.clock()).value is None
+
+
+def test_the_limits_follow_the_recipe_and_a_value_is_beyond_them_without_any_alarm(live):
+    assert (live.limits(BEARING), live.beyond(BEARING, live.clock())) == ({"high": 70}, None)
+    live.update(signal_state(limits={"high": 50, "high_high": 60}, recipe="mould 2"))
+    assert (live.recipe(BEARING), live.beyond(BEARING, live.clock())) == ("mould 2", "high_high")
+
+
+def test_alarms_stand_most_urgent_first(live):
+    for event in (odd_reading(), forecast(60, ODD), alarm("early-warning", ODD), alarm("early-warning")):
+        live.update(event)
+    for event in (alarm("overheat"), alarm("disk", "gateway"), alarm("sensor", change="cleared")):
+        live.update(event)
+    assert [(one.kind, one.signal) for one in live.standing()] == [
+        ("overheat", BEARING),
+        ("early-warning", ODD),
+        ("early-warning", BEARING),
+        ("disk", "gateway"),
+    ]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
 from edge_agent.outputs.modbus_server.output import RegisterMap
-from tests.outputs.plant import ACID, BEARING, alarm, estimate, forecast, live_state, reading
+from tests.outputs.plant import ACID, BEARING, alarm, estimate, forecast, live_state, reading, signal_state
 from tests.outputs.rig import Rig
 from tests.support.processes import free_port
 
@@ -39,7 +39,7 @@ def read(rig, address, count=1, kind="3", order=("-B",)):
 def test_mbpoll_reads_a_signal_its_forecast_and_its_tag(rig):
     rig.beat(2)
     assert read(rig, AT, kind="3:float") == [61.5]
-    assert read(rig, AT + 2, 6) == [615, 1, 0b10, 2, 538, 2]
+    assert read(rig, AT + 2, 6) == [615, 1, 0x4002, 2, 538, 2]
     assert read(rig, AT + 8, 3, "3:float") == [71, 68, 74]
     assert read(rig, AT + 14, 2) == list(divmod(name_tag(BEARING), 65536))
 
@@ -52,9 +52,9 @@ def test_mbpoll_reads_an_estimate_with_its_band(rig):
 def test_the_heartbeat_moves_only_with_the_pipeline(rig):
     rig.beat()
     rig.beat()
-    assert read(rig, 0, 4) == [0, 2, 0b10, 1]
+    assert read(rig, 0, 4) == [0, 2, 0x4002, 1]
     rig.live.clock.at += 60
-    assert read(rig, 0, 3) == [0, 2, 0x8002]
+    assert read(rig, 0, 3) == [0, 2, 0xC002]
 
 
 @pytest.mark.parametrize(
@@ -96,3 +96,17 @@ def test_the_low_word_can_come_first(tmp_path):
 def test_the_outlook_watch_is_code_4_with_no_limit_in_sight(rig):
     rig.post(replace(forecast(None), outlook="watch"))
     assert read(rig, AT + 5, 2) == [4, 65534]
+
+
+def test_unacknowledged_alarms_have_a_bit_and_a_count(rig):
+    rig.post(alarm("early-warning", change="acknowledged"), alarm("disk", "gateway"))
+    assert read(rig, AT + 4) + read(rig, 2, 4) == [0x0002, 0x4402, 2, 0x4400, 1]
+
+
+def test_an_estimate_says_on_which_side_of_its_limits_it_and_its_band_are(rig):
+    rig.post(signal_state(ACID, {"low": 40, "high": 50}))
+    words = []
+    for value in (45, 49, 51, 41, 30, None):
+        rig.post(estimate(value))
+        words += read(rig, 16 + 5)
+    assert words == [3, 0x403, 0x503, 0x803, 0xA03, 3]

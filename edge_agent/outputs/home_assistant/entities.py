@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from edge_agent import __version__
+from edge_agent.core.alarm_kinds import ALARM_KINDS
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.live import LiveState
 
@@ -68,11 +69,12 @@ class Inventory:
         self._taken: dict[str, tuple[str, ...]] = {}
         self._add("", ("count",), Entity("Active alarms", lambda at: len(live.standing())))
         self._add("", ("latest",), Entity("Latest alarm", self._latest_alarm))
+        self._add("", ("action",), Entity("What to do", self._action))
         for name, point in live.points.items():
             for role, entity in self._point_entities(name):
                 entity.needs_device = not point.estimated
                 self._add(point.owner, (name, role), entity)
-        for source, kinds in live.alarm_kinds.items():
+        for source, kinds in live.catalog.alarms.items():
             label = live.points[source].label if source in live.points else source
             for kind in kinds:
                 title = f"{label} {kind.replace('-', ' ')} alarm"
@@ -140,6 +142,12 @@ class Inventory:
             yield "forecast", Entity(f"{label} forecast", lambda at: live.forecast(name, at).value, number)
             yield "time", Entity(f"{label} time to limit", lambda at: live.forecast(name, at).time_to_limit_s, seconds)
             yield "outlook", Entity(f"{label} outlook", partial(self._outlook, name), outlooks)
+            if self._live.config.signals[name].drivers:
+                yield "advice", Entity(f"{label} advice", partial(self._advice, name))
+
+    def _advice(self, name: str, at: float) -> str | None:
+        advice = self._live.forecast(name, at).advice
+        return self._live.advice_in_words(advice)[:LONGEST_STATE] if advice else None
 
     def _outlook(self, name: str, at: float) -> str | None:
         outlook = self._live.forecast(name, at).outlook
@@ -151,3 +159,7 @@ class Inventory:
     def _latest_alarm(self, at: float) -> str:
         latest = max(self._live.standing(), key=lambda alarm: alarm.time, default=None)
         return latest.message[:LONGEST_STATE] if latest else "No alarms"
+
+    def _action(self, at: float) -> str:
+        urgent = self._live.standing()
+        return f"{urgent[0].signal}: {ALARM_KINDS[urgent[0].kind].action}"[-LONGEST_STATE:] if urgent else "Nothing"

@@ -38,6 +38,7 @@ class RegisterMap(Output):
         return [
             f"Modbus server on {self._settings.listen}: unit 1, input registers, wire addresses, {order} word first",
             f"  {0:>5}  heartbeat (uint32); +2 alarm bits of the whole gateway; +3 number of active alarms",
+            "         +4 and +5 the same for those that are unacknowledged",
             *(f"  {address:>5}  {name}  (tag 0x{name_tag(name):08X})" for address, name in self._names.items()),
             *(f"  {line}" for line in LEGEND),
         ]

@@ -84,7 +84,7 @@ class EdgeNode(Output):
             self._backlog.note(event.device, event.seq, sent=session is not None)
             if session:
                 session.reading(event)
-        elif isinstance(event, Alarm) and event.kind in self._live.alarm_kinds.get(event.signal, ()):
+        elif isinstance(event, Alarm) and event.kind in self._live.catalog.alarms.get(event.signal, ()):
             if session:
                 session.report([event.signal])
             else:
@@ -225,7 +225,7 @@ class EdgeNode(Output):
 
 def _refuse_case_twins(live: LiveState) -> None:
     """SCADA tag paths ignore case, so such twins would share one tag."""
-    for names in (live.config.devices, live.alarm_kinds.keys() | live.points.keys()):
+    for names in (live.config.devices, live.catalog.alarms.keys() | live.points.keys()):
         seen: dict[str, str] = {}
         for name in sorted(names):
             if (twin := seen.setdefault(name.casefold(), name)) != name:

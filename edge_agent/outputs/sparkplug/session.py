@@ -27,7 +27,7 @@ class Session:
         self._node = Reported()
         self.devices: dict[str, Reported] = {}  # those that are born
         self._touched: set[str] = set()
-        sources = list(live.alarm_kinds)
+        sources = list(live.catalog.alarms)
         self._rota, self._share = itertools.cycle(sources), min(len(sources), REVIEWED_PER_BEAT)
         at, time_ms = live.clock(), now_ms()
         own = [

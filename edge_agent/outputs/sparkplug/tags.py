@@ -37,7 +37,7 @@ def node_tags(live: LiveState, source: str, at: float) -> Iterator[Tag]:
         yield f"Estimates/{path}/Low", DOUBLE, sample.low, units
         yield f"Estimates/{path}/High", DOUBLE, sample.high, units
     active = live.active(source)
-    for kind in live.alarm_kinds.get(source, ()):
+    for kind in live.catalog.alarms.get(source, ()):
         yield alarm_name(source, kind), BOOLEAN, kind in active, None
 
 

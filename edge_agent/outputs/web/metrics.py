@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from edge_agent import __version__
+from edge_agent.core.alarm_kinds import ALARM_KINDS
 from edge_agent.core.events import Outlook
 from edge_agent.core.health import Health
 from edge_agent.outputs.live import LiveState
@@ -25,7 +26,12 @@ HELP = {
     "forecast_high": "The top of the forecast's 90% band at the horizon",
     "outlook": "1 for the signal's present outlook",
     "time_to_limit_seconds": "Until the forecast reaches the limit, if it does",
+    "advice": "The highest steady value of the driver at which the signal stays under its limit",
+    "machine_off": "1 while the signal's machine is off",
+    "recipe": "1 for the recipe in force",
     "alarm_active": "1 while the alarm stands",
+    "alarm_unacknowledged": "1 while the alarm stands and nobody has acknowledged it",
+    "alarm_info": "The severity and title of a kind of alarm",
     "clock_synced": "1 if the system clock is synchronised",
     "bus_connected": "1 while the port or socket is open",
     "bus_load_ratio": "The share of recent time spent in transactions",
@@ -84,8 +90,12 @@ def _series(live: LiveState, at: float) -> Iterator[Series]:
         sample, labels = live.value(name, at), _labels(signal=name, units=point.units or "")
         yield "value", labels, sample.value
         yield "value_good", labels, sample.value is not None
-        for level, limit in point.limits.levels.items():
+        for level, limit in live.limits(name).items():
             yield "limit", _labels(signal=name, level=level), limit
+        if live.off(name):
+            yield "machine_off", _labels(signal=name), 1
+        if recipe := live.recipe(name):
+            yield "recipe", _labels(signal=name, recipe=recipe), 1
         if point.estimated:
             yield "estimate_low", labels, sample.low
             yield "estimate_high", labels, sample.high
@@ -95,12 +105,18 @@ def _series(live: LiveState, at: float) -> Iterator[Series]:
             yield "forecast_low", labels, forecast.low
             yield "forecast_high", labels, forecast.high
             yield "time_to_limit_seconds", _labels(signal=name), forecast.time_to_limit_s
+            if forecast.advice:
+                yield "advice", _labels(signal=name, driver=forecast.advice.driver), forecast.advice.value
             for outlook in get_args(Outlook):
                 yield "outlook", _labels(signal=name, outlook=outlook), outlook == forecast.outlook
-    for source, kinds in live.alarm_kinds.items():
+    for source, kinds in live.catalog.alarms.items():
         active = live.active(source)
         for kind in kinds:
             yield "alarm_active", _labels(source=source, kind=kind), kind in active
+            if kind in active:
+                yield "alarm_unacknowledged", _labels(source=source, kind=kind), not active[kind].acknowledged
+    for kind, row in ALARM_KINDS.items():
+        yield "alarm_info", _labels(kind=kind, severity=row.severity, title=row.title), 1
     if live.health and live.alive(at):
         yield from _health(live.health)
 

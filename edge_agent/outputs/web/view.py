@@ -92,7 +92,7 @@ class View:
         )
 
     def _point(self, name: str, at: float) -> dict[str, Any]:
-        point = self._live.value(name, at)._asdict() | {"alarms": self._live.active(name)}
+        point = self._live.value(name, at)._asdict() | {"alarms": list(self._live.active(name))}
         if latest := self._live.path(name, at):
             forecast = self._live.forecast(name, at)
             point |= {"forecast": latest[0], "forecast_age_s": latest[1]}

@@ -44,6 +44,13 @@ class Forecasting:
         trained = {signal: model for each in self._trained for signal, model in each.forecasts.items()}
         self.forecasts: dict[str, str] = self._builtin.forecasts | trained
         self.estimates: dict[str, str | None] = {k: v for each in self._trained for k, v in each.estimates.items()}
+        self.inputs = {
+            name: tuple(stream.signals)
+            for each in self._trained
+            for stream in each.streams
+            for name in stream.outputs
+            if name in self.estimates
+        }
         self._lookouts = {signal: Lookout(signal, config, channels) for signal in self.forecasts}
         self._served_until: dict[str, float] = dict.fromkeys(trained, math.nan)  # by a trained model's latest path
         self._readings = {signal: channels[signal] for signal in trained}
