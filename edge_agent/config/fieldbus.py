@@ -9,6 +9,7 @@ from msgspec import Meta
 from edge_agent.config.bus import BaseBus
 from edge_agent.config.registers import (
     BIT_TABLES,
+    Bit,
     Order,
     Register,
     RegisterTable,
@@ -24,8 +25,7 @@ from edge_agent.core.durations import format_duration
 FramingName = Literal["rtu", "ascii", "tcp"]
 Parity = Literal["none", "even", "odd"]
 
-_REGISTER_KEYS = ("table", "type", "order", "bit", "decimals", "status", "fault_words", "named_faults", "sampled_at")
-_CONVERSION_KEYS = ("raw_range", "range", "live_zero", "fahrenheit")
+_REGISTER_KEYS = ("table", "type", "order", "decimals", "exponent", "status", "sampled_at")
 _TOPIC_KEYS = ("field", "time_field", "max_age")
 
 
@@ -96,11 +96,16 @@ class Signal(Watched, frozen=True, kw_only=True):
     table: RegisterTable | None = None
     type: ValueType = "int16"
     order: Order = "ABCD"
-    bit: Annotated[int, Meta(ge=0, le=63)] | None = None
+    status: Status | None = None
+    decimals: Register | None = None  # divide by ten to the power in that register
+    exponent: Register | None = None  # multiply by ten to the signed power in that register
+
+    # From a raw number to a value, whatever the source.
     fault_words: tuple[int | float, ...] = ()
     named_faults: dict[str, int | float] = msgspec.field(default_factory=dict)  # reason -> fault word
-    status: Status | None = None
-    decimals: Register | None = None
+    bit: Bit | None = None
+    bits: tuple[Bit, Bit] | None = None  # the lowest and the highest
+    signed: bool = False  # the highest of `bits` is the sign
     raw_range: tuple[float, float] | None = None
     range: tuple[float, float] | None = None
     live_zero: bool = False  # raw_range is 4 to 20 mA
@@ -129,14 +134,14 @@ class Signal(Watched, frozen=True, kw_only=True):
             self._check_topic(self.topic)
         elif self.address is not None or self.reference is not None:
             self._check_register()
-            self._check_conversion()
+        self._check_conversion()
 
     @property
     def location(self) -> tuple[RegisterTable, int]:
         return locate(self.address, self.reference, self.table)
 
     def _check_topic(self, topic: str) -> None:
-        _refuse_keys(self, _REGISTER_KEYS + _CONVERSION_KEYS, "for a signal from a topic")
+        _refuse_keys(self, _REGISTER_KEYS, "for a signal from a topic")
         if not 0 < len(topic.encode()) <= 1024 or "+" in topic or "#" in topic or not topic.isprintable():
             raise ValueError("topic is empty, over 1024 bytes or holds a wildcard. Name the one topic in full")
         _check_between("max_age", self.max_age, 0.1, 365 * 86400)
@@ -150,25 +155,36 @@ class Signal(Watched, frozen=True, kw_only=True):
         if table in BIT_TABLES and self.type != "bool":
             _refuse_keys(self, ("type",), f"in the {table} table, which holds bits")
         if table in BIT_TABLES:
-            _refuse_keys(self, ("order", "bit"), f"in the {table} table, which holds bits")
+            _refuse_keys(self, ("order", "bit", "bits"), f"in the {table} table, which holds bits")
         if self.type.startswith("float"):
-            _refuse_keys(self, ("bit",), "in a float")
-        elif self.bit is not None and self.bit >= bits:
-            raise ValueError(f"a {self.type} has no bit {self.bit}. Count from 0, the lowest, to {bits - 1}")
+            _refuse_keys(self, ("bit", "bits"), "in a float")
+        elif (highest := max(self.bits or (self.bit or 0,))) >= bits:
+            raise ValueError(f"a {self.type} has no bit {highest}. Count from 0, the lowest, to {bits - 1}")
         else:
             for word in (*self.fault_words, *self.named_faults.values()):
                 if word % 1 or not -(2 ** (bits - 1)) <= word < 2**bits:
                     raise ValueError(f"a {self.type} never holds the fault word {word}. Give it raw, before scale")
         if self.status:
             self.status.beside(table)
-        if self.decimals and self.decimals.beside(table)[0] in BIT_TABLES:
-            raise ValueError("decimals cannot come from a bit. Name a holding or input register")
+        if self.type.startswith("bcd"):
+            _refuse_keys(self, ("signed",), "in binary-coded decimal")
+        if self.decimals:
+            _refuse_keys(self, ("exponent",), "beside decimals")
+        for key, register in (("decimals", self.decimals), ("exponent", self.exponent)):
+            if register and register.beside(table)[0] in BIT_TABLES:
+                raise ValueError(f"{key} cannot come from a bit. Name a holding or input register")
 
     def _check_conversion(self) -> None:
+        if self.bits is None:
+            _refuse_keys(self, ("signed",), "without bits")
+        elif self.bits[0] > self.bits[1]:
+            raise ValueError(f"bits starts with the lowest bit. Write bits = {sorted(self.bits)}")
+        else:
+            _refuse_keys(self, ("bit",), "beside bits")
         if self.raw_range and self.range:
             if self.raw_range[0] == self.raw_range[1] or self.range[0] == self.range[1]:
                 raise ValueError("two-point scaling needs two different points. Correct raw_range and range")
-            _refuse_keys(self, ("scale", "decimals"), "beside raw_range and range")
+            _refuse_keys(self, ("scale", "decimals", "exponent"), "beside raw_range and range")
         elif self.raw_range or self.range or self.live_zero:
             raise ValueError(
                 "two-point scaling needs both raw_range and range. "

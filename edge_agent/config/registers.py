@@ -8,8 +8,11 @@ from msgspec import Meta
 from edge_agent.config.values import Table
 
 RegisterTable = Literal["holding", "input", "coil", "discrete"]
-ValueType = Literal["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
+ValueType = Literal[
+    "bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64", "bcd16", "bcd32"
+]
 Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]  # the bytes as they arrive, A being the most significant
+Bit = Annotated[int, Meta(ge=0, le=63)]
 Word = Annotated[int, Meta(ge=0, le=0xFFFF)]
 
 BIT_TABLES = ("coil", "discrete")
@@ -22,6 +25,8 @@ STRUCT_CODES: dict[ValueType, str] = {
     "int64": "q",
     "uint64": "Q",
     "float64": "d",
+    "bcd16": "H",
+    "bcd32": "I",
 }
 _TABLE_OF_DIGIT: dict[int, RegisterTable] = {0: "coil", 1: "discrete", 3: "input", 4: "holding"}
 

@@ -14,6 +14,7 @@ FROZEN = "frozen"
 SPIKE = "spike"
 JUMP = "jump, not yet confirmed"  # a source that finds this in its reading afterwards should read again
 OVER_RANGE, UNDER_RANGE = "over range", "under range"  # beyond what the instrument can measure
+LOOP_HIGH = "loop fault: over 21 mA"
 UNKNOWN_STATE = "not one of its states"
 
 # Trouble on the line, which the next poll often cures.

@@ -1,18 +1,18 @@
-"""Registers into numbers, and numbers into engineering units."""
+"""Registers into numbers."""
 
 import math
 import struct
-from fractions import Fraction
 from typing import Any
 
+from edge_agent.config.conversion import Conversion
 from edge_agent.config.fieldbus import Signal
 from edge_agent.config.registers import STRUCT_CODES, Order, ValueType, words_in
 from edge_agent.core import faults
+from edge_agent.core.states import to_number
 
 # Keys for a signal's qualifying registers while a poll is under way. No signal's name holds a point.
-STATUS, DECIMALS = ".status", ".decimals"
-MOST_DECIMALS = 6
-LOOP_LOW_MA, LOOP_HIGH_MA = Fraction("3.6"), Fraction(21)  # NAMUR NE 43's failure currents
+STATUS, POWER = ".status", ".power"
+MOST_DECIMALS, LARGEST_EXPONENT = 6, 10
 
 _FLOAT32 = struct.Struct(">f")
 
@@ -35,59 +35,29 @@ def shortest(number: float) -> float:
     return next((near for near in rounded if abs(near) < 3.4e38 and _FLOAT32.pack(near) == packed), number)
 
 
-def _exact(number: float) -> Fraction:
-    return Fraction(repr(number))
+def from_bcd(word: int) -> int | str:
+    digits = f"{word:x}"
+    return int(digits) if digits.isdecimal() else f"{word:#06x} is not binary-coded decimal"
 
 
-def _name_fault(word: float) -> str:
-    return f"fault word {word:#06x}" if isinstance(word, int) and word >= 0 else f"fault word {word}"
-
-
-class Conversion:
-    """What one signal needs beyond unpacking. Scaling is done in whole numbers, so it leaves no float noise."""
+class Decoder:
+    """What one signal needs beyond unpacking: its qualifying registers, its encoding and its conversion."""
 
     def __init__(self, signal: Signal) -> None:
-        self._signal = signal
-        self._float = signal.type.startswith("float")
-        named = {_name_fault(word): word for word in signal.fault_words} | signal.named_faults
-        self._fault_words = {raw: reason for reason, word in named.items() for raw in self._as_unpacked(word)}
-        gain, offset = _exact(signal.scale), _exact(signal.offset)
-        if signal.raw_range and signal.range:
-            raw_low, raw_high, low, high = map(_exact, (*signal.raw_range, *signal.range))
-            gain = (high - low) / (raw_high - raw_low)
-            offset += low - gain * raw_low
-            # Compared in the direction of rising current, whichever way the counts run.
-            self._sign = 1 if raw_high > raw_low else -1
-            self._loop = [
-                float(self._sign * (raw_low + (raw_high - raw_low) * (ma - 4) / 16))
-                for ma in (LOOP_LOW_MA, LOOP_HIGH_MA)
-            ]
-        if signal.fahrenheit:
-            gain, offset = gain * 5 / 9, (offset - 32) * 5 / 9
-        self._scaled = gain != 1 or offset != 0 or signal.decimals is not None
-        self._divisor = gain.denominator * offset.denominator
-        self._gain, self._offset = int(gain * self._divisor), int(offset * self._divisor)
-
-    @property
-    def needed(self) -> bool:
-        signal = self._signal
-        return bool(
-            self._scaled
-            or self._float
-            or self._fault_words
-            or signal.status
-            or signal.live_zero
-            or signal.bit is not None
-            or signal.type == "bool"
-        )
+        self._signal, self._conversion = signal, Conversion(signal)
+        self._float, self._bcd = signal.type.startswith("float"), signal.type.startswith("bcd")
+        self._has_power = bool(signal.decimals or signal.exponent)
+        words = self._conversion.fault_words
+        self._fault_words = {raw: reason for word, reason in words.items() for raw in self._as_unpacked(word)}
+        encoded = self._float or self._bcd or signal.type == "bool"
+        self.needed = bool(self._conversion.needed or encoded or signal.status or signal.states)
 
     def apply(self, values: dict[str, Any], reasons: dict[str, str]) -> None:
         """Replace the signal's raw value by the real one, or by None and a reason."""
-        signal = self._signal
-        name = signal.name
-        status = self._take(STATUS, values, reasons) if signal.status else 0
-        decimals = self._take(DECIMALS, values, reasons) if signal.decimals else 0
-        result = reasons.get(name) or self._convert(values[name], status, decimals)
+        name = self._signal.name
+        status = self._take(STATUS, values, reasons) if self._signal.status else 0
+        power = self._take(POWER, values, reasons) if self._has_power else 0
+        result = reasons.get(name) or self._decode(values[name], status, power)
         if isinstance(result, str):
             values[name], reasons[name] = None, result
         else:
@@ -99,32 +69,31 @@ class Conversion:
             reasons.setdefault(name, reason)
         return values.pop(name + suffix)
 
-    def _convert(self, raw: Any, status: int, decimals: int) -> float | str:
+    def _decode(self, raw: Any, status: int, power: int) -> float | str:
         signal = self._signal
         if raw in self._fault_words:
             return self._fault_words[raw]
         if signal.status and status & signal.status.mask != signal.status.ok:
             return f"status {status:#06x}"
-        if decimals > MOST_DECIMALS:
-            return f"{decimals} is no number of decimals"
+        if signal.decimals:
+            if not 0 <= power <= MOST_DECIMALS:
+                return f"{power} is no number of decimals"
+            power = -power
+        elif power and abs(power) > LARGEST_EXPONENT:
+            return f"{power} is no exponent"
         if self._float:
             if not math.isfinite(raw):
                 return faults.NOT_A_NUMBER
             raw = shortest(raw) if signal.type == "float32" else raw
-        elif signal.bit is not None:
-            raw = raw >> signal.bit & 1
+        elif signal.bit is not None or signal.bits:
+            raw = self._conversion.take_bits(raw)
         elif signal.type == "bool":
             raw = int(raw != 0)
-        if signal.live_zero and not self._loop[0] < self._sign * raw < self._loop[1]:
-            return "loop open: under 3.6 mA" if self._sign * raw <= self._loop[0] else "loop fault: over 21 mA"
-        if not self._scaled:
-            return raw
-        top, bottom = _exact(raw).as_integer_ratio() if self._float else (raw, 1)
-        bottom *= 10**decimals
-        try:
-            return (top * self._gain + bottom * self._offset) / (bottom * self._divisor)
-        except OverflowError:
-            return faults.NOT_A_NUMBER
+        if self._bcd and not isinstance(raw, str):
+            raw = from_bcd(raw)
+        if signal.states and not isinstance(raw, str):
+            raw = to_number(raw, signal.states)
+        return raw if isinstance(raw, str) else self._conversion.scale(raw, power)
 
     def _as_unpacked(self, word: float) -> list[float]:
         """What `unpack` gives for a fault word, which may be written signed, unsigned or as a float's bits."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from edge_agent.config.fieldbus import Device
 from edge_agent.config.registers import BIT_TABLES, STRUCT_CODES, Order, RegisterTable, ValueType, words_in
-from edge_agent.modbus.decode import DECIMALS, STATUS, raw_type, unpack
+from edge_agent.modbus.decode import POWER, STATUS, raw_type, unpack
 from edge_agent.modbus.pdu import FUNCTIONS, Read
 
 
@@ -66,10 +66,12 @@ def fields_of(device: Device) -> Iterator[Field]:
         table, address = signal.location
         kind = "bool" if table in BIT_TABLES else raw_type(signal.type)
         yield Field(table, address, address + words_in(kind), signal.name, kind, signal.order)
-        for suffix, register in ((STATUS, signal.status), (DECIMALS, signal.decimals)):
-            if register:
-                place, word = register.beside(table)
-                yield Field(place, word, word + 1, signal.name + suffix, "bool" if place in BIT_TABLES else "uint16")
+        if signal.status:
+            place, word = signal.status.beside(table)
+            yield Field(place, word, word + 1, signal.name + STATUS, "bool" if place in BIT_TABLES else "uint16")
+        if power := signal.decimals or signal.exponent:
+            place, word = power.beside(table)
+            yield Field(place, word, word + 1, signal.name + POWER, "int16")
 
 
 def plan(device: Device, refused: Collection[tuple[str, int, int]] = ()) -> list[Block]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.core import faults
 from edge_agent.modbus import pdu
-from edge_agent.modbus.decode import Conversion
+from edge_agent.modbus.decode import Decoder
 from edge_agent.modbus.line import Line, Request
 from edge_agent.modbus.plan import Block, fields_of, plan
 from edge_agent.modbus.transactions import Unit
@@ -33,7 +33,7 @@ class Poll:
         self.failures, self.first_try = 0, math.inf  # of the next step
         self._line = line
         self._blank: dict[str, Any] = dict.fromkeys(field.key for field in fields_of(device))
-        self._conversions = [conversion for conversion in map(Conversion, device.signal) if conversion.needed]
+        self._decoders = [decoder for decoder in map(Decoder, device.signal) if decoder.needed]
         self._refused: dict[tuple[str, int, int], tuple[str, float]] = {}  # span -> why, and when to ask again
         self.steps = self._prepare(plan(device))
         self.todo = self.steps[::-1]  # the next is last
@@ -64,8 +64,8 @@ class Poll:
     def finish(self, at: float) -> Result:
         """Hand over the values, and make ready for the next poll."""
         values, reasons = self._values, self._reasons
-        for conversion in self._conversions:
-            conversion.apply(values, reasons)
+        for decoder in self._decoders:
+            decoder.apply(values, reasons)
         self._values, self._reasons, self.todo = self._blank.copy(), {}, self.steps[::-1]
         self.doubts = 0
         self.due += self.period

@@ -5,6 +5,8 @@ import struct
 
 import pytest
 
+from edge_agent.config.conversion import Conversion
+from edge_agent.config.fieldbus import Signal
 from edge_agent.config.registers import STRUCT_CODES
 from edge_agent.core import faults
 from edge_agent.simulator.faults import Faults
@@ -55,6 +57,23 @@ def words_of(code, number):
         ('type = "float32"; fault_words = [-999.9]', words_of("f", -999.9), "fault word -999.9"),
         ('type = "float32"; fault_words = [0x7F7FFFFF]', [0x7F7F, 0xFFFF], "fault word 0x7f7fffff"),
         ("bit = 15", [0x8000], 1),
+        ("bits = [8, 15]", [0x2D1C], 45),
+        ("bits = [8, 15]", [0xF61C], 246),
+        ("bits = [8, 15]; signed = true; scale = 0.5", [0xF61C], -5),
+        ("bits = [8, 15]; fault_words = [0x80]", [0x801C], "fault word 0x0080"),
+        ("bits = [8, 15]; fault_words = [0x80]", [0x0080], 0),
+        ("bits = [0, 7]; fault_words = [0x8000]", [0x8000], "fault word 0x8000"),
+        ('type = "uint32"; order = "CDAB"; bits = [12, 19]', [0xB000, 0x000A], 0xAB),
+        ('type = "bcd16"; scale = 0.1', [0x0451], 45.1),
+        ('type = "bcd16"; bits = [8, 15]', [0x99AB], 99),
+        ('type = "bcd16"', [0x04E1], "0x04e1 is not binary-coded decimal"),
+        ('type = "bcd32"; order = "CDAB"', [0x5678, 0x1234], 12345678),
+        ("exponent = { address = 1 }", [451, -1], 45.1),
+        ("exponent = { address = 1 }; offset = 1", [-45, 2], -4499),
+        ("exponent = { address = 1 }", [451, 0x8000], "-32768 is no exponent"),
+        ('bits = [0, 3]; states = { "3" = 1, "*" = 0 }', [0x13], 1),
+        ('states = { "3" = 1 }', [4], faults.UNKNOWN_STATE),
+        ("raw_range = [4000, 20000]; range = [160, 0]; live_zero = true", [21500], faults.UNDER_RANGE),
         ('type = "uint32"; bit = 16', [0xFFFE, 0xFFFF], 0),
         ('type = "bool"', [0x0100], 1),
         ('table = "coil"', [1], 1),
@@ -80,7 +99,7 @@ def test_a_signal(keys, words, expected):
     assert reading(keys, *words) == expected
 
 
-@pytest.mark.parametrize("kind", STRUCT_CODES)
+@pytest.mark.parametrize("kind", [kind for kind in STRUCT_CODES if "bcd" not in kind])
 @pytest.mark.parametrize("order", ["ABCD", "CDAB", "BADC", "DCBA"])
 def test_every_type_in_every_order(kind, order):
     chance, code = random.Random(kind + order), STRUCT_CODES[kind]
@@ -94,6 +113,23 @@ def test_every_type_in_every_order(kind, order):
     if order in ("BADC", "DCBA"):
         words = [word >> 8 | word << 8 & 0xFF00 for word in words]
     assert reading(f'type = "{kind}"; order = "{order}"', *words) == number
+
+
+@pytest.mark.parametrize(
+    ("keys", "raw", "expected"),
+    [
+        ({"fahrenheit": True}, 104, 40),
+        ({"scale": 0.1}, 234.1, 23.41),
+        ({"fault_words": (-127,)}, -127.0, "fault word -127"),
+        ({"fault_words": (65535,)}, -1, -1),
+        ({"bits": (4, 7)}, 165.0, 10),
+        ({"bit": 0}, 1.5, "not a whole number, so it has no bits"),
+        ({"raw_range": (4, 20), "range": (0, 160), "live_zero": True}, 12.5, 85),
+        ({"scale": 2}, float("inf"), faults.NOT_A_NUMBER),
+    ],
+)
+def test_a_number_from_a_topic_takes_the_same_conversions(keys, raw, expected):
+    assert Conversion(Signal(name="x", topic="in/x", **keys)).convert(raw) == expected
 
 
 def reads(text):
