@@ -5,72 +5,72 @@ from itertools import groupby
 from pathlib import Path
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables.clock import find_clock
-from edge_agent.tables.date_order import settle_order
-from edge_agent.tables.findings import Findings, quoted
-from edge_agent.tables.grid import Grid, read_grid, split_pairs
-from edge_agent.tables.join import join_runs
-from edge_agent.tables.layout import NoTable, find_layout
+from edge_agent.tables.cells.sheets import read_sheets
+from edge_agent.tables.layout.find import NoTable, find_layout
+from edge_agent.tables.layout.grid import Grid, read_grid, split_pairs
+from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.options import ReadOptions
-from edge_agent.tables.rows import timed_runs, untimed_run
-from edge_agent.tables.run import Run
-from edge_agent.tables.source import read_sheets
 from edge_agent.tables.table import Table
-from edge_agent.tables.tags import side_by_side
+from edge_agent.tables.time.columns import find_time_columns
+from edge_agent.tables.time.date_order import settle_order
+from edge_agent.tables.values.join import join_runs
+from edge_agent.tables.values.rows import timed_runs, untimed_run
+from edge_agent.tables.values.run import Run
+from edge_agent.tables.values.tags import side_by_side
 
 _DEFAULTS = ReadOptions()
 
 
 def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table:
     """Each file or sheet is a run. Raises UserError rather than guess anything that changes a value or an interval."""
-    findings = Findings()
-    sheets = [(path, split_pairs(grid)) for path in paths for grid in _grids(path, options, findings)]
-    clocks = [[(grid, find_clock(grid, findings)) for grid in pens] for _, pens in sheets]
-    seconds = iter(settle_order([(grid, clock) for pens in clocks for grid, clock in pens if clock], findings))
+    notes = Notes()
+    sheets = [(path, split_pairs(grid)) for path in paths for grid in _grids(path, options, notes)]
+    clocks = [[(grid, find_time_columns(grid, notes)) for grid in pens] for _, pens in sheets]
+    seconds = iter(settle_order([(grid, clock) for pens in clocks for grid, clock in pens if clock], notes))
     found: list[tuple[Path, Run]] = []
     for (path, _), pens in zip(sheets, clocks, strict=True):
         runs = []
         for grid, clock in pens:
-            runs += timed_runs(grid, clock, next(seconds), findings) if clock else [untimed_run(grid, findings)]
+            runs += timed_runs(grid, clock, next(seconds), notes) if clock else [untimed_run(grid, notes)]
         if len(pens) > 1:
-            runs = [side_by_side(runs, options, findings)]
+            runs = [side_by_side(runs, options, notes)]
         found += [(path, run) for run in runs if run.names and len(run.values)]
-    if options.hold_s and not findings.has_tags:
-        findings.note("--hold is not used: it is for tags that have rows or time columns of their own.")
+    if options.hold_s and not notes.has_tags:
+        notes.add("--hold is not used: it is for tags that have rows or time columns of their own.")
     source = ", ".join(map(str, paths))
     for path in paths:
         if path not in dict(found):
-            texts = "".join(f"; {quoted(name)} {why}" for name, why in list(findings.unread.items())[:5])
+            texts = "".join(f"; {quoted(name)} {why}" for name, why in list(notes.unread.items())[:5])
             raise UserError(
                 path, f"has no column of numbers{texts}", "Export a trend, with a row of values for each time"
             )
     files = ([run for _, run in group] for _, group in groupby(found, key=lambda pair: pair[0]))
     return join_runs(
-        [run for runs in files for run in _without_side_sheets(runs, findings)], options.period_s, source, findings
+        [run for runs in files for run in _without_side_sheets(runs, notes)], options.period_s, source, notes
     )
 
 
-def _grids(path: Path, options: ReadOptions, findings: Findings) -> list[Grid]:
+def _grids(path: Path, options: ReadOptions, notes: Notes) -> list[Grid]:
     grids, refusals = [], []
-    for sheet in read_sheets(path, options, findings):
+    for sheet in read_sheets(path, options, notes):
         try:
             layout = find_layout(sheet, options)
         except NoTable as error:
             refusals.append(error)
             if sheet.text.strip():
-                findings.note(f"Left out {sheet.place}, which {error.cause}.")
+                notes.add(f"Left out {sheet.place}, which {error.cause}.")
             continue
         if not layout.header_line:
-            findings.note(f"No line of {path} names the columns, so they are numbered; --header-line gives one.")
+            notes.add(f"No line of {path} names the columns, so they are numbered; --header-line gives one.")
         elif layout.header_line > 1:
-            findings.note(f"The names are at {sheet.at(layout.header_line)}; what stands above is ignored.")
-        grids.append(read_grid(sheet, layout, options, findings))
+            notes.add(f"The names are at {sheet.at(layout.header_line)}; what stands above is ignored.")
+        grids.append(read_grid(sheet, layout, options, notes))
     if not grids:
         raise refusals[0] if refusals else UserError(path, "has no sheets", "Export it again")
     return grids
 
 
-def _without_side_sheets(runs: list[Run], findings: Findings) -> list[Run]:
+def _without_side_sheets(runs: list[Run], notes: Notes) -> list[Run]:
     """Settings and summaries: sheets with no times that are unlike the largest one."""
     main = max(runs, key=lambda run: run.values.size)
     kept = []
@@ -79,7 +79,7 @@ def _without_side_sheets(runs: list[Run], findings: Findings) -> list[Run]:
             name.casefold() for name in main.names
         }
         if run.times is None and unlike:
-            findings.note(f"Left out {run.place}, which has no times and is unlike the data; --sheet selects it.")
+            notes.add(f"Left out {run.place}, which has no times and is unlike the data; --sheet selects it.")
         else:
             kept.append(run)
     return kept

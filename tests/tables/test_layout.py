@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables import source
+from edge_agent.tables.cells import sheets
 from edge_agent.tables.read import read_table
 
 HEADER = "time,temp,rpm"
@@ -158,7 +158,7 @@ def test_refusals_name_the_cause(refusal, content, words):
 def test_missing_and_oversized_files(tmp_path, refusal, monkeypatch):
     with pytest.raises(UserError, match="No such file"):
         read_table([tmp_path / "absent.csv"])
-    monkeypatch.setattr(source, "MAX_TEXT_BYTES", 100)
+    monkeypatch.setattr(sheets, "MAX_TEXT_BYTES", 100)
     assert "over the limit" in refusal(CLEAN)
 
 

@@ -8,13 +8,13 @@ import pandas as pd
 
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.tables import words
-from edge_agent.tables.findings import Findings, quoted
-from edge_agent.tables.grid import Grid
-from edge_agent.tables.lines import Kind
+from edge_agent.tables.cells.dates import DAY, Timestamps, civil_days, parse_stamps
+from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, matches, split_unit
-from edge_agent.tables.numeric_times import numeric_stamps, packed_clock, unit_seconds, unix_unit
-from edge_agent.tables.stamps import DAY, Stamps, civil_days, parse_stamps
+from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.table import Floats
+from edge_agent.tables.time.numeric import numeric_stamps, packed_clock, unit_seconds, unix_unit
 
 FORMAT_CURE = 'Give the spelling with --time-format, as in "%d.%m.%Y %H:%M:%S", or another --time-column'
 _PARTS = (
@@ -31,12 +31,12 @@ _WITH_DAYS = re.compile(r"(\d{1,3})(?: days?,? |d ?|[.: ])(\d\d?):(\d\d):(\d\d(?
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeColumns:
     columns: tuple[int, ...]
-    stamps: Stamps
+    stamps: Timestamps
 
 
-def find_clock(grid: Grid, findings: Findings) -> Clock | None:
+def find_time_columns(grid: Grid, notes: Notes) -> TimeColumns | None:
     wanted = grid.options.time_columns
     if [fold(name) for name in wanted] == ["none"]:
         return None
@@ -49,13 +49,13 @@ def find_clock(grid: Grid, findings: Findings) -> Clock | None:
         line, example = next(iter(grid.cells[columns[-1]].dropna().items()), (grid.layout.first_line, ""))
         raise UserError(grid.sheet.at(line), f"{quoted(example)} in column {names} is not a known time", FORMAT_CURE)
     if taken or names != quoted("time"):
-        findings.note(f"The time is in {names}{f', read as {taken}' if taken else ''}.")
+        notes.add(f"The time is in {names}{f', read as {taken}' if taken else ''}.")
     if (column := max(columns) + 1) in grid.cells and (size := _fraction_unit(fold(grid.names[column]))):
         fractions = grid.numbers(column).values / size
         if not ((fractions < 0) | (fractions >= 1)).any():
             stamps, columns = _shifted(stamps, np.nan_to_num(fractions)), (*columns, column)
-            findings.note(f"Its fractions of a second are in {quoted(grid.names[column])}.")
-    return Clock(columns, _with_header_zone(stamps, " ".join(_header(grid, column) for column in columns)))
+            notes.add(f"Its fractions of a second are in {quoted(grid.names[column])}.")
+    return TimeColumns(columns, _with_header_zone(stamps, " ".join(_header(grid, column) for column in columns)))
 
 
 def _fraction_unit(name: str) -> int | None:
@@ -76,7 +76,7 @@ def _header(grid: Grid, column: int) -> str:
 def _choose(grid: Grid) -> tuple[int, ...]:
     """Written times before numbers; of several, the one that tells the most rows apart."""
     head = replace(grid, cells=grid.cells.iloc[:: max(1, len(grid.cells) // 200_000)].iloc[:2000])
-    written = [column for column in grid.cells if grid.layout.kinds[column] is Kind.STAMP]
+    written = [column for column in grid.cells if grid.layout.kinds[column] is Kind.TIME]
     stamps = {column: parse_stamps(head.texts(column)) for column in written}
     named = [column for column in grid.cells if column not in written and _names_time(grid, column)]
     numeric = {column: values for column in named if np.isfinite(values := head.numbers(column).values).any()}
@@ -95,14 +95,14 @@ def _choose(grid: Grid) -> tuple[int, ...]:
         choices.append((date, *(split or near)))
     told_apart = {columns: len(head.cells[list(columns)].dropna().drop_duplicates()) for columns in sorted(choices)}
 
-    def merit(columns: tuple[int, ...]) -> tuple[int, bool]:
+    def score(columns: tuple[int, ...]) -> tuple[int, bool]:
         has_zone = columns[-1] in stamps and stamps[columns[-1]].zoned.any()
         says_utc = _HEADER_ZONE.search(fold(_header(grid, columns[-1])))
         return round(np.log1p(told_apart[columns])), bool(has_zone or says_utc)
 
     # A start that every row repeats is no clock, where an elapsed time stands beside it.
     if choices and (max(told_apart.values()) > 1 or not any(map(_advances, numeric.values())) or len(head.cells) < 3):
-        return max(told_apart, key=merit)
+        return max(told_apart, key=score)
     if parts := _parts(grid, _PARTS, 3):
         return parts
     if clocks:
@@ -141,8 +141,8 @@ def _is_steady(values: Floats) -> bool:
     return not len(steps) or bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.7 or unix_unit(values))
 
 
-def _is_date_only(stamps: Stamps) -> bool:
-    return not any((seconds % DAY > 0).any() for seconds in stamps.readings.values())
+def _is_date_only(stamps: Timestamps) -> bool:
+    return not any((seconds % DAY > 0).any() for seconds in stamps.by_order.values())
 
 
 def _is_date_number(values: Floats) -> bool:
@@ -150,9 +150,9 @@ def _is_date_number(values: Floats) -> bool:
     return not (values % 1 > 0).any() and bool(25569 < middle < 73051 or 19700101 < middle < 21000101)
 
 
-def _is_dateless(stamps: Stamps) -> bool:
+def _is_dateless(stamps: Timestamps) -> bool:
     """Spreadsheets and Access put a time of day on a day around 1900."""
-    return all(not (seconds > -69 * 365 * DAY).any() for seconds in stamps.readings.values())
+    return all(not (seconds > -69 * 365 * DAY).any() for seconds in stamps.by_order.values())
 
 
 def _parts(grid: Grid, parts: tuple[str, ...], least: int) -> tuple[int, ...]:
@@ -166,7 +166,7 @@ def _parts(grid: Grid, parts: tuple[str, ...], least: int) -> tuple[int, ...]:
     return tuple(columns) if len(columns) >= least else ()
 
 
-def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Stamps, str]:
+def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Timestamps, str]:
     spelling = grid.options.time_format
     if spelling and "%" in spelling:
         return _by_format(grid, columns, spelling), ""
@@ -180,7 +180,7 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Stamps, str]:
         else:
             year, month, day = (grid.numbers(column).values for column in columns[:3])
             days = civil_days(np.where(year < 100, year + 2000, year), month, day)
-            date, clock = Stamps({"": days * DAY}, dated=True), columns[3:]
+            date, clock = Timestamps({"": days * DAY}, dated=True), columns[3:]
         for column, size in zip(clock, (3600, 60, 1), strict=False):
             date = _shifted(date, grid.numbers(column).values * size)
         return date, ""
@@ -193,13 +193,13 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Stamps, str]:
     time, _ = _one_column(grid, columns[1])
     if time.dated and not date.dated:
         return _read(grid, columns[::-1])
-    seconds = next(iter(time.readings.values()))
+    seconds = next(iter(time.by_order.values()))
     return replace(_shifted(date, seconds % DAY if time.dated else seconds), zoned=time.zoned), ""
 
 
-def _one_column(grid: Grid, column: int) -> tuple[Stamps, str]:
+def _one_column(grid: Grid, column: int) -> tuple[Timestamps, str]:
     header = _header(grid, column)
-    if grid.layout.kinds[column] is not Kind.STAMP and np.isfinite((numbers := grid.numbers(column)).values).any():
+    if grid.layout.kinds[column] is not Kind.TIME and np.isfinite((numbers := grid.numbers(column)).values).any():
         return numeric_stamps(numbers.values, f"{header} {numbers.unit}", grid.place(column), grid.options.time_format)
     minutes_first = bool(re.search(r"(?<!h:)\bm+(in)?:s+", fold(header)))
     texts = grid.texts(column)
@@ -207,12 +207,12 @@ def _one_column(grid: Grid, column: int) -> tuple[Stamps, str]:
     if any(fold(str(cell)) in words.MORNING | words.AFTERNOON for cell in beside):
         texts = [f"{time} {half}" for time, half in zip(texts, grid.texts(column + 1), strict=True)]
     if (elapsed := _days_and_clock(texts)) is not None:
-        return Stamps({"": elapsed}, dated=False), "days, hours, minutes and seconds"
+        return Timestamps({"": elapsed}, dated=False), "days, hours, minutes and seconds"
     stamps = parse_stamps(texts, minutes_first)
     if not stamps.dated and not minutes_first and re.fullmatch(r"\d+:\d\d", "".join(texts[:1])):
         return stamps, 'hours and minutes (--time-format "%M:%S" reads minutes and seconds)'
     if stamps.dated and _is_dateless(stamps):
-        stamps = Stamps({"": next(iter(stamps.readings.values())) % DAY}, dated=False, wrap_s=DAY)
+        stamps = Timestamps({"": next(iter(stamps.by_order.values())) % DAY}, dated=False, wrap_s=DAY)
     return stamps, "" if stamps.dated else "times with no date"
 
 
@@ -242,7 +242,7 @@ def _numeric_time_of_day(grid: Grid, column: int) -> Floats:
     raise UserError(grid.place(column), cause, 'Give --time-format s, min or h, or the like of "%Y-%m-%d %H%M"')
 
 
-def _by_format(grid: Grid, columns: tuple[int, ...], spelling: str) -> Stamps:
+def _by_format(grid: Grid, columns: tuple[int, ...], spelling: str) -> Timestamps:
     texts = [" ".join(map(str.strip, cells)) for cells in zip(*map(grid.texts, columns), strict=True)]
     try:
         parsed = pd.to_datetime(texts, format=spelling, errors="coerce", utc=True)
@@ -250,17 +250,17 @@ def _by_format(grid: Grid, columns: tuple[int, ...], spelling: str) -> Stamps:
         raise UserError("--time-format", str(error), "Use the codes of strftime, such as %Y-%m-%d") from None
     seconds = np.where(parsed.isna(), np.nan, parsed.as_unit("us").asi8 / 1e6)
     if not re.search("%[djcx]", spelling):
-        return Stamps(
+        return Timestamps(
             {"": np.round(seconds % DAY, 6)}, dated=False, wrap_s=DAY if re.search("%[HIX]", spelling) else 3600
         )
-    return Stamps({"": seconds}, dated=True, zoned=np.array(["%z" in spelling.lower()]))
+    return Timestamps({"": seconds}, dated=True, zoned=np.array(["%z" in spelling.lower()]))
 
 
-def _shifted(stamps: Stamps, seconds: Floats) -> Stamps:
-    return replace(stamps, readings={order: times + seconds for order, times in stamps.readings.items()})
+def _shifted(stamps: Timestamps, seconds: Floats) -> Timestamps:
+    return replace(stamps, by_order={order: times + seconds for order, times in stamps.by_order.items()})
 
 
-def _with_header_zone(stamps: Stamps, header: str) -> Stamps:
+def _with_header_zone(stamps: Timestamps, header: str) -> Timestamps:
     """Apply the zone in a name such as "Time, GMT+02:00"."""
     if not stamps.dated or not (match := _HEADER_ZONE.search(fold(header))):
         return stamps

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.findings import Findings, counted
-from edge_agent.tables.layout import Layout
-from edge_agent.tables.lines import Kind, split_line
+from edge_agent.tables.cells.kinds import Kind, split_line
+from edge_agent.tables.cells.numbers import Column, parse_number, read_column
+from edge_agent.tables.cells.sheets import Sheet
+from edge_agent.tables.layout.find import Layout
 from edge_agent.tables.names import distinct, fold
-from edge_agent.tables.numbers import Column, parse_number, read_column
+from edge_agent.tables.notes import Notes, counted
 from edge_agent.tables.options import ReadOptions
-from edge_agent.tables.source import Sheet
 
 _USUAL_MARK = {";": ","}
 # Named to pandas, these keep a column on its fast path.
@@ -30,14 +30,14 @@ class Grid:
     options: ReadOptions
     names: list[str]  # every column has one, and no two the same
     cells: pd.DataFrame  # by line number and column number
-    disowned: dict[int, pd.Index] = field(default_factory=dict)  # a column of quality -> the lines that it calls bad
+    bad_lines: dict[int, pd.Index] = field(default_factory=dict)  # a column of quality -> the lines that it calls bad
 
     def place(self, column: int) -> str:
         return f'{self.sheet.place}, column "{self.names[column]}"'
 
     def texts(self, column: int) -> list[str]:
         cells = self.cells[column].to_numpy(object, na_value="").tolist()
-        is_text = self.layout.kinds[column] is Kind.STAMP
+        is_text = self.layout.kinds[column] is Kind.TIME
         return cells if is_text else [str(cell).removesuffix(".0") for cell in cells]
 
     def labels(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
@@ -52,13 +52,13 @@ class Grid:
         return read_column(self.cells[column], self.place(column), self.options.decimal, self.layout.decimal, usual)
 
 
-def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, findings: Findings) -> Grid:
+def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) -> Grid:
     width = len(layout.names)
     numbered = layout.separator.join(map(str, range(width + 1)))
-    body = f"{numbered}\n{_whole_lines(sheet, layout, findings)}".encode(errors="replace")
+    body = f"{numbered}\n{_whole_lines(sheet, layout, notes)}".encode(errors="replace")
     # Where the decimal mark is in doubt, pandas gets one that no cell has and so leaves such cells as text.
     sure = layout.separator == "," or sheet.from_workbook
-    stamps = [index for index, kind in enumerate(layout.kinds) if kind is Kind.STAMP]
+    stamps = [index for index, kind in enumerate(layout.kinds) if kind is Kind.TIME]
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
@@ -82,7 +82,7 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, findings: Find
     cells.index += layout.first_line
     if b'"' in body and len(cells) + 1 < body.count(b"\n") and _swallows_rows(cells, layout):
         raise _open_quote(sheet, layout, body)
-    cells = _without_misfits(sheet, layout, cells, findings)
+    cells = _without_misfits(sheet, layout, cells, notes)
     names = distinct(name or f"column {index + 1}" for index, name in enumerate(layout.names))
     # The text is let go here: it is the largest thing in memory.
     return Grid(replace(sheet, text=""), layout, options, names, cells)
@@ -91,7 +91,7 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, findings: Find
 def split_pairs(grid: Grid) -> list[Grid]:
     """Trend exports give each pen a time column of its own: time, value, time, value."""
     kinds = grid.layout.kinds
-    stamps = [index for index, kind in enumerate(kinds) if kind is Kind.STAMP]
+    stamps = [index for index, kind in enumerate(kinds) if kind is Kind.TIME]
     if len(stamps) < 2 or grid.options.time_columns or (size := stamps[1]) < 2:
         return [grid]
     starts = range(
@@ -101,13 +101,13 @@ def split_pairs(grid: Grid) -> list[Grid]:
         return [grid]
     if any(kinds[at + 1 : at + 2] != [Kind.NUMBER] or words.START_OR_END.search(fold(grid.names[at])) for at in stamps):
         return [grid]
-    layout = replace(grid.layout, kinds=[Kind.STAMP if index in starts else kind for index, kind in enumerate(kinds)])
+    layout = replace(grid.layout, kinds=[Kind.TIME if index in starts else kind for index, kind in enumerate(kinds)])
     cells = grid.cells.astype({start: "str" for start in starts if start not in stamps})
     pens = (cells.iloc[:, start : start + size].dropna(how="all") for start in starts)
     return [replace(grid, layout=layout, cells=pen) for pen in pens if len(pen)]
 
 
-def _whole_lines(sheet: Sheet, layout: Layout, findings: Findings) -> str:
+def _whole_lines(sheet: Sheet, layout: Layout, notes: Notes) -> str:
     """The lines of data, without a last one that a copy or a power cut broke off."""
     text, end = sheet.text, len(sheet.text)
     start = text.rfind("\n") + 1
@@ -116,7 +116,7 @@ def _whole_lines(sheet: Sheet, layout: Layout, findings: Findings) -> str:
         if last.count('"') % 2 or 0 < len(split_line(last, layout.separator)) < len(
             split_line(before, layout.separator)
         ):
-            findings.note(f"Left out the last line of {sheet.place}, which is cut short.")
+            notes.add(f"Left out the last line of {sheet.place}, which is cut short.")
             end = start
     return text[layout.offset : end]
 
@@ -133,7 +133,7 @@ def _open_quote(sheet: Sheet, layout: Layout, body: bytes) -> UserError:
     return UserError(sheet.at(line), "a quotation mark is never closed", "Remove it")
 
 
-def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     """Drop empty rows, the header where it comes again, and rows whose cells have slipped."""
     width = len(layout.names)
     beyond = cells.pop(width).dropna()
@@ -142,18 +142,18 @@ def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, findings
     if sheet.from_workbook or len(slipped) > max(1, len(cells) / 20):
         slipped = slipped[:0]
     if len(beyond) > len(slipped):
-        findings.note(f"Ignored cells to the right of the last column, from {sheet.at(beyond.index[0])}.")
+        notes.add(f"Ignored cells to the right of the last column, from {sheet.at(beyond.index[0])}.")
     if layout.separator == " ":  # spaces cannot show which cell is the empty one
         slipped = slipped.union(cells.index[cells[width - 1].isna()])
     if len(slipped):
         rows = counted(len(slipped), "row")
-        findings.note(f"Left out {rows} with the wrong number of cells, first at {sheet.at(slipped[0])}.")
+        notes.add(f"Left out {rows} with the wrong number of cells, first at {sheet.at(slipped[0])}.")
     unwanted = slipped.union(_repeated_headers(sheet, layout, cells))
     return cells.drop(unwanted, errors="ignore") if len(unwanted) else cells
 
 
 def _repeated_headers(sheet: Sheet, layout: Layout, cells: pd.DataFrame) -> pd.Index:
-    key = next((index for index, kind in enumerate(layout.kinds) if kind in (Kind.STAMP, Kind.NUMBER)), 0)
+    key = next((index for index, kind in enumerate(layout.kinds) if kind in (Kind.TIME, Kind.NUMBER)), 0)
     names = [fold(name) for name in layout.names]
     if cells[key].dtype.kind != "O":
         return cells.index[:0]

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables.findings import Findings, counted
+from edge_agent.tables.notes import Notes, counted
 from edge_agent.tables.table import Floats
-from edge_agent.tables.timeline import is_irregular
+from edge_agent.tables.time.timeline import is_irregular
 
 MAX_CELLS = 200_000_000
 
@@ -51,12 +51,12 @@ def collapse(times: Floats, values: Floats) -> tuple[Floats, Floats, int]:
     return distinct, merged, int(overruled.sum())
 
 
-def one_row_a_time(run: Run, times: Floats, findings: Findings) -> Run:
+def one_row_per_time(run: Run, times: Floats, notes: Notes) -> Run:
     if back := int((np.diff(times) < 0).sum()):
-        findings.note(f"Sorted {run.place} by time: it steps back {counted(back, 'time')}.")
+        notes.add(f"Sorted {run.place} by time: it steps back {counted(back, 'time')}.")
     distinct, values, overruled = collapse(times, run.values)
     if not back and len(distinct) < 0.8 * len(times) and overruled and (spread := _spread(times)) is not None:
-        findings.note("The times are coarser than the rows, so rows that share a time were spaced evenly after it.")
+        notes.add("The times are coarser than the rows, so rows that share a time were spaced evenly after it.")
         return replace(run, times=spread)
     if overruled > max(3, len(times) / 3) and not is_irregular(distinct):
         cause = f"{overruled:,} of {len(times):,} rows repeat a time with other values"
@@ -67,7 +67,7 @@ def one_row_a_time(run: Run, times: Floats, findings: Findings) -> Run:
         raise UserError(run.place, cause, "Export each tag or machine to a file of its own, or name it in a column")
     if repeats := len(times) - len(distinct):
         differ = f"; where values differ ({counted(overruled, 'row')}), the last is kept" if overruled else ""
-        findings.note(f"Merged {counted(repeats, 'row')} of {run.place} into others of the same time{differ}.")
+        notes.add(f"Merged {counted(repeats, 'row')} of {run.place} into others of the same time{differ}.")
     return replace(run, times=distinct, values=values)
 
 

@@ -7,20 +7,20 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.clock import FORMAT_CURE, Clock
-from edge_agent.tables.findings import Findings, counted, quoted
-from edge_agent.tables.grid import Grid
-from edge_agent.tables.lines import Kind
+from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables.cells.numbers import drop_marks, means_no_reading, parse_number
+from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold
-from edge_agent.tables.numbers import drop_marks, means_no_reading, parse_number
-from edge_agent.tables.quality import judges_of, with_verdicts
-from edge_agent.tables.run import Run, empty_values, one_row_a_time
+from edge_agent.tables.notes import Notes, counted, quoted
 from edge_agent.tables.table import Floats
-from edge_agent.tables.tags import Rows, Tags, find_tags, is_marker, side_by_side
-from edge_agent.tables.timeline import is_newest_first, to_utc, unwrap, usual_step
+from edge_agent.tables.time.columns import FORMAT_CURE, TimeColumns
+from edge_agent.tables.time.timeline import is_newest_first, to_utc, unwrap, usual_step
+from edge_agent.tables.values.quality import quality_columns, with_quality
+from edge_agent.tables.values.run import Run, empty_values, one_row_per_time
+from edge_agent.tables.values.tags import Rows, Tags, find_tags, is_marker, side_by_side
 
 
-def untimed_run(grid: Grid, findings: Findings) -> Run:
+def untimed_run(grid: Grid, notes: Notes) -> Run:
     """With no time to go by, a footer is known by its words."""
     texts = grid.cells.select_dtypes(["object", "str"])
     numeric = [column for column in grid.cells if grid.layout.kinds[column] is Kind.NUMBER]
@@ -34,38 +34,38 @@ def untimed_run(grid: Grid, findings: Findings) -> Run:
             data[row] = False
         elif data[row]:
             break
-    grid = with_verdicts(_keep(grid, data, "with a total or no number", findings))
-    return _clean(_numbers(grid, dict(enumerate(grid.names)), findings), grid, findings)
+    grid = with_quality(_keep(grid, data, "with a total or no number", notes))
+    return _clean(_numbers(grid, dict(enumerate(grid.names)), notes), grid, notes)
 
 
-def timed_runs(grid: Grid, clock: Clock, seconds: Floats, findings: Findings) -> list[Run]:
+def timed_runs(grid: Grid, clock: TimeColumns, seconds: Floats, notes: Notes) -> list[Run]:
     timed = np.isfinite(seconds) & (np.abs(seconds) < 1e10)
     _refuse_lost_rows(grid, clock, timed)
     zoned = np.broadcast_to(clock.stamps.zoned, seconds.shape)[timed]
-    grid, seconds = with_verdicts(_keep(grid, timed, "with no time", findings)), seconds[timed]
+    grid, seconds = with_quality(_keep(grid, timed, "with no time", notes)), seconds[timed]
     columns = [column for column in grid.cells if column not in clock.columns]
 
     def in_time(run: Run, rows: Rows) -> tuple[Run, Floats]:
         if is_newest_first(seconds[rows]):
-            findings.note("The newest row came first, so the order was reversed.")
+            notes.add("The newest row came first, so the order was reversed.")
             run, rows = replace(run, values=run.values[::-1]), rows[::-1]
 
         def place(row: int) -> str:
             return grid.sheet.at(grid.cells.index[rows[row]])
 
         if clock.stamps.dated:
-            return replace(run, dated=True), to_utc(seconds[rows], zoned[rows], grid.options.zone, place, findings)
+            return replace(run, dated=True), to_utc(seconds[rows], zoned[rows], grid.options.zone, place, notes)
         return run, unwrap(seconds[rows], clock.stamps.wrap_s, place)
 
     if tags := find_tags(grid, columns, seconds):
-        findings.note(f"Each row is one tag, named in {' and '.join(quoted(grid.names[c]) for c in tags.columns)}.")
-        series = [one_row_a_time(*in_time(run, rows), findings) for run, rows in _by_tag(grid, columns, tags, findings)]
-        return [side_by_side(series, grid.options, findings)] if series else []
-    run = _clean(_numbers(grid, {column: grid.names[column] for column in columns}, findings), grid, findings)
+        notes.add(f"Each row is one tag, named in {' and '.join(quoted(grid.names[c]) for c in tags.columns)}.")
+        series = [one_row_per_time(*in_time(run, rows), notes) for run, rows in _by_tag(grid, columns, tags, notes)]
+        return [side_by_side(series, grid.options, notes)] if series else []
+    run = _clean(_numbers(grid, {column: grid.names[column] for column in columns}, notes), grid, notes)
     run, times = in_time(run, np.arange(len(seconds)))
     starts = [] if run.dated else _restarts(times)
     parts = zip(np.split(run.values, starts), np.split(times, starts), strict=True)
-    return [one_row_a_time(replace(run, values=values), times, findings) for values, times in parts]
+    return [one_row_per_time(replace(run, values=values), times, notes) for values, times in parts]
 
 
 def _restarts(times: Floats) -> list[int]:
@@ -74,7 +74,7 @@ def _restarts(times: Floats) -> list[int]:
     return (np.flatnonzero(steps < -2.5 * usual_step(times)) + 1).tolist() if (steps < 0).any() else []
 
 
-def _refuse_lost_rows(grid: Grid, clock: Clock, timed: NDArray[np.bool_]) -> None:
+def _refuse_lost_rows(grid: Grid, clock: TimeColumns, timed: NDArray[np.bool_]) -> None:
     """A footer or a stray line may go. Many rows of data whose times cannot be read may not."""
     lost = grid.cells[~timed].dropna(subset=[clock.columns[-1]])
     lost = lost[lost.notna().sum(axis=1) > len(clock.columns)]
@@ -86,39 +86,39 @@ def _refuse_lost_rows(grid: Grid, clock: Clock, timed: NDArray[np.bool_]) -> Non
         raise UserError(grid.sheet.at(line), cause, FORMAT_CURE)
 
 
-def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, findings: Findings) -> Grid:
+def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, notes: Notes) -> Grid:
     if wanted.all():
         return grid
     lost = grid.cells[~wanted]
     lost = lost[(lost.astype(str).apply(lambda cells: cells.str.strip().str.len()) > 0).any(axis=1)]
     if len(lost):
         where = f"{grid.sheet.at(lost.index[0])} ({quoted(lost.iloc[0].dropna().iloc[0])})"
-        findings.note(f"Left out {counted(len(lost), 'row')} {reason}, first at {where}.")
+        notes.add(f"Left out {counted(len(lost), 'row')} {reason}, first at {where}.")
     return replace(grid, cells=grid.cells[wanted])
 
 
-def _numbers(grid: Grid, columns: dict[int, str], findings: Findings) -> Run:
+def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
     values = empty_values(len(grid.cells), len(columns), grid.sheet.place, order="F")  # filled by column
     names: list[str] = []
     units = {}
     for index, name in columns.items():
         column = grid.numbers(index)
         if column.unread:
-            findings.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.STAMP else column.unread
+            notes.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.TIME else column.unread
         elif grid.layout.names[index] or not np.isnan(column.values).all():
-            findings.missing[name].update(column.stray)
+            notes.missing[name].update(column.stray)
             values[:, len(names)] = column.values
-            for judge in judges_of(grid, index):
-                bad = grid.cells.index.isin(grid.disowned[judge]) & ~np.isnan(values[:, len(names)])
+            for quality in quality_columns(grid, index):
+                bad = grid.cells.index.isin(grid.bad_lines[quality]) & ~np.isnan(values[:, len(names)])
                 values[bad, len(names)] = np.nan
-                findings.missing[name][f"marked bad in {quoted(grid.names[judge])}"] += int(bad.sum())
+                notes.missing[name][f"marked bad in {quoted(grid.names[quality])}"] += int(bad.sum())
             names.append(name)
             if unit := grid.layout.units[index] or column.unit:
                 units[name] = unit
     return Run(grid.sheet.place, names, units, values[:, : len(names)], None, dated=False)
 
 
-def _clean(run: Run, grid: Grid, findings: Findings) -> Run:
+def _clean(run: Run, grid: Grid, notes: Notes) -> Run:
     """Blank the marks for no reading. Each tag has its own range, so this comes after tags are told apart."""
     stated = []
     for text in grid.options.missing:
@@ -126,29 +126,29 @@ def _clean(run: Run, grid: Grid, findings: Findings) -> Run:
             raise UserError("--missing", f'"{text}" is no number', "Leave it out: words are always read as missing")
         stated.append(number.comma if np.isnan(number.point) else number.point)
     for name, column in zip(run.names, run.values.T, strict=True):
-        findings.missing[name].update(drop_marks(column, stated))
+        notes.missing[name].update(drop_marks(column, stated))
     return run
 
 
-def _by_tag(grid: Grid, columns: list[int], tags: Tags, findings: Findings) -> list[tuple[Run, Rows]]:
+def _by_tag(grid: Grid, columns: list[int], tags: Tags, notes: Notes) -> list[tuple[Run, Rows]]:
     others = [column for column in columns if column not in tags.columns]
     unit = next((column for column in others if words.UNIT.fullmatch(fold(grid.names[column]))), None)
     wanted = tags.values or others
     for column in others:
         if column not in wanted and column != unit and not words.QUALITY.search(fold(grid.names[column])):
-            findings.unread[grid.names[column]] = "is neither the tag, its time nor its value"
+            notes.unread[grid.names[column]] = "is neither the tag, its time nor its value"
     series = []
     for tag, rows in tags.rows.items():
-        if is_marker(tag, findings):
+        if is_marker(tag, notes):
             continue
         own = replace(grid, cells=grid.cells.iloc[rows])
         filled = tags.values
         if len(filled) > 1:
             filled = [column for column in filled if np.isfinite(own.numbers(column).values).any()] or filled[:1]
         names = {column: tag if len(filled) == 1 else f"{tag}.{grid.names[column]}" for column in filled or others}
-        run = _numbers(own, names, findings)
+        run = _numbers(own, names, notes)
         if unit is not None and len(filled) == 1 and isinstance(text := own.cells[unit].iloc[0], str):
             run.units[tag] = text
         if run.names:
-            series.append((_clean(run, grid, findings), rows))
+            series.append((_clean(run, grid, notes), rows))
     return series

@@ -6,31 +6,31 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables.clock import Clock
-from edge_agent.tables.findings import Findings, quoted
-from edge_agent.tables.grid import Grid
-from edge_agent.tables.stamps import DAY, civil_days
+from edge_agent.tables.cells.dates import DAY, civil_days
+from edge_agent.tables.layout.grid import Grid
+from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.table import Floats, instant
+from edge_agent.tables.time.columns import TimeColumns
 
 _SPOKEN = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-Timed = tuple[Grid, Clock]
+Timed = tuple[Grid, TimeColumns]
 
 
-def settle_order(sheets: Sequence[Timed], findings: Findings) -> list[Floats]:
+def settle_order(sheets: Sequence[Timed], notes: Notes) -> list[Floats]:
     """Each sheet's times. Sheets decide together, since a day's file cannot tell alone, unless they contradict."""
-    doubtful = [sheet for sheet in sheets if "" not in sheet[1].stamps.readings]
+    doubtful = [sheet for sheet in sheets if "" not in sheet[1].stamps.by_order]
     possible = [_possible(*sheet) for sheet in doubtful]
     orders = {}
     if doubtful and (common := [order for order in possible[0] if all(order in others for others in possible)]):
-        orders = dict.fromkeys((id(clock) for _, clock in doubtful), _decide(doubtful, common, findings))
+        orders = dict.fromkeys((id(clock) for _, clock in doubtful), _decide(doubtful, common, notes))
     else:
         for sheet, own in zip(doubtful, possible, strict=True):
-            orders[id(sheet[1])] = _decide([sheet], own, findings)
-    settled = [(grid, clock.stamps.readings[orders.get(id(clock), "")]) for grid, clock in sheets]
-    return [_unswapped(grid, seconds, findings) if grid.sheet.from_workbook else seconds for grid, seconds in settled]
+            orders[id(sheet[1])] = _decide([sheet], own, notes)
+    settled = [(grid, clock.stamps.by_order[orders.get(id(clock), "")]) for grid, clock in sheets]
+    return [_unswapped(grid, seconds, notes) if grid.sheet.from_workbook else seconds for grid, seconds in settled]
 
 
-def _unswapped(grid: Grid, seconds: Floats, findings: Findings) -> Floats:
+def _unswapped(grid: Grid, seconds: Floats, notes: Notes) -> Floats:
     """Excel opens another country's 11/03 as 3 November and leaves 13/03 as text: the rows then leap at midnight."""
     known = np.flatnonzero(np.abs(seconds) < 1e10)
     steps = np.abs(np.diff(seconds[known]))
@@ -43,13 +43,13 @@ def _unswapped(grid: Grid, seconds: Floats, findings: Findings) -> Floats:
     mended[known] += np.nan_to_num(swapped - days) * DAY
     if np.mean(np.abs(np.diff(mended[known]))[leaps] <= 3 * usual) <= 0.5:
         return seconds
-    findings.note(f"Swapped day and month back in {grid.sheet.place}: only then do its rows run on across midnight.")
+    notes.add(f"Swapped day and month back in {grid.sheet.place}: only then do its rows run on across midnight.")
     return mended
 
 
-def _possible(grid: Grid, clock: Clock) -> list[str]:
+def _possible(grid: Grid, clock: TimeColumns) -> list[str]:
     """The orders in which every date exists."""
-    readings, stated = clock.stamps.readings, grid.options.date_order
+    readings, stated = clock.stamps.by_order, grid.options.date_order
     impossible = {order: np.isnan(seconds) & clock.stamps.readable for order, seconds in readings.items()}
     allowed = [order for order in readings if stated in (order, None) or stated not in readings]
     if possible := [order for order in allowed if not impossible[order].any()]:
@@ -62,26 +62,26 @@ def _possible(grid: Grid, clock: Clock) -> list[str]:
     raise UserError(grid.sheet.at(grid.cells.index[row]), f"{cause}, as the others are", "Write all dates one way")
 
 
-def _decide(sheets: Sequence[Timed], orders: list[str], findings: Findings) -> str:
+def _decide(sheets: Sequence[Timed], orders: list[str], notes: Notes) -> str:
     if len(orders) == 1:
-        findings.note(f"Dates have the {_SPOKEN[orders[0]]}.")
+        notes.add(f"Dates have the {_SPOKEN[orders[0]]}.")
         return orders[0]
     grid, clock = sheets[0]
-    times = {order: [_known(clock.stamps.readings[order]) for _, clock in sheets] for order in orders}
+    times = {order: [_known(clock.stamps.by_order[order]) for _, clock in sheets] for order in orders}
     steps = {order: np.diff(np.sort(np.concatenate(parts))) for order, parts in times.items()}
-    merit = {
+    score = {
         order: (_joins(steps[order]), -sum(map(_reversals, times[order])), not (steps[order] > 360 * DAY).any())
         for order in orders
     }
-    best = [order for order in orders if merit[order] == max(merit.values())]
+    best = [order for order in orders if score[order] == max(score.values())]
     # Nobody writes 10.03.2024 with the month first, and few write 24/03/10.
     if clock.stamps.customary in best and "ymd" not in orders:
         best = [clock.stamps.customary]
     if len(best) == 1:
-        findings.note(f"Dates have the {_SPOKEN[best[0]]}, which fits the data best.")
+        notes.add(f"Dates have the {_SPOKEN[best[0]]}, which fits the data best.")
         return best[0]
     row = int(clock.stamps.readable.argmax())
-    days = {order: f"{(day := instant(clock.stamps.readings[order][row])).day} {day:%B %Y}" for order in best}
+    days = {order: f"{(day := instant(clock.stamps.by_order[order][row])).day} {day:%B %Y}" for order in best}
     example = quoted(grid.texts(clock.columns[0])[row])
     if not all(np.allclose(steps[best[0]], steps[order], rtol=0, atol=1e-3) for order in best):
         cause = f"{example} could be {' or '.join(dict.fromkeys(days.values()))}, and the intervals depend on it"
@@ -89,7 +89,7 @@ def _decide(sheets: Sequence[Timed], orders: list[str], findings: Findings) -> s
         raise UserError(grid.sheet.at(grid.cells.index[row]), cause, cure)
     if len(set(days.values())) > 1:
         assumed = f"Assumed the {_SPOKEN[best[0]]}: {example} is {days[best[0]]}."
-        findings.note(f"{assumed} No interval depends on it; --date-order changes it.")
+        notes.add(f"{assumed} No interval depends on it; --date-order changes it.")
     return best[0]
 
 

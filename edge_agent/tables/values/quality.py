@@ -6,26 +6,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.tables import words
-from edge_agent.tables.grid import Grid
+from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit
 
 _OPC_GOOD = 0xC0
 _STATUS_LETTERS = {"e", "d", "s", "u"}  # error, disabled, stale, uninitialised; a good sample has none
 
 
-def with_verdicts(grid: Grid) -> Grid:
+def with_quality(grid: Grid) -> Grid:
     """Judged over all rows, before tags are told apart: one tag may never have had a good code."""
     headers = {column: fold(grid.names[column]) for column in grid.cells}
-    judges = [column for column, header in headers.items() if words.QUALITY.search(header) or header.endswith("status")]
-    return replace(grid, disowned={column: grid.cells.index[_is_bad(grid, column)] for column in judges})
+    columns = [
+        column for column, header in headers.items() if words.QUALITY.search(header) or header.endswith("status")
+    ]
+    return replace(grid, bad_lines={column: grid.cells.index[_is_bad(grid, column)] for column in columns})
 
 
-def judges_of(grid: Grid, index: int) -> list[int]:
+def quality_columns(grid: Grid, index: int) -> list[int]:
     """ "Quality" speaks for "Value", and "T1 Quality" for the "T1" before it."""
     name = fold(split_unit(grid.names[index])[0])
     if words.VALUE.fullmatch(name):
-        return list(grid.disowned)
-    beside = index + 1 in grid.disowned
+        return list(grid.bad_lines)
+    beside = index + 1 in grid.bad_lines
     return (
         [index + 1]
         if beside and fold(grid.names[index + 1]).startswith((name.removesuffix("value"), "quality"))

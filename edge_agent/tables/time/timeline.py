@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables.findings import Findings
-from edge_agent.tables.stamps import DAY
+from edge_agent.tables.cells.dates import DAY
+from edge_agent.tables.notes import Notes
 from edge_agent.tables.table import Floats, instant
 
 HOUR = 3600
@@ -51,9 +51,7 @@ def unwrap(seconds: Floats, wrap_s: int, place: Place) -> Floats:
     return seconds + wrap_s * np.concatenate([[0], np.cumsum(wraps)])
 
 
-def to_utc(
-    seconds: Floats, zoned: NDArray[np.bool_], zone: ZoneInfo | None, place: Place, findings: Findings
-) -> Floats:
+def to_utc(seconds: Floats, zoned: NDArray[np.bool_], zone: ZoneInfo | None, place: Place, notes: Notes) -> Floats:
     if zoned.all():
         return seconds
     _refuse_twelve_hours(seconds, place)
@@ -66,8 +64,8 @@ def to_utc(
         raise UserError(
             place(int(zoned.argmin())), cause, "Give its zone with --timezone, such as Europe/Berlin or UTC"
         )
-    _check_clock_changes(seconds, place, findings)
-    findings.note("The times name no zone and are taken as UTC; --timezone names one.")
+    _check_clock_changes(seconds, place, notes)
+    notes.add("The times name no zone and are taken as UTC; --timezone names one.")
     return seconds
 
 
@@ -79,7 +77,7 @@ def _refuse_twelve_hours(seconds: Floats, place: Place) -> None:
         raise UserError(place(int(back.argmax()) + 1), cause, "Export it with a 24-hour clock")
 
 
-def _check_clock_changes(seconds: Floats, place: Place, findings: Findings) -> None:
+def _check_clock_changes(seconds: Floats, place: Place, notes: Notes) -> None:
     """Look for a jump of one hour in the small hours of a weekend in spring or autumn."""
     step, steps = usual_step(seconds), np.diff(seconds)
     near = (np.abs(np.abs(steps - step) - HOUR) <= min(step, HOUR / 4) + 60) & (seconds[:-1] % DAY < 4 * HOUR)
@@ -88,7 +86,7 @@ def _check_clock_changes(seconds: Floats, place: Place, findings: Findings) -> N
         if when.month in (3, 4, 9, 10, 11) and when.weekday() == 6:
             if steps[row] <= 0:
                 raise UserError(place(row + 1), "an hour comes twice, as when daylight saving ends", _ZONE_CURE)
-            findings.note(f"An hour is missing at {place(row + 1)}. If daylight saving began there, give --timezone.")
+            notes.add(f"An hour is missing at {place(row + 1)}. If daylight saving began there, give --timezone.")
 
 
 def _localise(seconds: Floats, zone: ZoneInfo, place: Place) -> Floats:

@@ -6,9 +6,9 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from edge_agent.tables import words
+from edge_agent.tables.cells.dates import shape_of
+from edge_agent.tables.cells.numbers import means_no_reading, parse_number
 from edge_agent.tables.names import fold
-from edge_agent.tables.numbers import means_no_reading, parse_number
-from edge_agent.tables.stamps import shape_of
 
 Row = list[str]
 
@@ -16,7 +16,7 @@ Row = list[str]
 class Kind(Enum):
     BLANK = auto()
     NUMBER = auto()
-    STAMP = auto()
+    TIME = auto()
     TEXT = auto()
 
 
@@ -34,17 +34,17 @@ def kind_of(cell: str) -> Kind:
         return Kind.BLANK
     if parse_number(cell) or fold(cell) in words.STATES:
         return Kind.NUMBER
-    return Kind.STAMP if shape_of(cell) else Kind.TEXT
+    return Kind.TIME if shape_of(cell) else Kind.TEXT
 
 
 def has_data(row: Row, kinds: list[Kind]) -> bool:
-    wanted = Kind.STAMP if Kind.STAMP in kinds else Kind.NUMBER
+    wanted = Kind.TIME if Kind.TIME in kinds else Kind.NUMBER
     return any(kind is wanted and kind_of(cell) is wanted for cell, kind in zip(row, kinds, strict=False))
 
 
 def fits(row: Row, kinds: list[Kind]) -> bool:
     cells = Counter(kind_of(cell) for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
     labelled = bool(row) and kinds[0] is not Kind.TEXT and kind_of(row[0]) is Kind.TEXT  # "Interval,10" or "time,101"
-    wide = len(row) > len(kinds) / 2 or Kind.STAMP in kinds
-    timed = kinds[0] is Kind.STAMP
+    wide = len(row) > len(kinds) / 2 or Kind.TIME in kinds
+    timed = kinds[0] is Kind.TIME
     return has_data(row, kinds) and wide and not labelled and (timed or cells[Kind.TEXT] <= cells[Kind.NUMBER])

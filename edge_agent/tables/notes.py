@@ -5,23 +5,23 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class Findings:
-    notes: dict[str, None] = field(default_factory=dict)  # in order, and once even if every sheet has it
+class Notes:
+    added: dict[str, None] = field(default_factory=dict)  # in order, and once even if every sheet has it
     unread: dict[str, str] = field(default_factory=dict)
     missing: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # column -> mark -> cells
     has_tags: bool = False  # with times of their own
 
-    def note(self, sentence: str) -> None:
-        self.notes[sentence] = None
+    def add(self, sentence: str) -> None:
+        self.added[sentence] = None
 
     def sentences(self) -> tuple[str, ...]:
         columns = [name for name, marks in self.missing.items() if marks.total()]
         marks = sum(self.missing.values(), Counter())
         if not marks:
-            return tuple(self.notes)
+            return tuple(self.added)
         causes = _first_few([f"{mark} ({count:,})" for mark, count in marks.most_common()])
         cells = f"{counted(marks.total(), 'cell')} of {_first_few([quoted(name) for name in columns])}"
-        return (*self.notes, f"Read {cells} as missing: {causes}.")
+        return (*self.added, f"Read {cells} as missing: {causes}.")
 
 
 def _first_few(items: list[str]) -> str:

@@ -51,10 +51,10 @@ class Shape:
 
 
 @dataclass
-class Stamps:
+class Timestamps:
     """A column of times, before the date order and the zone are settled."""
 
-    readings: dict[str, Floats]  # date order ("" if there is no doubt) -> seconds; NaN where unreadable
+    by_order: dict[str, Floats]  # date order ("" if there is no doubt) -> seconds; NaN where unreadable
     dated: bool
     zoned: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(1, bool))  # rows that are UTC already
     wrap_s: int = 0  # a time of day starts again after this long
@@ -62,14 +62,14 @@ class Stamps:
 
     @property
     def readable(self) -> NDArray[np.bool_]:
-        return np.any([np.isfinite(seconds) for seconds in self.readings.values()], axis=0)
+        return np.any([np.isfinite(seconds) for seconds in self.by_order.values()], axis=0)
 
 
 def shape_of(cell: str) -> Shape | None:
     return _understand(unicodedata.normalize("NFKC", cell).translate(_ZEROED))
 
 
-def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
+def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Timestamps:
     """`minutes_first` reads 05:30 as minutes and seconds."""
     text = unicodedata.normalize("NFKC", "\0".join(cells))
     digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
@@ -80,7 +80,7 @@ def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
     orders = next((shape.orders for shape, _ in shaped if shape.orders), ("",))
     if shaped and shaped[0][0].afternoon is not None and not shaped[0][0].dotted:
         orders = tuple(sorted(orders, key=lambda order: order != "mdy"))  # the likelier first
-    stamps = Stamps({order: np.full(len(cells), np.nan) for order in orders}, dated, np.zeros(len(cells), bool))
+    stamps = Timestamps({order: np.full(len(cells), np.nan) for order in orders}, dated, np.zeros(len(cells), bool))
     has_millis = any(shape.colon_fraction and _width(shape.clock[3]) == 3 for shape, _ in shaped)
     for shape, rows in shaped:
         spans, at = (shape.date, shape.clock, shape.offset), starts[rows]
@@ -92,14 +92,14 @@ def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Stamps:
             stamps.zoned[rows] = True
             east = sum(part * size for part, size in zip(offset, (3600, 60), strict=False)) * shape.offset_sign
             whole = whole - (east if offset else 3600 * (shape.zone_hours or 0))
-        for order, seconds in stamps.readings.items():
+        for order, seconds in stamps.by_order.items():
             seconds[rows] = (_days(shape, date, order) * DAY + whole if dated else whole) + fraction
         stamps.wrap_s = 0 if dated else stamps.wrap_s or wrap_s
         if shape.dotted and shape.orders:
             stamps.customary = "dmy"
     if shaped and shaped[0][0].dotted and not shaped[0][0].clock and stamps.readable.mean() < 0.9:
         as_clock = parse_stamps([cell.replace(".", ":") for cell in cells])  # 10.05.00, as Finns and Italians write
-        if np.mean(as_clock.readings[""] < DAY) > 0.9:
+        if np.mean(as_clock.by_order[""] < DAY) > 0.9:
             return as_clock
     return stamps
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables.findings import Findings, counted
 from edge_agent.tables.names import fold, matches, split_unit
-from edge_agent.tables.run import Run, collapse, empty_values
+from edge_agent.tables.notes import Notes, counted
 from edge_agent.tables.table import Floats, Table
-from edge_agent.tables.timeline import HOUR, is_irregular, usual_step
+from edge_agent.tables.time.timeline import HOUR, is_irregular, usual_step
+from edge_agent.tables.values.run import Run, collapse, empty_values
 
 Stretch = tuple[Floats, Floats]  # times, values
 
 
-def join_runs(runs: Sequence[Run], period_s: float | None, source: str, findings: Findings) -> Table:
+def join_runs(runs: Sequence[Run], period_s: float | None, source: str, notes: Notes) -> Table:
     names, units, runs = _same_columns(runs)
     timed = [run for run in runs if run.times is not None]
     if timed and len(timed) < len(runs) and not period_s:
@@ -28,17 +28,17 @@ def join_runs(runs: Sequence[Run], period_s: float | None, source: str, findings
             if period_s
             else "give the time between rows with --period"
         )
-        findings.note(f"There is no time column: {given}.")
+        notes.add(f"There is no time column: {given}.")
     elif period_s and abs(step - period_s) > period_s / 100:
-        findings.note(f"The times are {step:g} s apart, so --period is not used; --time-column none ignores them.")
-    stretches = _in_order(runs, period_s or step, findings)
-    times, values = _end_to_end(stretches, step, findings)
+        notes.add(f"The times are {step:g} s apart, so --period is not used; --time-column none ignores them.")
+    stretches = _in_order(runs, period_s or step, notes)
+    times, values = _end_to_end(stretches, step, notes)
     if is_irregular(times) and usual_step(times) == step:
-        findings.note("The rows come at irregular times, as in a log of events rather than a trend.")
+        notes.add("The rows come at irregular times, as in a log of events rather than a trend.")
     starts = np.cumsum([0, *(len(times) for times, _ in stretches[:-1])]).tolist()
-    unread = {name: reason for name, reason in findings.unread.items() if name not in names}
-    notes, is_timed = findings.sentences(), bool(timed or period_s)
-    return Table(tuple(names), values, times, step, tuple(starts), units, notes, source, is_timed, unread)
+    unread = {name: reason for name, reason in notes.unread.items() if name not in names}
+    is_timed = bool(timed or period_s)
+    return Table(tuple(names), values, times, step, tuple(starts), units, notes.sentences(), source, is_timed, unread)
 
 
 def _same_columns(runs: Sequence[Run]) -> tuple[list[str], dict[str, str], list[Run]]:
@@ -87,14 +87,14 @@ def _period(stretches: list[Stretch]) -> float:
     return usual_step(times[fullest] if takes_turns else times)
 
 
-def _in_order(runs: Sequence[Run], step: float, findings: Findings) -> list[Stretch]:
+def _in_order(runs: Sequence[Run], step: float, notes: Notes) -> list[Stretch]:
     """Dated runs by their start, with overlapping exports of one recording made one; then the others as given."""
     stretches: list[Stretch] = []
     dated = [(run.times, run) for run in runs if run.dated and run.times is not None]
     for times, run in sorted(dated, key=lambda pair: pair[0][0]):
         if stretches and times[0] <= stretches[-1][0][-1] and (merged := _merge(stretches[-1], (times, run.values))):
             stretches[-1] = merged
-            findings.note(f"Merged {run.place} with the rows that it overlaps in time.")
+            notes.add(f"Merged {run.place} with the rows that it overlaps in time.")
         else:
             stretches.append((times, run.values))
     for run in runs:
@@ -114,7 +114,7 @@ def _merge(first: Stretch, second: Stretch) -> Stretch | None:
     return None if shared.any() and overlap > 2 and agreed < overlap / 2 else (times, values)
 
 
-def _end_to_end(stretches: list[Stretch], step: float, findings: Findings) -> Stretch:
+def _end_to_end(stretches: list[Stretch], step: float, notes: Notes) -> Stretch:
     if len(stretches) == 1:
         return stretches[0][0], np.ascontiguousarray(stretches[0][1])
     clocks, moved = [stretches[0][0]], 0
@@ -124,5 +124,5 @@ def _end_to_end(stretches: list[Stretch], step: float, findings: Findings) -> St
             times, moved = times + np.ceil((clocks[-1][-1] + 100 * step - times[0]) / HOUR) * HOUR, moved + 1
         clocks.append(times)
     if moved:
-        findings.note(f"Moved {counted(moved, 'run')} later in time, so that each follows the one before after a gap.")
+        notes.add(f"Moved {counted(moved, 'run')} later in time, so that each follows the one before after a gap.")
     return np.concatenate(clocks), np.ascontiguousarray(np.concatenate([values for _, values in stretches]))

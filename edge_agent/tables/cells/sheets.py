@@ -11,8 +11,8 @@ import chardet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from edge_agent.core.errors import UserError, suggest
-from edge_agent.tables.findings import Findings
 from edge_agent.tables.names import fold
+from edge_agent.tables.notes import Notes
 from edge_agent.tables.options import ReadOptions
 
 MAX_TEXT_BYTES = 500_000_000
@@ -38,7 +38,7 @@ class Sheet:
         return f"{self.place}, {'row' if self.from_workbook else 'line'} {line}"
 
 
-def read_sheets(path: Path, options: ReadOptions, findings: Findings) -> list[Sheet]:
+def read_sheets(path: Path, options: ReadOptions, notes: Notes) -> list[Sheet]:
     try:
         _check_size(path, path.stat().st_size, MAX_TEXT_BYTES)
         with path.open("rb") as file:
@@ -49,7 +49,7 @@ def read_sheets(path: Path, options: ReadOptions, findings: Findings) -> list[Sh
     if data.startswith(_WORKBOOK_MAGIC):
         _check_size(path, len(data), MAX_WORKBOOK_BYTES)
         return list(map(_unwrapped, _workbook(path, data, options.sheets)))
-    text = _decode(path, data, options.encoding, findings).lstrip("\ufeff").rstrip("\x1a")
+    text = _decode(path, data, options.encoding, notes).lstrip("\ufeff").rstrip("\x1a")
     if _MARKUP.match(text):
         raise UserError(path, "is JSON, XML or HTML, not a table", "Export it as CSV, or save it as xlsx from Excel")
     text = io.IncrementalNewlineDecoder(None, translate=True).decode(text.replace("\0", ""), final=True)
@@ -70,7 +70,7 @@ def _check_size(path: Path, size: int, limit: int) -> None:
         raise UserError(path, f"is over the limit of {limit // 10**6} MB", "Export fewer columns or a shorter time")
 
 
-def _decode(path: Path, data: bytes, encoding: str | None, findings: Findings) -> str:
+def _decode(path: Path, data: bytes, encoding: str | None, notes: Notes) -> str:
     if encoding is None:
         written = data.replace(bytes(8), b"")  # a power cut leaves a block of zeros in a log
         guess = chardet.detect(written, max_bytes=MAX_TEXT_BYTES, include_encodings=_ENCODINGS, compat_names=False)
@@ -78,7 +78,7 @@ def _decode(path: Path, data: bytes, encoding: str | None, findings: Findings) -
             cure = "Unpack it if it is compressed, or name its encoding with --encoding"
             raise UserError(path, "is neither a workbook nor text in a common encoding", cure)
         if not encoding.startswith(("ascii", "utf")):
-            findings.note(f"Read {path} as {encoding}. If a name looks wrong, give --encoding, such as cp1252 or big5.")
+            notes.add(f"Read {path} as {encoding}. If a name looks wrong, give --encoding, such as cp1252 or big5.")
         return data.decode(encoding, "replace")
     try:
         return data.decode(encoding)

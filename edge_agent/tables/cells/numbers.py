@@ -13,8 +13,8 @@ import pandas as pd
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.findings import quoted
 from edge_agent.tables.names import fold, is_unit
+from edge_agent.tables.notes import quoted
 from edge_agent.tables.table import Floats
 
 _NUMBER = re.compile(r"([-+]?) *([.,]?\d(?:[\d.,'’ ]*\d)?[.,]?)([eE][-+]?\d+)?(-?) ?(\D.*)?", re.ASCII)

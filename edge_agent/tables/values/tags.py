@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.tables import words
-from edge_agent.tables.findings import Findings, counted, quoted
-from edge_agent.tables.grid import Grid
-from edge_agent.tables.lines import Kind
+from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import distinct, fold, split_unit
+from edge_agent.tables.notes import Notes, counted, quoted
 from edge_agent.tables.options import ReadOptions
-from edge_agent.tables.run import Run, check_size, empty_values
 from edge_agent.tables.table import Floats
-from edge_agent.tables.timeline import usual_step
+from edge_agent.tables.time.timeline import usual_step
+from edge_agent.tables.values.run import Run, check_size, empty_values
 
 Rows = NDArray[np.intp]
 
@@ -108,11 +108,11 @@ def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
     return bool(len(within) and np.mean(np.abs(np.diff(values)) > 3 * np.quantile(within, 0.9)) > 0.4)
 
 
-def side_by_side(series: Sequence[Run], options: ReadOptions, findings: Findings) -> Run:
+def side_by_side(series: Sequence[Run], options: ReadOptions, notes: Notes) -> Run:
     """One table of runs that each have their own times. A row takes the time of its last sample, so none is early."""
     clocks = [run.times for run in series if run.times is not None]
     times = np.unique(np.concatenate(clocks))
-    longest, findings.has_tags = max(map(len, clocks)), True
+    longest, notes.has_tags = max(map(len, clocks)), True
     if period_s := options.period_s:
         slots = np.ceil(np.round(times / period_s, 6))
         if options.hold_s:
@@ -137,10 +137,10 @@ def side_by_side(series: Sequence[Run], options: ReadOptions, findings: Findings
     if sparse and not options.hold_s:
         more = f" and {len(sparse) - 1:,} more" if sparse[1:] else ""
         cure = "If tags are logged only on change, --hold 1h keeps each value until the next, for an hour at most."
-        findings.note(f"Most rows have no sample of {quoted(sparse[0])}{more}. {cure}")
+        notes.add(f"Most rows have no sample of {quoted(sparse[0])}{more}. {cure}")
     if len(row_times) < len(times):
         moved = f"{counted(len(times), 'time')} were gathered into {counted(len(row_times), 'row')}"
-        findings.note(f"The tags have times of their own: {moved}, with the last value of each.")
+        notes.add(f"The tags have times of their own: {moved}, with the last value of each.")
     units = {name: unit for run in series for name, unit in run.units.items()}
     return Run(series[0].place, names, units, values, row_times, series[0].dated)
 
@@ -161,8 +161,8 @@ def _scans(clocks: list[Floats], times: Floats) -> Floats:
     return np.array([*ends, last])
 
 
-def is_marker(tag: str, findings: Findings) -> bool:
+def is_marker(tag: str, notes: Notes) -> bool:
     """WinCC logs its own stops and counters as tags, such as $RT_OFF$."""
     if marker := len(tag) > 2 and tag[0] == tag[-1] == "$":
-        findings.note(f"Left out {quoted(tag)}, which marks an event of the logger and is no signal.")
+        notes.add(f"Left out {quoted(tag)}, which marks an event of the logger and is no signal.")
     return marker

@@ -6,7 +6,7 @@ from collections import Counter
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.lines import Kind, Row, fits, has_data, kind_of
+from edge_agent.tables.cells.kinds import Kind, Row, fits, has_data, kind_of
 from edge_agent.tables.names import fold, is_unit, split_unit
 
 _HEADER_LINES = 12  # names, units, descriptions and the like, above the first row of data
@@ -16,22 +16,22 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
     """The line with the most different names over the data; the lowest of equals."""
     used = [index for index, kind in enumerate(kinds) if kind is not Kind.BLANK]
 
-    def merit(line: int) -> tuple[float, int]:
+    def rank(line: int) -> tuple[float, int]:
         row = above[line - 1]
         cells = [row[index] for index in used if index < len(row) and row[index]]
-        is_data = has_data(row if Kind.STAMP in kinds else row[:1], kinds) or fits(row, kinds)
+        is_data = has_data(row if Kind.TIME in kinds else row[:1], kinds) or fits(row, kinds)
         if len(cells) < len(used) / 2 or is_data or row[0].endswith(":"):
             return 0, line
         of_units = _mostly_units([row[index] for index in used if index < len(row) and kinds[index] is Kind.NUMBER])
         score = sum(0.3 if of_units or kind_of(cell) is not Kind.TEXT else 1 for cell in set(cells))
         score += 0.6 * (len(cells) - len(set(cells))) * (score > 1)
-        if Kind.STAMP in kinds and any(words.TIME.search(fold(cell)) for cell in cells):
+        if Kind.TIME in kinds and any(words.TIME.search(fold(cell)) for cell in cells):
             score += len(used) / 2 + 0.1 * any(words.PLAIN_TIME.fullmatch(fold(cell)) for cell in cells)
         # Of tags and their descriptions, the tags have the fewer spaces.
         return score - 0.01 * all(" " in cell for cell in cells[1:]), line
 
     lines = [line for line, row in enumerate(above, 1) if any(row)][-_HEADER_LINES:]
-    score, line = max(map(merit, lines), default=(0, 0))
+    score, line = max(map(rank, lines), default=(0, 0))
     if score and sum(map(bool, above[line - 1])) == 1 < len(used) and above[line - 1][0]:
         return 0  # a title
     return above.index(above[line - 1]) + 1 if score else 0  # its first time, if it comes again
@@ -62,7 +62,7 @@ def read_labels(rows: list[Row], header: int, kinds: list[Kind]) -> tuple[Row, R
     names = _under_groups(names, above, kinds)
     units = [split_unit(name)[1] for name in names]
     for row in [*rows[header:], *(row for row in nearby if row and words.UNIT.fullmatch(fold(row[0]).rstrip(":")))]:
-        cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is not Kind.STAMP]
+        cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is not Kind.TIME]
         if cells and sum(is_unit(cell) or cell[0] in "[(" for cell in cells) >= len(cells) / 3:
             stated = [cell.strip("[]()-") for cell in row] + [""] * len(names)
             units = [unit or below for unit, below in zip(units, stated, strict=False)]
@@ -87,11 +87,11 @@ def _under_groups(names: Row, above: list[Row], kinds: list[Kind]) -> Row:
 
 def align_names(place: str, names: Row, units: Row, kinds: list[Kind], separator: str) -> tuple[Row, Row]:
     """Put each name over its column, where the header is shorter than the rows."""
-    if len(names) == len(kinds) - 1 and Kind.STAMP in kinds and kinds[-1] is not Kind.BLANK:
-        stamp = kinds.index(Kind.STAMP)
+    if len(names) == len(kinds) - 1 and Kind.TIME in kinds and kinds[-1] is not Kind.BLANK:
+        stamp = kinds.index(Kind.TIME)
         named = [index for index, name in enumerate(names) if words.TIME.search(fold(name))]
         gap = None
-        if kinds[stamp : stamp + 2] == [Kind.STAMP] * 2 and stamp + 1 not in named:
+        if kinds[stamp : stamp + 2] == [Kind.TIME] * 2 and stamp + 1 not in named:
             gap = stamp + 1  # one name over a date and a time
         elif named[:1] == [stamp - 1] or (stamp == 0 and not named):
             gap = 0  # unnamed row labels, as R writes them

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.header import align_names, header_line, read_labels
-from edge_agent.tables.lines import Kind, Row, fits, has_data, kind_of, split_line
+from edge_agent.tables.cells.kinds import Kind, Row, fits, has_data, kind_of, split_line
+from edge_agent.tables.cells.numbers import decimal_mark, parse_number
+from edge_agent.tables.cells.sheets import Sheet
+from edge_agent.tables.layout.header import align_names, header_line, read_labels
 from edge_agent.tables.names import fold, split_unit
-from edge_agent.tables.numbers import decimal_mark, parse_number
 from edge_agent.tables.options import ReadOptions
-from edge_agent.tables.source import Sheet
 
 MAX_PREAMBLE_LINES = 2000
 MAX_COLUMNS = 5000
@@ -45,7 +45,7 @@ def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
     if max(map(len, sample)) > MAX_COLUMNS:
         raise UserError(sheet.place, f"has over {MAX_COLUMNS} columns", "Export fewer, with one row for each time")
     kinds = _column_kinds(sample)
-    if Kind.STAMP not in kinds and (last := _header_with_no_rows(top, separator)):
+    if Kind.TIME not in kinds and (last := _header_with_no_rows(top, separator)):
         raise NoTable(sheet.at(last), "has names but no rows below them", "Export it again, for a time that has data")
     if options.header_line is None:
         above = _lines_above_data(sheet, top, separator, kinds)
@@ -97,7 +97,7 @@ def _separator(lines: list[str], top: list[str]) -> str:
 
     def understood(separator: str) -> int:
         rows = [row for line in lower if len(row := split_line(line, separator)) > 1]
-        values = (cell for row in rows for cell in row if kind_of(cell) in (Kind.NUMBER, Kind.STAMP))
+        values = (cell for row in rows for cell in row if kind_of(cell) in (Kind.NUMBER, Kind.TIME))
         return sum(len(cell) + 1 for cell in values)
 
     best = max("\t;,|", key=understood)
@@ -119,9 +119,9 @@ def _separator(lines: list[str], top: list[str]) -> str:
 
 def _data_rows(rows: list[Row]) -> list[Row]:
     """The sampled rows that surely are data: low in the sheet, and timed if the sheet is."""
-    rows = [row for row in rows if any(kind_of(cell) in (Kind.NUMBER, Kind.STAMP) for cell in row)]
+    rows = [row for row in rows if any(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in row)]
     rows = rows[len(rows) // 2 :] if len(rows) > 12 else rows
-    timed = [row for row in rows if Kind.STAMP in (kinds := list(map(kind_of, row))) and Kind.NUMBER in kinds]
+    timed = [row for row in rows if Kind.TIME in (kinds := list(map(kind_of, row))) and Kind.NUMBER in kinds]
     return timed if len(timed) >= len(rows) / 5 else rows
 
 
@@ -129,7 +129,7 @@ def _column_kinds(sample: list[Row]) -> list[Kind]:
     kinds = []
     for index in range(sorted(map(len, sample))[len(sample) // 2]):
         votes = Counter(kind_of(row[index]) for row in sample if index < len(row))
-        kinds.append(max((Kind.STAMP, Kind.NUMBER, Kind.TEXT), key=lambda kind: votes[kind]))
+        kinds.append(max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=lambda kind: votes[kind]))
         if not votes[kinds[-1]]:
             kinds[-1] = Kind.BLANK
     return kinds

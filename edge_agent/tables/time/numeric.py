@@ -6,8 +6,8 @@ import numpy as np
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
+from edge_agent.tables.cells.dates import DAY, Timestamps, civil_days
 from edge_agent.tables.names import fold
-from edge_agent.tables.stamps import DAY, Stamps, civil_days
 from edge_agent.tables.table import Floats
 
 _UNIT_WORDS = {
@@ -45,30 +45,32 @@ def unix_unit(values: Floats) -> float | None:
     return next((size for size in (1, 1e-3, 1e-6, 1e-9) if _UNIX_RANGE[0] < middle * size < _UNIX_RANGE[1]), None)
 
 
-def numeric_stamps(values: Floats, header: str, place: str, stated: str | None) -> tuple[Stamps, str]:
+def numeric_stamps(values: Floats, header: str, place: str, stated: str | None) -> tuple[Timestamps, str]:
     """The times, and how they were taken, to follow the words "read as"."""
     middle = float(np.nanmedian(values))
     unit = unit_seconds(stated or header)
     if stated == "excel" or (stated is None and unit is None and _is_serial(values, header, place)):
         dated = middle > 366
-        return Stamps(
+        return Timestamps(
             {"": _serial_seconds(values - _SERIAL_1970 * dated)}, dated, wrap_s=DAY * (not dated)
         ), "spreadsheet times"
     if stated is None and unit is None and (packed := _unpack(values, middle)) is not None:
-        return Stamps({"": packed}, dated=True), "year, month, day and time in one number"
+        return Timestamps({"": packed}, dated=True), "year, month, day and time in one number"
     if stated is None and unit is None and _is_packed_clock(values):
-        return Stamps({"": packed_clock(values)}, dated=False, wrap_s=DAY), "hours, minutes and seconds in one number"
+        return Timestamps(
+            {"": packed_clock(values)}, dated=False, wrap_s=DAY
+        ), "hours, minutes and seconds in one number"
     for kind, (origin, tick, utc) in _EPOCHS.items() if stated is None and unit is None else ():
         counted_on = tick < 1 or not _whole(values[np.isfinite(values)], 0.001, 1e-8)  # not seconds since a start
         if counted_on and _EPOCH_RANGE[0] < (middle - origin) * tick < _EPOCH_RANGE[1]:
             seconds = np.round((values - origin) * tick, 3) if tick < 1 else _serial_seconds(values - origin, 1e-9)
-            return Stamps({"": seconds}, dated=True, zoned=np.array([utc])), kind
+            return Timestamps({"": seconds}, dated=True, zoned=np.array([utc])), kind
     size = unix_unit(values)
     if size and unit in (None, size) and (size == 1 or unit is None or middle * size > 1e9):
-        return Stamps({"": np.round(values / round(1 / size), 6)}, dated=True, zoned=np.ones(1, bool)), "Unix time"
+        return Timestamps({"": np.round(values / round(1 / size), 6)}, dated=True, zoned=np.ones(1, bool)), "Unix time"
     name = {1e-9: "nanoseconds", 1e-6: "microseconds", 1e-3: "milliseconds", 60: "minutes", 3600: "hours", DAY: "days"}
     taken = f"elapsed {name.get(unit or 1, 'seconds')}" + ("" if unit else " (--time-format names another unit)")
-    return Stamps({"": np.round(values * (unit or 1), 6)}, dated=False), taken
+    return Timestamps({"": np.round(values * (unit or 1), 6)}, dated=False), taken
 
 
 def _is_serial(values: Floats, header: str, place: str) -> bool:

@@ -1,0 +1,1 @@
+"""Columns of clean numbers, one for each tag and machine, joined across files."""
