@@ -72,7 +72,7 @@ def words_of(code, number):
         ("exponent = { address = 1 }; offset = 1", [-45, 2], -4499),
         ("exponent = { address = 1 }", [451, 0x8000], "-32768 is no exponent"),
         ('bits = [0, 3]; states = { "3" = 1, "*" = 0 }', [0x13], 1),
-        ('states = { "3" = 1 }', [4], faults.UNKNOWN_STATE),
+        ('states = { "3" = 1 }', [4], 4),
         ("raw_range = [4000, 20000]; range = [160, 0]; live_zero = true", [21500], faults.UNDER_RANGE),
         ('type = "uint32"; bit = 16', [0xFFFE, 0xFFFF], 0),
         ('type = "bool"', [0x0100], 1),
