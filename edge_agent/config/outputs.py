@@ -27,6 +27,7 @@ class Web(Table, frozen=True, kw_only=True):
     listen: Endpoint = Endpoint(("127.0.0.1", 8080))
     token_file: Path | None = None
     history: Duration | None = None  # how far back the charts go; three forecast horizons if unset
+    commands: bool = False  # acknowledge, shelve and enter lab values on the page
 
     def __post_init__(self) -> None:
         if self.token_file is None and not is_loopback(self.listen.host):

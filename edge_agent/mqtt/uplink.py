@@ -141,10 +141,10 @@ class Uplink:
         if retained:
             log.warning("ignored a retained command", topic=topic)
             return
-        reply = answer(topic.rpartition("/")[2], payload, self._config.mqtt.commands, self._carry_out)
+        reply = answer(topic.rpartition("/")[2], payload, self._config.mqtt.commands, self.carry_out)
         self.connection.publish(self._topics.reply, _encode(reply), 1)
 
-    def _carry_out(self, command: Command) -> str:
+    def carry_out(self, command: Command) -> str:
         reply = self._on_command(command)
         if isinstance(command, LabValue):
             self._store.add_lab_value(command)

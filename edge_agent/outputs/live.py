@@ -13,7 +13,7 @@ from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import ALARM_KINDS, GATEWAY, MODEL
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Advice, Alarm, Estimate, Event, Forecast, Outlook, Reading, SignalState
+from edge_agent.core.events import Advice, Alarm, Estimate, Event, Forecast, HeldLabValue, Outlook, Reading, SignalState
 from edge_agent.core.health import Health
 
 STALE_S = SHORTEST_LIFETIME_S  # without a beat
@@ -21,7 +21,7 @@ STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
 SILENCE = faults.PASSING | {faults.BUS_DOWN, faults.EXPIRED, faults.NO_READING}
 _RANKS = {kind: rank for rank, kind in enumerate(ALARM_KINDS)}
 
-Quality = Literal["good", "fault", "stale", "waiting"]
+Quality = Literal["good", "uncertain", "fault", "stale", "waiting"]
 
 
 class Point(NamedTuple):
@@ -35,7 +35,7 @@ class Point(NamedTuple):
 
 
 class LiveValue(NamedTuple):
-    """`value` is None, and `reason` says why, unless the quality is good. Only an estimate has a band."""
+    """`reason` says why the quality is not good. Only an estimate has a band, or a value though it is uncertain."""
 
     quality: Quality
     value: float | None = None
@@ -128,7 +128,9 @@ class LiveState:
                 return LiveValue("fault", None, estimate.reason, at - since)
             if lost := self._lost_input(name, at):
                 return lost
-            return LiveValue("good", estimate.value, None, at - since, estimate.low, estimate.high)
+            return LiveValue(
+                estimate.quality, estimate.value, estimate.caution, at - since, estimate.low, estimate.high
+            )
         if point.estimated or point.owner not in self._readings:
             return LiveValue("waiting", reason=faults.NO_READING)
         reading, since = self._readings[point.owner]
@@ -146,6 +148,9 @@ class LiveState:
             if now.value is None and not (brief and self.online(self.points[name].owner, at)):
                 return LiveValue(now.quality, reason=f"{name}: {now.reason}")
         return None
+
+    def held_lab_value(self, name: str) -> HeldLabValue | None:
+        return self._estimates[name][0].held_lab_value if name in self._estimates else None
 
     def online(self, device: str, at: float) -> bool:
         """Whether the device has answered lately, be it only to say that its probes have failed."""

@@ -16,11 +16,13 @@ COLOURED = """[...document.querySelectorAll('body *')].filter((element) => eleme
 
 
 @pytest.mark.timeout(300)
-def test_the_page_from_sign_in_through_an_alarm_to_a_lost_gateway(tmp_path):
+def test_the_page_from_sign_in_through_an_alarm_to_a_lost_gateway(tmp_path, broker):
     (tmp_path / "token").write_text(TOKEN)
-    live = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\ntoken_file = "token"\n', tmp_path)
+    live = live_state(
+        f'[mqtt]\nport = {broker.port}\n[web]\nlisten = "127.0.0.1:{free_port()}"\ntoken_file = "token"\n', tmp_path
+    )
     url = f"http://{live.config.web.listen}/"
-    with Browser(tmp_path / "browser") as browser, Rig(Page, live) as rig:
+    with Browser(tmp_path / "browser") as browser, Rig(Page, live, broker) as rig:
 
         def shows(selector, text):
             wait_for(lambda: text in browser.texts(selector), f"{text!r} in {selector}", 60)

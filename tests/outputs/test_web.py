@@ -11,8 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.web.output import Page
 from edge_agent.outputs.web.server import MOST_CONNECTIONS
+from edge_agent.outputs.web.view import View
 from tests.outputs import plant
-from tests.outputs.plant import BEARING, ODD, ODD_DEVICE, ODD_UNITS, live_state
+from tests.outputs.plant import BEARING, ODD, ODD_DEVICE, ODD_UNITS, live_state, wait_out
 from tests.outputs.rig import Rig
 from tests.support.processes import free_port, wait_for
 
@@ -77,15 +78,19 @@ def test_a_bad_value_leaves_the_metrics(rig):
     assert not {("value", BEARING, "°C"), ("time_to_limit_seconds", BEARING)} & found.keys()
 
 
-def test_a_page_is_sent_only_the_trend_that_it_lacks_and_the_trend_is_bounded(rig):
+def test_a_page_is_sent_only_the_trend_that_it_lacks_and_the_trend_is_bounded_but_keeps_every_peak():
+    live = live_state("[web]")
+    view = View(live)
     for second in range(2000):
-        rig.live.clock.at += 1
-        rig.live.beat()
-        rig.live.update(plant.reading(second))
-        rig.output.beat()
-    first = json.loads(get(rig, "/state").text)
+        wait_out(live, 1)
+        for event in (plant.reading(99 if second == 1502 else 50), plant.reading(50)):
+            live.update(event)
+            view.trend.add(event)
+        view.trend.beat(live.clock())
+    first = json.loads(view.update(b"{}", "", 0))
     assert 1800 <= first["trend"][-1][0] - first["trend"][0][0] < 1820
-    later = json.loads(get(rig, f"/state?run={first['layout']['run']}&after={first['trend'][-3][0]}").text)
+    assert [row[1] for row in first["trend"] if row[1] != 50] == [[50, 99]]
+    later = json.loads(view.update(b"{}", first["layout"]["run"], first["trend"][-3][0]))
     assert (later["layout"], later["trend"]) == (None, first["trend"][-2:])
 
 

@@ -56,14 +56,15 @@ def test_the_warnings_of_two_rounds_come_true(tmp_path):
 
 
 def test_the_demo_warns_overheats_and_leaves_nothing_behind(processes, scratch):
-    port = free_port()
-    demo = start(processes, scratch, "--mqtt-port", port)
+    port, web_port = free_port(), free_port()
+    demo = start(processes, scratch, "--mqtt-port", port, "--web-port", web_port)
     wait_for(lambda: " rpm " in demo.log.read_text(), "the first forecast", timeout=60)
     (daemon,) = psutil.Process(demo.pid).children()
     client = Client(port, "edge/demo/#", None)
     wait_for(lambda: "OVERHEAT" in demo.log.read_text(), "the overheat", timeout=60)
     client.wait("edge/demo/alarm/head.bearing/overheat", lambda alarm: alarm["active"])
     page = re.search(r"http://\S+", demo.log.read_text())[0]
+    assert page == f"http://127.0.0.1:{web_port}/"
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as answer:
         assert b"<html" in answer.read()
 
@@ -79,7 +80,7 @@ def test_the_demo_warns_overheats_and_leaves_nothing_behind(processes, scratch):
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, None])
 def test_it_can_end_before_it_has_begun(processes, scratch, ending):
-    demo = start(processes, scratch, "--mqtt-port", 0, "--seconds", 100 if ending else 0.1)
+    demo = start(processes, scratch, "--mqtt-port", 0, "--web-port", 0, "--seconds", 100 if ending else 0.1)
     if ending:
         wait_for(lambda: "Ctrl-C" in demo.log.read_text(), "the introduction")
         demo.send_signal(ending)
@@ -91,13 +92,14 @@ def test_it_can_end_before_it_has_begun(processes, scratch, ending):
 def test_a_usual_port_that_is_busy_or_claimed_is_passed_over():
     with socket.create_server(("127.0.0.1", 0)) as busy:
         taken = busy.getsockname()[1]
-        with claim_port(taken, 0) as first, claim_port(first, 0) as second:
+        with claim_port("--a", None, taken) as first, claim_port("--b", None, first) as second:
             assert len({taken, first, second} - {None}) == 3
 
 
-def test_a_chosen_port_that_is_busy_is_refused():
+@pytest.mark.parametrize(("option", "other"), [("--mqtt-port", "--web-port"), ("--web-port", "--mqtt-port")])
+def test_a_chosen_port_that_is_busy_is_refused(option, other):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = str(busy.getsockname()[1])
-        result = subprocess.run([*AGENT, "demo", "--mqtt-port", port], capture_output=True, text=True)
+        result = subprocess.run([*AGENT, "demo", option, port, other, "0"], capture_output=True, text=True)
     assert result.returncode == 2
-    assert f"port {port} is in use" in result.stderr
+    assert f"{option}: port {port} is in use" in result.stderr

@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from edge_agent import __version__
 from edge_agent.core.alarm_kinds import ALARM_KINDS
 from edge_agent.core.errors import UserError
-from edge_agent.outputs.live import LiveState
+from edge_agent.outputs.live import LiveState, Quality
 
 LONGEST_STATE = 255
 # Home Assistant refuses a unit that does not suit the class, so only exact spellings get one.
@@ -136,6 +136,8 @@ class Inventory:
         if point.estimated:
             yield "low", Entity(f"{label} low", lambda at: live.value(name, at).low, number)
             yield "high", Entity(f"{label} high", lambda at: live.value(name, at).high, number)
+            qualities = {"device_class": "enum", "options": get_args(Quality)}
+            yield "quality", Entity(f"{label} quality", lambda at: live.value(name, at).quality, qualities)
         if name in live.catalog.forecasts:
             seconds = {"device_class": "duration", "unit_of_measurement": "s", "suggested_display_precision": 0}
             outlooks = {"device_class": "enum", "options": ["safe", "watch", "reaching-limit"]}

@@ -9,7 +9,7 @@ from edge_agent.core.events import Alarm
 from edge_agent.outputs.live import LiveState, LiveValue
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag
 
-QUALITY = {"good": 1, "fault": 2, "stale": 3, "waiting": 4}
+QUALITY = {"good": 1, "fault": 2, "stale": 3, "waiting": 4, "uncertain": 5}
 OUTLOOK = {"safe": 1, "reaching-limit": 2, "unknown": 3, "watch": 4}
 UNACKNOWLEDGED, ALARMS_UNKNOWN = 1 << 14, 1 << 15
 ABOVE, BELOW, MAY_BE_ABOVE, MAY_BE_BELOW = (1 << bit for bit in range(8, 12))  # an estimate's, in place of an outlook
@@ -19,7 +19,7 @@ FLOAT32_MAX = 3.4e38
 
 LEGEND = (
     "each block: +0 value (float32, NaN if there is none), +2 value x10 (int16, -32768 if none or too large),",
-    "  +3 quality (1 good, 2 fault, 3 stale, 4 none yet),",
+    "  +3 quality (1 good, 2 fault, 3 stale, 4 none yet, 5 an uncertain estimate),",
     "  +4 alarm bits (bit 14: not acknowledged),",
     "  +5 outlook (1 safe, 2 reaching, 3 unknown, 4 watch; an estimate adds bit 8 if too high, 9 if too low),",
     "  +6 seconds to limit (65534 not in sight, 65535 unknown), +7 age in seconds, +8 forecast (float32),",

@@ -36,6 +36,7 @@ def node_tags(live: LiveState, source: str, at: float) -> Iterator[Tag]:
         yield f"Estimates/{path}/Value", DOUBLE, sample.value, units
         yield f"Estimates/{path}/Low", DOUBLE, sample.low, units
         yield f"Estimates/{path}/High", DOUBLE, sample.high, units
+        yield f"Estimates/{path}/Quality", STRING, sample.quality, None
     active = live.active(source)
     for kind in live.catalog.alarms.get(source, ()):
         yield alarm_name(source, kind), BOOLEAN, kind in active, None

@@ -1,4 +1,4 @@
-"""The live state in Prometheus's text format. A value that is not good is left out."""
+"""The live state in Prometheus's text format. A value that is withheld is left out."""
 
 import asyncio
 from collections.abc import Iterator
@@ -16,9 +16,10 @@ SAMPLES_PER_TURN = 200  # then the loop is handed back to polling
 HELP = {
     "info": "The gateway's name and version",
     "pipeline_alive": "1 while the pipeline makes progress",
-    "value": "The latest good value of a signal or estimate",
-    "value_good": "1 if the signal or estimate has a good value",
+    "value": "The latest value of a signal or estimate",
+    "value_good": "1 if the signal or estimate has a value, and it is not uncertain",
     "limit": "An alarm limit",
+    "estimate_uncertain": "1 while the estimate's band is wider than usual, as its model is unsure",
     "estimate_low": "The bottom of an estimate's 90% band",
     "estimate_high": "The top of an estimate's 90% band",
     "forecast": "The forecast value at the horizon",
@@ -89,7 +90,7 @@ def _series(live: LiveState, at: float) -> Iterator[Series]:
     for name, point in live.points.items():
         sample, labels = live.value(name, at), _labels(signal=name, units=point.units or "")
         yield "value", labels, sample.value
-        yield "value_good", labels, sample.value is not None
+        yield "value_good", labels, sample.quality == "good"
         for level, limit in live.limits(name).items():
             yield "limit", _labels(signal=name, level=level), limit
         if live.off(name):
@@ -97,6 +98,7 @@ def _series(live: LiveState, at: float) -> Iterator[Series]:
         if recipe := live.recipe(name):
             yield "recipe", _labels(signal=name, recipe=recipe), 1
         if point.estimated:
+            yield "estimate_uncertain", labels, sample.quality == "uncertain"
             yield "estimate_low", labels, sample.low
             yield "estimate_high", labels, sample.high
         if name in live.catalog.forecasts:

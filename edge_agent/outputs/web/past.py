@@ -1,35 +1,117 @@
-"""The charts' past, out of the store, so that a restart or reload does not empty them."""
+"""What the page asks of the history. Every method blocks, so it runs off the event loop. Times are Unix seconds."""
 
+import itertools
 import math
+from collections import deque
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-import numpy as np
+import msgspec
+from msgspec.structs import replace
 
+from edge_agent.core.events import Alarm, Forecast
 from edge_agent.outputs.live import LiveState
+from edge_agent.outputs.web.incidents import Incident, find_incidents
+from edge_agent.outputs.web.trend import Cell, cell
+from edge_agent.store.codec import microseconds
+from edge_agent.store.extremes import read_extremes
 from edge_agent.store.history import History
+from edge_agent.store.overview import read_overview, update_overview
+
+STEPS = 480
+OVERVIEW_FROM_S = 86400
+MOST_TRANSITIONS, MOST_INCIDENTS, MOST_ROWS = 20_000, 500, 200
+LAB_VALUES_S = 7 * 86400
 
 
-def read_past(live: LiveState, names: list[str], span_s: float, step_s: float) -> dict[float, list[float | None]]:
-    """What each signal read at each step, by monotonic time. It blocks."""
-    at, now = live.clock(), datetime.now(UTC)
-    ages = np.arange(span_s, 0, -step_s)
-    moments = now.timestamp() - ages
-    table = np.full((len(ages), len(names)), np.nan)
-    columns = {name: column for column, name in enumerate(names)}
-    for blocks in History(live.config.gateway.state_dir, now - timedelta(seconds=span_s), now).blocks():
-        for block in blocks:
-            shown = {
-                own: columns[key] for own, n in enumerate(block.names) if (key := f"{block.device}.{n}") in columns
-            }
-            if shown:
-                times = block.times() / 1e6
-                latest = np.searchsorted(times, moments, side="right") - 1
-                rows = np.flatnonzero(
-                    (latest >= 0) & (moments - times[latest] <= live.lifetimes[names[min(shown.values())]])
-                )
-                table[rows[:, None], list(shown.values())] = block.values()[latest[rows]][:, list(shown)]
-    known = ~np.isnan(table).all(axis=1)
-    return {
-        at - age: [None if math.isnan(value) else value for value in row]
-        for age, row in zip(ages[known].tolist(), table[known].tolist(), strict=True)
-    }
+class Series(msgspec.Struct):
+    start: float
+    step_s: float
+    cells: dict[str, list[Cell]]
+    whole: bool  # False while the overview is still being made
+
+
+class Past:
+    def __init__(self, live: LiveState) -> None:
+        self._config, self._estimates = live.config, live.catalog.estimates
+
+    def update_overview(self) -> bool:
+        return update_overview(History(self._config.gateway.state_dir), bool(self._estimates))
+
+    def series(self, names: Collection[str], since: float, until: float, steps: int = STEPS) -> Series:
+        history, estimates = self._history(since, until), any(name in self._estimates for name in names)
+        if until - since >= OVERVIEW_FROM_S:
+            extremes, whole = read_overview(history, names, steps, estimates)
+        else:
+            extremes, whole = read_extremes(history, names, steps, estimates), True
+        found = {name: both for name, both in extremes.by_name().items() if name in names}
+        cells = {name: list(map(cell, low.tolist(), high.tolist())) for name, (low, high) in found.items()}
+        return Series(extremes.start / 1e6, extremes.step / 1e6, cells, whole)
+
+    def incidents(self, since: float, until: float) -> dict[str, Any]:
+        """Those that stood at some time in the span, the newest first."""
+        # What was raised shortly before the span, or ended after it, is only seen whole with a margin.
+        transitions = deque(self._transitions(since - 86400, until + 86400), MOST_TRANSITIONS)
+        found = [
+            replace(one, transitions=[])
+            for one in find_incidents(transitions, self._horizon)
+            if one.began.timestamp() <= until and (one.ended is None or one.ended.timestamp() >= since)
+        ]
+        whole = len(found) <= MOST_INCIDENTS and len(transitions) < MOST_TRANSITIONS
+        return {"incidents": found[::-1][:MOST_INCIDENTS], "whole": whole}
+
+    def incident(self, signal: str, id_: str, began: float) -> dict[str, Any] | None:
+        now, horizon = datetime.now(UTC).timestamp(), self._horizon(signal)
+        own = (alarm for alarm in self._transitions(began - 1, max(now, began + 1)) if alarm.signal == signal)
+        found = find_incidents(itertools.islice(own, MOST_TRANSITIONS), self._horizon)
+        if (incident := next((one for one in found if one.id == id_), None)) is None:
+            return None
+        settings = self._config.signals.get(signal)
+        names = [
+            signal,
+            *(settings.drivers if settings else ()),
+            *([settings.rise.over] if settings and settings.rise else ()),
+        ]
+        since, until = (
+            began - 2 * horizon,
+            (incident.ended.timestamp() if incident.ended else max(now, began)) + horizon,
+        )
+        return {
+            "incident": replace(incident, transitions=incident.transitions[:MOST_ROWS]),
+            "not_shown": max(len(incident.transitions) - MOST_ROWS, 0),
+            "forecast": self._forecast(incident),
+            "names": list(dict.fromkeys(names)),
+            "series": self.series(names, since, until),
+        }
+
+    def lab_values(self, signal: str) -> list[Any]:
+        """The latest ones given by command, as they stand after corrections."""
+        now = datetime.now(UTC).timestamp()
+        labs = self._history(now - LAB_VALUES_S, now + 86400).lab_values()
+        by_time = {lab.time: lab for lab in labs if lab.signal == signal}
+        return [lab for _, lab in sorted(by_time.items(), reverse=True) if lab.value is not None][:MOST_ROWS]
+
+    def _horizon(self, source: str) -> float:
+        signal = self._config.signals.get(source)
+        return (signal and signal.horizon) or self._config.warnings.horizon
+
+    def _history(self, since: float, until: float) -> History:
+        span = (datetime.fromtimestamp(seconds, UTC) for seconds in (since, until))
+        return History(self._config.gateway.state_dir, *span)
+
+    def _transitions(self, since: float, until: float) -> Iterator[Alarm]:
+        history = self._history(since, until)
+        alarms = map(msgspec.json.Decoder(Alarm).decode, history.payloads("events"))
+        return (alarm for alarm in alarms if history.start <= microseconds(alarm.time) <= history.end)
+
+    def _forecast(self, incident: Incident) -> Forecast | None:
+        """The one that raised the warning. With no warning, the last before the alarm."""
+        moment = incident.warned or incident.began - timedelta(microseconds=1)
+        history = self._history(moment.timestamp() - self._horizon(incident.signal), math.ceil(moment.timestamp()))
+        own = b'"signal":%b,' % msgspec.json.encode(incident.signal)
+        payloads = (one for one in history.payloads("predictions") if own in one and b'"horizon_s":' in one)
+        forecasts = map(msgspec.json.Decoder(Forecast).decode, payloads)
+        return max(
+            (one for one in forecasts if one.time <= moment and one.value), key=lambda one: one.time, default=None
+        )

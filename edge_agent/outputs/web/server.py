@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Awaitable, Callable
 
+import structlog
 from aiohttp import web
 
 from edge_agent.config.values import Endpoint
@@ -14,13 +15,22 @@ MOST_CONNECTIONS = 128
 MOST_UNREAD = 4_000_000  # bytes
 LEAST_PAUSE_S = 0.005  # between two requests, and between two new connections
 REST_PER_WORK = 9
+LARGEST_BODY = 8192  # bytes
 
-Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+# The rest of a reply that waits for a client or a disk, and so must not keep other requests from their turn.
+Pending = Callable[[], Awaitable[web.Response]]
+Handler = Callable[[web.BaseRequest], Awaitable[web.Response | Pending]]
+
+log = structlog.get_logger()
+
+
+async def read_body(request: web.BaseRequest) -> bytes:
+    return await request.clone(client_max_size=LARGEST_BODY).read()
 
 
 class PacedServer:
-    def __init__(self, endpoint: Endpoint, handler: Handler) -> None:
-        self._endpoint, self._handler = endpoint, handler
+    def __init__(self, endpoint: Endpoint, handler: Handler, headers: dict[str, str]) -> None:
+        self._endpoint, self._handler, self._headers = endpoint, handler, headers
         self._turn = asyncio.Lock()
         self._next_turn = 0.0
 
@@ -58,7 +68,19 @@ class PacedServer:
                 transport.abort()
             unread += waiting
 
-    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _serve(self, request: web.BaseRequest) -> web.Response:
+        try:
+            outcome = await self._handle_in_turn(request)
+            response = outcome if isinstance(outcome, web.Response) else await outcome()
+        except web.HTTPRequestEntityTooLarge:
+            response = web.Response(status=413, text=f"The request is over {LARGEST_BODY} bytes.\n")
+        except Exception:
+            log.exception("the page could not answer")
+            raise
+        response.headers.update(self._headers)
+        return response
+
+    async def _handle_in_turn(self, request: web.BaseRequest) -> web.Response | Pending:
         async with self._turn:
             await asyncio.sleep(self._next_turn - time.monotonic())
             began = time.thread_time()

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from amqtt.client import MQTTClient
 
-from edge_agent.core.errors import UserError
 from edge_agent.simulator.demo import gateway
 from edge_agent.simulator.demo.broker import broker_with_subscriber
 from edge_agent.simulator.demo.narrator import Narrator
@@ -37,7 +36,7 @@ The machine runs {speed} times as fast as a real one; all times are on your cloc
 """
 
 
-async def show(seconds: float | None, mqtt_port: int | None) -> int:
+async def show(seconds: float | None, mqtt_port: int | None, web_port: int | None) -> int:
     """The exit code: 1 if the daemon ended by itself."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -46,11 +45,8 @@ async def show(seconds: float | None, mqtt_port: int | None) -> int:
     narrator = Narrator(playback, cues, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
 
     async with contextlib.AsyncExitStack() as parts:
-        port = parts.enter_context(claim_port(USUAL_MQTT_PORT, 0) if mqtt_port is None else claim_port(mqtt_port))
-        web_port = parts.enter_context(claim_port(USUAL_WEB_PORT, 0))
-        if port is None or web_port is None:
-            cause = f"port {mqtt_port} is in use or not allowed"
-            raise UserError("--mqtt-port", cause, "Give another, or leave the option out")
+        port = parts.enter_context(claim_port("--mqtt-port", mqtt_port, USUAL_MQTT_PORT))
+        web_port = parts.enter_context(claim_port("--web-port", web_port, USUAL_WEB_PORT))
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="edge-agent-demo-")))
         terminal = parts.enter_context(serve_pty(Slaves(playback.units())))
         subscriber = await parts.enter_async_context(broker_with_subscriber(port, f"{TOPIC}#"))

@@ -1,112 +1,51 @@
-// Asks the gateway for its state once a second. Every text from it goes in through textContent, never as markup.
+// Asks the gateway for its state once a second, and says so loudly when there is none.
 
-import { Card, toneOf } from "./cards.js";
-import { NONE, clock, duration, number, percent, withUnits } from "./format.js";
+import { showAlarms } from "./alarms.js";
+import { Card } from "./cards.js";
+import { trendOf } from "./chart.js";
+import { $, arrange, ask } from "./dom.js";
+import { clock, count, duration } from "./format.js";
+import { gateway } from "./gateway.js";
+import { showHealth } from "./health.js";
+import { showPast } from "./past.js";
 
-const $ = (id) => document.getElementById(id);
-
-let layout = null;
-let state = null;
 let cards = [];
-let trend = []; // rows of [at, ...values]
+let trend = []; // rows of [at, ...cells]
 let liveAt = Date.now();
 let stalled = false;
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-const row = (className, ...cells) => element("tr", className, ...cells.map((cell) => element("td", "", cell)));
-const count = (amount, noun) => `${amount} ${noun}${amount === 1 ? "" : "s"}`;
-
-function layOut(fresh) {
-  layout = fresh;
+function layOut(layout) {
+  gateway.layout = layout;
   trend = [];
   cards = layout.points.map((point) => new Card(point));
   $("gateway").textContent = layout.gateway;
-  $("watched").replaceChildren(...cards.filter((card) => card.point.watched).map((card) => card.element));
   $("others").replaceChildren(...cards.filter((card) => !card.point.watched).map((card) => card.element));
   $("not-shown").textContent = layout.not_shown ? `${count(layout.not_shown, "more signal")} in /metrics only.` : "";
 }
 
-function showAlarms() {
-  const missing = state.points.filter((point) => point.value == null).length;
-  const calm = missing ? `No alarms, ${count(missing, "value")} missing` : "No alarms";
-  $("summary").textContent = state.active_alarms ? count(state.active_alarms, "alarm") : calm;
-  $("summary").className = toneOf(state.alarms.filter((alarm) => alarm.active).map((alarm) => alarm.kind));
-  $("alarms").replaceChildren(...state.alarms.filter((alarm) => alarm.active).map(alarmItem));
-  $("quiet").replaceChildren(...state.alarms.filter((alarm) => !alarm.active).map(quietRow));
-}
-
-const messageOf = (alarm) => (alarm.message.includes(alarm.signal) ? alarm.message : `${alarm.signal}: ${alarm.message}`);
-
-// The message is as of when it was raised, so it is marked as past: the card has the present figure.
-function alarmItem(alarm) {
-  const when = alarm.change === "raised" ? `At ${clock(alarm.time)}` : "When raised";
-  const texts = [alarm.kind.replaceAll("-", " "), `${when}: ${messageOf(alarm)}`, alarm.acknowledged ? "acknowledged" : ""];
-  const className = `${toneOf([alarm.kind])} ${alarm.acknowledged ? "acknowledged" : "unacknowledged"}`;
-  return element("li", className, ...texts.map((text) => element("span", "", text)));
-}
-
-function quietRow(alarm) {
-  const status = alarm.shelved_until ? `shelved until ${clock(alarm.shelved_until)}` : `${alarm.change} ${clock(alarm.time)}`;
-  return row("", alarm.signal, alarm.kind.replaceAll("-", " "), status);
-}
-
-function busRows([name, bus]) {
-  const heading = row(bus.connected ? "bus" : "bus fault", name, bus.connected ? `${percent(bus.load)} load` : `down: ${bus.problem ?? "not connected"}`);
-  heading.lastChild.colSpan = 7;
-  const devices = Object.entries(bus.devices).map(([device, its]) => {
-    const counts = [its.requests, its.timeouts, its.crc_errors, its.strays, its.missed_polls];
-    const latency = its.online && its.latency_ms != null ? `${number(its.latency_ms, 1)} ms` : NONE;
-    return row(its.online ? "" : "fault", device, its.online ? "answering" : "silent", latency, ...counts);
-  });
-  return [heading, ...devices];
-}
-
-function modelRow(model) {
-  const units = layout.points.find((point) => point.name === model.signal)?.units;
-  const errors = [model.error, model.no_change_error].map((error) => withUnits(error && +error.toPrecision(2), units));
-  const name = model.benched ? `${model.model} (benched)` : model.model;
-  return row(model.benched ? "fault" : "", model.signal, name, ...errors, percent(model.coverage), model.scored);
-}
-
-function showHealth({ buses, models, outbox, process, clock_synced }) {
-  $("buses").replaceChildren(...Object.entries(buses).flatMap(busRows));
-  $("models").replaceChildren(...models.slice(0, cards.length).map(modelRow));
-  const facts = [
-    outbox.connected ? "Broker connected" : `Broker not connected, ${count(outbox.pending, "message")} waiting`,
-    outbox.dropped && `${outbox.dropped} dropped`,
-    outbox.store_problem ?? `history ${(outbox.store_bytes / 1e6).toFixed(1)} MB`,
-    !clock_synced && "clock not synchronised",
-    `up ${duration(process.uptime_s)}`,
-    `edge-agent ${process.version}`,
-  ];
-  $("process").textContent = facts.filter(Boolean).join(" · ");
-}
-
-function trendOf(index) {
-  const points = trend.flatMap((values, place) => {
-    const point = [values[0] - state.at, values[index + 1]];
-    const gap = (trend[place + 1]?.[0] ?? state.at) - values[0] > 2 * layout.step_s + layout.stale_s;
-    return gap ? [point, [point[0], null]] : [point];
-  });
-  return [...points.filter(([time]) => time < 0), [0, state.points[index].value]];
+function showCards() {
+  const { points, alarms } = gateway.state;
+  cards.forEach((card, index) => card.show(points[index]));
+  const urgent = alarms.filter((alarm) => gateway.layout.kinds[alarm.kind].severity !== "fault").map((alarm) => alarm.signal);
+  const rank = (card) => (urgent.indexOf(card.point.name) + 1 || Number.MAX_SAFE_INTEGER);
+  arrange($("watched"), cards.filter((card) => card.point.watched).sort((a, b) => rank(a) - rank(b)).map((card) => card.element));
 }
 
 function drawCharts() {
+  const { at, points, unfinished } = gateway.state;
   const boxes = cards.map((card) => card.svg.getBoundingClientRect());
   cards.forEach((card, index) => {
-    const near = boxes[index].bottom > -innerHeight && boxes[index].top < 3 * innerHeight;
-    if (near) card.draw(boxes[index], state.points[index], trendOf(index), layout.history_s);
+    const box = boxes[index];
+    if (!box.width || box.bottom < -innerHeight || box.top > 3 * innerHeight) return;
+    const rows = trend.map((row) => [row[0] - at, row[index + 1]]).filter(([time]) => time < 0);
+    const since = (rows.at(-1)?.[0] ?? 0) / 2;
+    card.draw(box, points[index], trendOf([...rows, [since, unfinished[index]], [0, points[index].value]]));
   });
 }
 
 function showFreshness() {
   const silence = Math.abs(Date.now() - liveAt) / 1000; // performance.now() can stand still while a phone sleeps
-  const stale = silence > (layout?.stale_s ?? 5) || state?.alive === false;
+  const stale = silence > (gateway.layout?.stale_s ?? 5) || gateway.state?.alive === false;
   document.body.classList.toggle("stale", stale);
   $("stale").hidden = !stale;
   const problem = stalled ? "The gateway answers, but has stopped working." : "The gateway does not answer.";
@@ -120,18 +59,17 @@ function showFreshness() {
 }
 
 async function refresh() {
-  const asked = Date.now();
-  const query = new URLSearchParams({ run: layout?.run ?? "", after: trend.at(-1)?.[0] ?? 0 });
-  const response = await fetch(`state?${query}`, { signal: AbortSignal.timeout(15000) });
-  if (response.status === 401) return location.reload();
-  const update = await response.json();
-  if (update.layout) layOut(update.layout);
-  state = update.state;
-  trend = [...trend, ...update.trend].filter(([at]) => state.at - at <= layout.history_s);
+  const [asked, first] = [Date.now(), !gateway.layout];
+  const query = { run: gateway.layout?.run ?? "", after: trend.at(-1)?.[0] ?? 0 };
+  const { layout, state, trend: rows } = await ask("state", query, { signal: AbortSignal.timeout(15000) });
+  if (layout) layOut(layout);
+  gateway.state = state;
+  trend = [...trend, ...rows].filter(([at]) => state.at - at <= gateway.layout.history_s);
+  if (first) showPast();
   if (!state.alive) return;
   showAlarms();
-  cards.forEach((card, index) => card.show(state.points[index]));
-  if (state.health) showHealth(state.health);
+  showCards();
+  showHealth();
   drawCharts();
   liveAt = asked; // last, so that a page which fails to draw goes stale
 }
@@ -139,7 +77,7 @@ async function refresh() {
 async function keepRefreshing() {
   try {
     await refresh();
-    stalled = state?.alive === false;
+    stalled = gateway.state?.alive === false;
   } catch (error) {
     stalled = false;
     console.warn(error);
@@ -150,5 +88,6 @@ async function keepRefreshing() {
 
 keepRefreshing();
 setInterval(showFreshness, 500);
-addEventListener("resize", () => state && drawCharts());
+addEventListener("resize", () => gateway.state && drawCharts());
+addEventListener("hashchange", () => gateway.state && (showPast(), drawCharts()));
 document.addEventListener("visibilitychange", showFreshness);
