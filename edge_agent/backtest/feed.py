@@ -1,6 +1,6 @@
 """Drives a pipeline over a table, as the daemon would have over the same samples."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import count, repeat
 
@@ -15,6 +15,8 @@ from edge_agent.tables.table import Table
 BETWEEN_RUNS_S = 30 * 86400.0
 _CHUNK = 512
 
+Progress = Callable[[float], None]  # takes the share that is done
+
 
 def row_clock(table: Table) -> NDArray[np.float64]:
     """Each row's `at`. A long pause goes before each run, so that nothing takes one for the sequel of another."""
@@ -23,7 +25,7 @@ def row_clock(table: Table) -> NDArray[np.float64]:
 
 
 def feed(
-    pipeline: Pipeline, table: Table, columns: Mapping[str, NDArray[np.float64]]
+    pipeline: Pipeline, table: Table, columns: Mapping[str, NDArray[np.float64]], progress: Progress | None = None
 ) -> Iterator[tuple[int, float, datetime, list[Event]]]:
     """Yield each row's number, `at`, time and events. `columns` holds the values of each "device.signal"."""
     devices: dict[str, list[str]] = {}
@@ -32,6 +34,8 @@ def feed(
         devices.setdefault(device, []).append(signal)
     clock = row_clock(table)
     for start in range(0, len(clock), _CHUNK):
+        if progress:
+            progress(start / len(clock))
         rows = slice(start, start + _CHUNK)
         polls = zip(*(_polls(device, signals, columns, rows) for device, signals in devices.items()), strict=True)
         for row, at, stamp, of_row in zip(count(start), clock[rows].tolist(), table.times[rows].tolist(), polls):

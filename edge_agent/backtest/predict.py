@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from array import array
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.backtest.feed import feed
+from edge_agent.backtest.feed import Progress, feed, row_clock
+from edge_agent.backtest.scoring.event_log import EventLog
+from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
+from edge_agent.backtest.scoring.spans import within
 from edge_agent.config.load import build_config
 from edge_agent.config.settings import Config
-from edge_agent.core.alarm_kinds import EARLY_WARNING
+from edge_agent.core.alarm_kinds import EARLY_WARNING, OVERHEAT
 from edge_agent.core.commands import LabValue, Refused
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Estimate, Forecast
+from edge_agent.core.events import Alarm, Estimate, Forecast
 from edge_agent.core.manifest import Manifest, read_manifest
 from edge_agent.core.units import same_units
 from edge_agent.pipeline.pipeline import Pipeline
@@ -44,46 +48,84 @@ class Predictions:
         return dataclasses.replace(self, **{name: getattr(self, name)[wanted] for name in fields})
 
 
-def predict_table(folder: Path, table: Table, high: float | None = None) -> Predictions:
+def predict_table(
+    folder: Path, table: Table, high: float | None = None, progress: Progress | None = None
+) -> Predictions:
     """An estimator takes each value in its targets' columns as a lab value, after it has answered for that row."""
     manifest = read_manifest(folder)
-    _check_fit(manifest, table)
+    outputs, log = _outputs(manifest), EventLog()
+    places: list[tuple[int, int]] = []  # row and target
+    figures = array("d")
+    for row, answer in _answers(_config(folder, manifest, table, high), manifest, table, log, progress):
+        if answer.model == MODEL and answer.value not in (None, []):
+            places.append((row, outputs[answer.signal]))
+            figures.fromlist(
+                answer.value + answer.low + answer.high
+                if isinstance(answer, Forecast)
+                else [math.nan if each is None else each for each in (answer.value, answer.low, answer.high)]
+            )
+    answered, targets = np.array(places, np.intp).reshape(-1, 2).T
+    clock, kind = row_clock(table), EARLY_WARNING if manifest.steps else OVERHEAT
+    warning = np.column_stack([within(log.active(output, kind), clock) for output in outputs])
+    # While the model is silent, the built-in forecaster may still warn.
+    answered_at = np.append(-np.inf, clock[answered])[np.searchsorted(answered, np.arange(len(clock)), "right")]
+    rows = np.union1d(answered, np.flatnonzero(warning.any(axis=1) & (clock - answered_at >= manifest.step_s)))
+    paths = np.full((len(rows), len(outputs), 3, max(manifest.steps, 1)), np.nan)
+    paths[rows.searchsorted(answered), targets] = np.reshape(figures, (-1, *paths.shape[2:]))
+    return Predictions(manifest, rows, paths[:, :, 0], paths[:, :, 1], paths[:, :, 2], warning[rows])
+
+
+def score_warnings(folder: Path, table: Table, high: float, first_row: int = 0) -> list[ScoredSignal]:
+    """How a gateway with this forecaster would have warned of each target's limit, from `first_row` on."""
+    manifest, log = read_manifest(folder), EventLog()
+    config = _config(folder, manifest, table, high)
+    for _, answer in _answers(config, manifest, table, log):
+        if isinstance(answer, Forecast):
+            log.latest[answer.signal] = answer
+    horizon_s, at, table = manifest.steps * manifest.step_s, row_clock(table), mask_invalid(table, manifest.valid)
+    return [
+        dataclasses.replace(
+            score_signal(
+                name, config.signals[name], horizon_s, log, at[first_row:], table.column(target.name)[first_row:]
+            ),
+            name=target.name,
+        )
+        for name, target in zip(_outputs(manifest), manifest.targets, strict=True)
+    ]
+
+
+def _outputs(manifest: Manifest) -> dict[str, int]:
+    """Each target's name in the pipeline, and its place."""
+    return {
+        f"{DEVICE}.{index}" if manifest.steps else f"{MODEL}.{target.name}": index
+        for index, target in enumerate(manifest.targets)
+    }
+
+
+def _answers(
+    config: Config, manifest: Manifest, table: Table, log: EventLog, progress: Progress | None = None
+) -> Iterator[tuple[int, Forecast | Estimate]]:
+    """Each with its row. The alarms go to `log`."""
     table = mask_invalid(table, manifest.valid)
-    signals = [f"{DEVICE}.{index}" for index in range(len(manifest.columns))]
-    columns = {signal: table.column(column.name) for signal, column in zip(signals, manifest.columns, strict=True)}
+    columns = {f"{DEVICE}.{index}": table.column(column.name) for index, column in enumerate(manifest.columns)}
     if manifest.per_row:
         columns[f"{DEVICE}.row"] = np.arange(len(table.times), dtype=float)
-    outputs = [f"{MODEL}.{target.name}" for target in manifest.targets]
-    outputs, kind = (signals[: len(outputs)], EARLY_WARNING) if manifest.steps else (outputs, "overheat")
     labs: dict[int, list[tuple[str, float]]] = {}
-    for name, target in zip(outputs, manifest.targets, strict=True):
+    for name, target in zip(_outputs(manifest), manifest.targets, strict=True):
         if not manifest.steps and table.find(target.name) is not None:
             measured = table.column(target.name)
             for row in np.flatnonzero(np.isfinite(measured)).tolist():
                 labs.setdefault(row, []).append((name, float(measured[row])))
-    pipeline = Pipeline(_config(folder, manifest, table, high))
-    rows: list[int] = []
-    figures, warnings, answered_at = [], [], -math.inf
-    blank = np.full((3, len(outputs), max(manifest.steps, 1)), np.nan)
-    for row, at, time, events in feed(pipeline, table, columns):
-        entry = None
+    pipeline = Pipeline(config)
+    for row, at, time, events in feed(pipeline, table, columns, progress):
         for event in events:
-            if isinstance(event, Forecast | Estimate) and event.model == MODEL and event.value not in (None, []):
-                entry = blank.copy() if entry is None else entry
-                entry[:, outputs.index(event.signal)] = np.array((event.value, event.low, event.high)).reshape(3, -1)
-        answered_at = answered_at if entry is None else at
-        warning = [pipeline.alarms.holds(output, kind) for output in outputs]
-        # While the model is silent, the built-in forecaster may still warn.
-        if entry is not None or (any(warning) and at - answered_at >= manifest.step_s):
-            rows.append(row)
-            figures.append(blank if entry is None else entry)
-            warnings.append(warning)
+            if isinstance(event, (Forecast, Estimate)):
+                yield row, event
+            elif isinstance(event, Alarm):
+                log.add(event, at)
         for name, value in labs.get(row, ()):
             with suppress(Refused):  # the inputs were missing then
                 pipeline.command(LabValue(signal=name, value=value, time=time), at, time)
-    value, low, top = np.reshape(figures, (-1, *blank.shape)).swapaxes(0, 1)
-    standing = np.array(warnings, bool).reshape(-1, len(outputs))
-    return Predictions(manifest, np.array(rows, np.intp), value, low, top, standing)
 
 
 def mask_invalid(table: Table, ranges: Mapping[str, tuple[float, float]]) -> Table:
@@ -116,9 +158,10 @@ def _check_fit(manifest: Manifest, table: Table) -> None:
 
 def _config(folder: Path, manifest: Manifest, table: Table, high: float | None) -> Config:
     """A plant with one device, whose signals are the model's columns. Its bus is never opened."""
+    _check_fit(manifest, table)
     signals: list[dict[str, Any]] = []
-    for index in range(len(manifest.columns)):
-        signals.append({"name": str(index), "address": index, "probe_checks": False})
+    for index, column in enumerate(manifest.columns):
+        signals.append({"name": str(index), "address": index, "units": column.units, "probe_checks": False})
         if high is not None and manifest.steps and index < len(manifest.targets):
             signals[-1] |= {"high": high, "horizon": f"{manifest.steps * manifest.step_s:f}s"}
     names = {column.name: f"{DEVICE}.{index}" for index, column in enumerate(manifest.columns)}

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,27 +16,82 @@ from edge_agent.tables.table import Floats, Table
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
-    """One target. A figure that the data cannot give is NaN."""
+class Accuracy:
+    """Of one target, over all steps. The arrays are entries x steps. A figure that the data cannot give is NaN."""
 
     target: str
-    truth: Floats  # entries x steps, like the predictions; NaN where not scored
-    count: int
-    mae: float
-    no_change_mae: float
-    rmse: float
-    mape: float  # a share, over the truths that are not zero
-    r2: float
-    coverage: float
-    mae_by_step: list[float]
-    no_change_by_step: list[float]
-    precision: float  # of the predictions at or over the limit, the share that came true
-    recall: float
+    truth: Floats  # NaN where not scored
+    value: Floats
+    low: Floats
+    high: Floats
+    no_change: Floats  # entries x 1: the last measured value
+
+    @cached_property
+    def at_horizon(self) -> "Accuracy":
+        """The last step alone, which is what a forecast is asked for."""
+        paths = (each[:, -1:] for each in (self.truth, self.value, self.low, self.high, self.no_change))
+        return Accuracy(self.target, *paths)
+
+    @cached_property
+    def known(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.truth)
+
+    @property
+    def count(self) -> int:
+        return int(self.known.sum())
+
+    @cached_property
+    def errors(self) -> Floats:
+        return np.abs(self.truth - self.value)
+
+    @cached_property
+    def no_change_errors(self) -> Floats:
+        return np.abs(self.truth - self.no_change)
+
+    @property
+    def mae(self) -> float:
+        return self._mean(self.errors)
+
+    @property
+    def no_change_mae(self) -> float:
+        return self._mean(self.no_change_errors)
 
     @property
     def error(self) -> float:
         """1 is no better than "no change"."""
         return _ratio(self.mae, self.no_change_mae)
+
+    @property
+    def rmse(self) -> float:
+        return self._mean(np.square(self.errors)) ** 0.5
+
+    @property
+    def mape(self) -> float:
+        """A share, over the truths that are not zero."""
+        nonzero = self.known & (self.truth != 0)
+        return _ratio((self.errors[nonzero] / np.abs(self.truth[nonzero])).sum(), nonzero.sum())
+
+    @property
+    def r2(self) -> float:
+        return 1 - _ratio(self.rmse**2, self._mean(np.square(self.truth - self._mean(self.truth))))
+
+    @property
+    def coverage(self) -> float:
+        return self._mean((self.low <= self.truth) & (self.truth <= self.high))
+
+    @property
+    def mae_by_step(self) -> list[float]:
+        return self._by_step(self.errors)
+
+    @property
+    def no_change_by_step(self) -> list[float]:
+        return self._by_step(self.no_change_errors)
+
+    def _mean(self, values: NDArray[np.float64] | NDArray[np.bool_]) -> float:
+        return _ratio(values[self.known].sum(), self.count)
+
+    def _by_step(self, errors: Floats) -> list[float]:
+        return (np.nansum(errors, axis=0) / np.maximum(self.known.sum(axis=0), 1)).tolist()
 
 
 def thin_labels(table: Table, manifest: Manifest, every: int) -> Table:
@@ -49,9 +105,7 @@ def thin_labels(table: Table, manifest: Manifest, every: int) -> Table:
     return dataclasses.replace(table, values=values)
 
 
-def score_predictions(
-    predictions: Predictions, table: Table, given: Table | None = None, high: float | None = None
-) -> list[Score]:
+def score_predictions(predictions: Predictions, table: Table, given: Table | None = None) -> list[Accuracy]:
     """`table` holds the truth. `given` is what the model was run over, if that had fewer lab values."""
     manifest, rows, scores = predictions.manifest, predictions.rows, []
     table, given = (mask_invalid(each, manifest.valid) for each in (table, given or table))
@@ -62,28 +116,8 @@ def score_predictions(
         else:
             truth, held = measured[rows, None], np.append(np.nan, _held(given.column(target.name)))[rows]
         value, low, top = (part[:, index] for part in (predictions.value, predictions.low, predictions.high))
-        no_change = np.abs(truth - held[:, None])
-        known = np.isfinite(no_change + value)
-        errors, no_change = np.where(known, np.abs(truth - value), 0), np.where(known, no_change, 0)
-        actual, count, by_step = truth[known], int(known.sum()), np.maximum(known.sum(axis=0), 1)
-        hot, called = (actual >= high, value[known] >= high) if high is not None else np.zeros((2, 0), bool)
-        nonzero = known & (truth != 0)
-        score = Score(
-            target=target.name,
-            truth=np.where(known, truth, np.nan),
-            count=count,
-            mae=_ratio(errors.sum(), count),
-            no_change_mae=_ratio(no_change.sum(), count),
-            rmse=_ratio(np.square(errors).sum(), count) ** 0.5,
-            mape=_ratio((errors[nonzero] / np.abs(truth[nonzero])).sum(), nonzero.sum()),
-            r2=1 - _ratio(np.square(errors).sum(), actual.var() * count if count else 0),
-            coverage=_ratio(((low <= truth) & (truth <= top))[known].sum(), count),
-            mae_by_step=(errors.sum(axis=0) / by_step).tolist(),
-            no_change_by_step=(no_change.sum(axis=0) / by_step).tolist(),
-            precision=_ratio((hot & called).sum(), called.sum()),
-            recall=_ratio((hot & called).sum(), hot.sum()),
-        )
-        scores.append(score)
+        truth = np.where(np.isfinite(value + held[:, None]), truth, np.nan)
+        scores.append(Accuracy(target.name, truth, value, low, top, held[:, None]))
     return scores
 
 

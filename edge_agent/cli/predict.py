@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from edge_agent.cli.output_file import check_output
+from edge_agent.cli.progress import progress_bar
 from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.cli.train import finite
 from edge_agent.core.errors import UserError
@@ -21,27 +23,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from edge_agent.backtest.predict import predict_table
     from edge_agent.backtest.predictions_file import write_predictions
+    from edge_agent.backtest.report.words import ahead, amount
     from edge_agent.backtest.scores import score_predictions
     from edge_agent.core.manifest import read_manifest
     from edge_agent.tables.read import read_table
 
     manifest = read_manifest(args.model)
-    if args.out.resolve() == args.file.resolve():
-        raise UserError("--out", "that is the recording itself", "Give another file")
-    if not args.out.parent.is_dir() or args.out.is_dir():
-        raise UserError(args.out, "a file cannot be written there", "Give a file in a folder that exists")
-    table = read_table([args.file], table_options(args))
-    for note in table.notes:
-        print(note, file=sys.stderr)
-    predictions = predict_table(args.model, table, args.high)
+    check_output("--out", args.out, [args.file])
+    with progress_bar("predicting") as progress:
+        table = read_table([args.file], table_options(args))
+        for note in table.notes:
+            print(note, file=sys.stderr)
+        predictions = predict_table(args.model, table, args.high, progress)
     if not len(predictions.rows):
         raise UserError(args.file, "no row has a value for every input of the model", "See `edge-agent inspect`")
     write_predictions(predictions, table, args.out, warnings=args.high is not None)
     print(f"{args.out}: {len(predictions.rows)} {'forecasts' if manifest.steps else 'estimates'}")
     if all(table.find(target.name) is not None for target in manifest.targets):
-        for score in score_predictions(predictions, table):
-            if score.count:
+        when = f" {ahead(manifest)} ahead" * bool(manifest.steps)
+        for target, accuracy in zip(manifest.targets, score_predictions(predictions, table), strict=True):
+            if (score := accuracy.at_horizon).count:
                 print(
-                    f'  {score.target}: mean error {score.mae:.3g}; "no change" {score.no_change_mae:.3g}; '
-                    f"the 90% band held {score.coverage:.0%}"
+                    f"  {target.name}{when}: mean error {amount(score.mae, target.units)}; "
+                    f'"no change" {amount(score.no_change_mae, target.units)}; the 90% band held {score.coverage:.0%}'
                 )

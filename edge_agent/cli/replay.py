@@ -5,6 +5,8 @@ import gc
 import sys
 from pathlib import Path
 
+from edge_agent.cli.output_file import check_output
+from edge_agent.cli.progress import progress_bar
 from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.core.errors import UserError
 
@@ -22,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import msgspec
 
-    from edge_agent.backtest.replay.page import report_page
-    from edge_agent.backtest.replay.review import review_signals
+    from edge_agent.backtest.replay.report import replay_report
     from edge_agent.backtest.replay.run import run_replay
-    from edge_agent.backtest.replay.text import report_lines
+    from edge_agent.backtest.report.page import as_page
+    from edge_agent.backtest.report.terminal import as_text
     from edge_agent.config.load import load_config
     from edge_agent.core.events import Alarm, Event, Forecast
     from edge_agent.core.files import replacing
@@ -34,25 +36,26 @@ def run(args: argparse.Namespace) -> None:
 
     if args.forecasts and not args.json:
         raise UserError("--forecasts", "forecasts are printed only as JSON", "Add --json")
-    if args.report and args.report.resolve() in [path.resolve() for path in (args.config, *args.data)]:
-        raise UserError("--report", "that file is one of the inputs", "Give another, such as replay.html")
-    if args.report and (args.report.is_dir() or not args.report.parent.is_dir()):
-        raise UserError(args.report, "a file cannot be written there", "Give a file in a folder that exists")
+    check_output("--report", args.report, [args.config, *args.data])
     configure_logs("warning")
     config = load_config(args.config)
-    table = read_table(args.data, table_options(args))
-    gc.set_threshold(50_000)  # each step's paths are short-lived lists, and collections would only walk them
     encoder, printed = msgspec.json.Encoder(), (Alarm, Forecast) if args.forecasts else (Alarm,)
 
     def print_json(events: list[Event]) -> None:
         sys.stdout.buffer.write(encoder.encode_lines([event for event in events if type(event) in printed]))
 
-    replay = run_replay(config, table, print_json if args.json else None)
-    for note in (*table.notes, *replay.notes):
-        print(note, file=sys.stderr)
-    reviews = review_signals(replay) if args.report or not args.json else []
+    with progress_bar("replaying", shown=not (args.json and sys.stdout.isatty())) as progress:
+        table = read_table(args.data, table_options(args))
+        gc.set_threshold(50_000)  # each step's paths are short-lived lists, and collections would only walk them
+        replay = run_replay(config, table, print_json if args.json else None, progress)
+    if args.json:  # or else the report has them
+        for note in (*table.notes, *replay.notes):
+            print(note, file=sys.stderr)
+        if not args.report:
+            return
+    title, blocks = replay_report(replay, plots=bool(args.report))
     if args.report:
         with replacing(args.report) as stream:
-            stream.write(report_page(replay, reviews).encode())
+            stream.write(as_page(title, blocks).encode())
     if not args.json:
-        print(*report_lines(replay, reviews), sep="\n")
+        print(as_text(title, blocks))

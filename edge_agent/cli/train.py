@@ -52,7 +52,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="other values are dropouts; repeatable",
     )
     add("--units", action="append", type=pair, metavar="NAME=UNITS", help="where the file gives none; repeatable")
-    add("--high", type=finite, metavar="LIMIT", help="also report the precision and recall of overheat")
+    add("--high", type=finite, metavar="LIMIT", help="also score how it warns of this limit")
     add_table_options(parser)
 
 
@@ -103,30 +103,15 @@ def run(args: argparse.Namespace) -> None:
 
 
 def summarise(training: "Training", out: Path) -> list[str]:
-    from edge_agent.training.report.page import benched_shares
+    from edge_agent.training.report.verdict import judge
 
     manifest = training.manifest
     step = "row" if manifest.per_row else format_duration(manifest.step_s)
     job = f"forecasts {manifest.steps} steps, one every {step}" if manifest.steps else f"estimates every {step}"
     inputs = ", ".join(column.name for column in manifest.inputs) or "their own past"
     lines = [f"{out}: {manifest.method}, {job}, from {inputs}", "On the latest rows, held out from training:"]
-    results = training.trial.scores, training.linear.scores, benched_shares(training)
-    for target, score, linear, benched in zip(manifest.targets, *results, strict=True):
-        units = f" {target.units}" if target.units else ""
-        if benched > 0.01:
-            lines.append(f'  {target.name}: benched for {benched:.0%} of these rows, as it did worse than "no change"')
-        if not score.count:
-            lines.append(f"  {target.name}: too few values to judge")
-            continue
-        lines.append(
-            f'  {target.name}: mean error {score.mae:.3g}{units}; "no change" {score.no_change_mae:.3g}, '
-            f"linear {linear.mae:.3g}; the 90% band held {score.coverage:.0%}"
-        )
-        if not score.mae < score.no_change_mae:
-            lines.append('    It does not beat "no change". Give it more rows, or inputs that drive the target.')
-        if training.problem.options.high is not None:
-            shares = ("undefined" if math.isnan(share) else f"{share:.0%}" for share in (score.precision, score.recall))
-            lines.append("    overheat: precision {}, recall {}".format(*shares))
+    for target, judgement in zip(manifest.targets, judge(training), strict=True):
+        lines += [f"  {target.name}: {judgement.finding}", *(f"    {reason}" for reason in judgement.reasons)]
     return lines
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,9 @@ class Table:
     source: str = "the table"  # the place in a message
     timed: bool = True  # False if neither the file nor the user gave a time: rows are then 1 s apart
     unread: Mapping[str, str] = field(default_factory=dict)  # a column that was left out -> why
+    zone: tzinfo = UTC  # in which the file gave its times
+    dated: bool = True  # False where the times only count from a start
+    moved_s: tuple[float, ...] = ()  # by how much each run was moved later, to follow the one before
 
     def find(self, name: str) -> int | None:
         """The index of a column, whatever the case of its name and with or without its units."""

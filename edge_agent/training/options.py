@@ -19,6 +19,6 @@ class TrainingOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     budget: int | None = None  # evaluations of a search
     paper: bool = False  # the paper's own scaling, split and fitness
     select: Literal["none", "grey"] | None = None  # none given: the method decides
-    high: float | None = None  # the limit for the precision and recall of overheat
+    high: float | None = None  # the limit at which the report scores warnings
     units: dict[str, str] = field(default_factory=dict)
     valid: dict[str, tuple[float, float]] = field(default_factory=dict)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from edge_agent.backtest.predict import Predictions
-from edge_agent.backtest.scores import Score
+from edge_agent.backtest.scores import Accuracy
+from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest
 from edge_agent.tables.table import Table
 from edge_agent.training.data.problem import Fitted, Problem
@@ -16,7 +17,9 @@ class Trial:
     fitted: Fitted
     table: Table  # the rows that it was tried on, with every label
     predictions: Predictions
-    scores: list[Score]
+    scores: list[Accuracy]
+    first_step: int  # the first sample that was tried
+    first_row: int  # its place in `table`; the rows before only warm the model up
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +29,5 @@ class Training:
     trial: Trial
     linear: Trial  # the same trial of the method `linear`
     mismatch: float  # between the ONNX files and the trained model, as a share of the outputs' scale
+    table: Table
+    warnings: list[ScoredSignal]  # in the trial, for each target of a forecaster that was given a limit

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from edge_agent.backtest.predict import mask_invalid, predict_table
+from edge_agent.backtest.predict import mask_invalid, predict_table, score_warnings
 from edge_agent.backtest.scores import score_predictions, thin_labels
+from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.tables.table import Table
@@ -43,6 +44,7 @@ def train(
         linear = trial = try_method(load_method("linear"), problem, held_out, table, folder)
         if options.method != "linear":
             trial = try_method(method, problem, held_out, table, folder)
+        warnings = try_warnings(problem, trial, folder)
         if grades:
             trial = dataclasses.replace(trial, fitted=dataclasses.replace(trial.fitted, ranking=grades))
         progress("calibrating", 0)
@@ -54,7 +56,7 @@ def train(
         mismatch = export(final, whole, folder)
         if final.unseen is not None:
             manifest = _calibrated_throughout(problem, folder, final.unseen)
-        training = Training(manifest, problem, trial, linear, mismatch)
+        training = Training(manifest, problem, trial, linear, mismatch, table, warnings)
         write_manifest(manifest, folder)
         write_report(training, folder)
     return training
@@ -89,8 +91,15 @@ def try_folder(fitted: Fitted, problem: Problem, held_out: Indices, table: Table
     tried = _from_row(table, warm)
     given = tried if manifest.steps else thin_labels(tried, manifest, options.label_every or 1)
     predictions = predict_table(folder, given)
-    predictions = predictions.only(predictions.rows >= samples.rows[first] - warm)
-    return Trial(fitted, tried, predictions, score_predictions(predictions, tried, given, options.high))
+    first_row = int(samples.rows[first] - warm)
+    predictions = predictions.only(predictions.rows >= first_row)
+    return Trial(fitted, tried, predictions, score_predictions(predictions, tried, given), int(first), first_row)
+
+
+def try_warnings(problem: Problem, trial: Trial, folder: Path) -> list[ScoredSignal]:
+    """While `folder` still holds the model that never saw the trial's rows."""
+    high = problem.options.high
+    return score_warnings(folder, trial.table, high, trial.first_row) if high is not None and problem.forecasts else []
 
 
 def calibrated(problem: Problem, folder: Path, stop: int) -> Manifest:
@@ -108,4 +117,7 @@ def _calibrated_throughout(problem: Problem, folder: Path, unseen: Floats) -> Ma
 
 def _from_row(table: Table, row: int) -> Table:
     starts = (0, *(start - row for start in table.run_starts if start > row))
-    return dataclasses.replace(table, values=table.values[row:], times=table.times[row:], run_starts=starts)
+    moved_s = table.moved_s[-len(starts) :]
+    return dataclasses.replace(
+        table, values=table.values[row:], times=table.times[row:], run_starts=starts, moved_s=moved_s
+    )

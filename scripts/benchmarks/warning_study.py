@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rigs.cli import options
-from edge_agent.backtest.replay import rivals
 from edge_agent.backtest.replay.run import run_replay
-from edge_agent.backtest.replay.scoring import Truth, merge
+from edge_agent.backtest.scoring.rules import SLOPE, THRESHOLD, PlainRules
+from edge_agent.backtest.scoring.spans import merge
+from edge_agent.backtest.scoring.warnings import Overheats
 from edge_agent.config.load import build_config
 from edge_agent.simulator.plants import machine
 from edge_agent.simulator.plants.disturbances import draw_fault
@@ -41,8 +42,8 @@ class Machine:
 
     def outcome(self, warnings: Floats) -> tuple[float, int]:
         """The lead of the fault's first crossing, and the number of warnings that stood in the healthy shift."""
-        truth = Truth(np.array([[self.crossing_s, np.inf]]), CLOCK[:1], CLOCK[-1], HORIZON_S)
-        lead_s = min(float(truth.score(warnings).leads_s[0]), self.crossing_s - self.onset_s)
+        overheats = Overheats(np.array([[self.crossing_s, np.inf]]), CLOCK, HORIZON_S)
+        lead_s = min(float(overheats.score(warnings).leads_s[0]), self.crossing_s - self.onset_s)
         return lead_s, int(((warnings[:, 1] > HEALTHY_S) & (warnings[:, 0] < FAULTY_S)).sum())
 
 
@@ -87,23 +88,23 @@ def agent(batch: list[Machine], promises: list[float]) -> dict[str, list[tuple[f
     replay = run_replay(build_config(document, Path("study.toml")), Table(tuple(names), values, CLOCK, ROW_S))
     outcomes = defaultdict(list)
     for index, each in enumerate(batch):
-        early, hotter = (replay.spans(f"m{index}.bearing", kind) for kind in ("early-warning", "hotter-than-load"))
-        outcomes[BARE].append(each.outcome(replay.spans(f"m{index}.bare", "early-warning")))
+        early, hotter = (replay.log.active(f"m{index}.bearing", kind) for kind in ("early-warning", "hotter-than-load"))
+        outcomes[BARE].append(each.outcome(replay.log.active(f"m{index}.bare", "early-warning")))
         outcomes[DRIVEN].append(each.outcome(early))
         outcomes[BOTH].append(each.outcome(merge(np.vstack([early, hotter]))))
         for start, end in early.tolist():
             if start < each.crossing_s <= end:
-                stated_s = replay.traces[f"m{index}.bearing"].first[start].time_to_limit_s
+                stated_s = replay.log.stated[f"m{index}.bearing"][start].time_to_limit_s
                 promises += [(each.crossing_s - start) / stated_s] if stated_s else []
     return outcomes
 
 
 def rules(each: Machine) -> Iterator[tuple[tuple[str, str], tuple[float, int]]]:
-    rule = rivals.Rivals(CLOCK, machine.LIMIT - each.values[:, 0], HORIZON_S)
+    rule = PlainRules(CLOCK, machine.LIMIT - each.values[:, 0], HORIZON_S)
     for margin in np.arange(0, 12, 0.1).tolist():
-        yield (rivals.THRESHOLD, f"{machine.LIMIT - margin:.1f} °C"), each.outcome(rule.threshold(margin))
+        yield (THRESHOLD, f"{machine.LIMIT - margin:.1f} °C"), each.outcome(rule.threshold(margin))
     for setting, warnings in rule.slope_sweep():
-        yield (rivals.SLOPE, setting), each.outcome(warnings)
+        yield (SLOPE, setting), each.outcome(warnings)
 
 
 def report(ours: dict[str, Floats], theirs: dict[tuple[str, str], Floats]) -> None:
@@ -119,7 +120,7 @@ def report(ours: dict[str, Floats], theirs: dict[tuple[str, str], Floats]) -> No
     for name, outcomes in ours.items():
         show(name, outcomes)
         allowed = [key for key in tried if tried[key][3] <= figures(outcomes)[3]]
-        for rule in (rivals.THRESHOLD, rivals.SLOPE):
+        for rule in (THRESHOLD, SLOPE):
             best = max((key for key in allowed if key[0] == rule), key=lambda key: tried[key][:2])
             show(f"  {rule}: {best[1]}", theirs[best])
 

@@ -24,7 +24,7 @@ def test_train_then_predict_on_a_fast_recording_with_dropouts(tmp_path, capsys):
     assert run("train", data, "--target", "Heat", *options.split(), "--out", model) == 0
     printed = capsys.readouterr().out
     assert '"no change"' in printed
-    assert "precision" in printed
+    assert "At 50 °C: " in printed
     (target,) = json.loads((model / "manifest.json").read_text())["targets"]
     assert target["units"] == "°C"
     assert target["low"] > 30

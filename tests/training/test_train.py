@@ -98,12 +98,6 @@ def test_the_adaptive_rate_outruns_the_fixed_one_on_the_published_network():
     assert quick[min(300, len(quick) - 1)] < slow[-1]
 
 
-def test_precision_and_recall_of_overheat(tmp_path):
-    table = table_of(heat=[40] * 20 + [50, 50, 61, 50, 61, 61, 50], load=[0] * 20 + [0, 99, 0, 99, 0, 0, 0])
-    (score,) = score_predictions(predict_table(handmade(tmp_path, steps=1, gain=0.2), table), table, high=60)
-    assert (score.precision, score.recall) == (3 / 5, 1)
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

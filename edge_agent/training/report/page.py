@@ -3,54 +3,50 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from edge_agent.backtest import charts
-from edge_agent.backtest.markup import Html, page, table, tag
+from edge_agent import __version__
+from edge_agent.backtest.report import warnings
+from edge_agent.backtest.report.blocks import Block, Charts, Heading, Html, Listing, Text, Verdict
+from edge_agent.backtest.report.local_time import LocalTime
+from edge_agent.backtest.report.page import as_page
+from edge_agent.backtest.report.sources import extent_of, file_names, source_of
+from edge_agent.backtest.report.words import NONE, ahead, amount, count, level, percent
+from edge_agent.backtest.scores import Accuracy
 from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
 from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.data.samples import cut_samples
 from edge_agent.training.export.folder import REPORT_FILE
 from edge_agent.training.report import plots
 from edge_agent.training.report.reliance import reliance
-from edge_agent.training.report.verdict import Grade, Verdict, ahead, amount, figure, judge, percent
+from edge_agent.training.report.verdict import judge
 from edge_agent.training.results import Training
 
 MOST_PLOTTED = 6  # targets
-POINTS, ALL_POINTS = 700, 1800  # in a target's trace, and in those of all targets
-COLOURS = {
-    Grade.FAILS: charts.RED,
-    Grade.UNPROVEN: charts.AMBER,
-    Grade.MARGINAL: charts.AMBER,
-    Grade.USEFUL: charts.GREEN,
-}
+SHOWN_OPTIONS = "high", "label_every", "seed", "effort", "budget", "paper"
+SIMULATED = Verdict(
+    "neutral",
+    "Trained and judged on simulated data.",
+    ["The model fits no real plant, and the figures below say nothing about one."],
+)
 
 
 def write_report(training: Training, folder: Path) -> None:
     """`folder` holds the finished network."""
-    manifest = training.manifest
-    scored = zip(manifest.targets, training.trial.scores, training.linear.scores, benched_shares(training), strict=True)
-    verdicts = [judge(manifest, *each) for each in scored]
-    order = sorted(range(len(verdicts)), key=lambda index: verdicts[index].grade)
-    plotted = [index for index in order if training.trial.scores[index].count][:MOST_PLOTTED]
+    manifest, judgements = training.manifest, judge(training)
+    order = sorted(range(len(judgements)), key=lambda index: judgements[index].grade)
+    plotted = [index for index in order if training.trial.scores[index].at_horizon.count][:MOST_PLOTTED]
     moves = reliance(training.problem, folder)
-    parts = [*(_box(verdicts[index]) for index in order), tag("p", _basis(training)), *_figures(training)]
+    blocks: list[Block] = [SIMULATED] * all(name.startswith("simulated") for name in file_names(training.table))
+    blocks += (judgements[index].of(manifest.targets[index].name) for index in order)
+    blocks += [Text(_basis(training)), *_figures(training)]
+    if len(judgements) > MOST_PLOTTED:
+        blocks.append(Text(f"Only {MOST_PLOTTED} targets are plotted, the worst verdicts first.", small=True))
     for index in plotted:
-        parts += _target(training, index, min(POINTS, ALL_POINTS // len(plotted)))
-        parts += _ranking(training, index, moves[:, index])
-    if len(verdicts) > MOST_PLOTTED:
-        parts.append(_note(f"Only {MOST_PLOTTED} targets are plotted, the worst verdicts first."))
-    parts += _making(training)
-    (folder / REPORT_FILE).write_text(page(_title(manifest), *parts), encoding="utf-8")
-
-
-def benched_shares(training: Training) -> list[float]:
-    """For each target, the share of the trial's steps with no answer. The first window only warms the model up."""
-    trial, manifest = training.trial, training.manifest
-    steps = len(cut_samples(trial.table, manifest)) - manifest.window
-    answered = np.isfinite(trial.predictions.value[:, :, 0]).sum(axis=0)
-    return (np.maximum(steps - answered, 0) / max(steps, 1)).tolist()
+        blocks += [*_target(training, index), *_ranking(training, index, moves[:, index]), *_warnings(training, index)]
+    blocks += _making(training)
+    (folder / REPORT_FILE).write_text(as_page(_title(manifest), blocks), encoding="utf-8")
 
 
 def _title(manifest: Manifest) -> str:
@@ -59,16 +55,9 @@ def _title(manifest: Manifest) -> str:
     return f"Forecast of {listed}, {ahead(manifest)} ahead" if manifest.steps else f"Soft sensor for {listed}"
 
 
-def _box(verdict: Verdict) -> Html:
-    style = f"border-left:6px solid {COLOURS[verdict.grade]};background:#f5f7f8;padding:.1em 1em;margin:.7em 0"
-    text = tag("p", tag("strong", verdict.headline), Html("<br>"), " ".join(verdict.reasons))
-    return Html(f'<div style="{style}">{text}</div>')
-
-
 def _basis(training: Training) -> str:
     every = training.problem.options.label_every or 1
-    steps = len(training.trial.predictions.rows)
-    text = f"Judged on the last {steps} steps of the recording, held out, and run as the gateway would run them."
+    text = f"Judged on the end of {source_of(training.table)}, held out, and run as the gateway would run it."
     if training.trial.fitted.refit:
         text += " The model in this folder was then fitted again, the same way, to all rows."
     if training.manifest.steps:
@@ -77,94 +66,108 @@ def _basis(training: Training) -> str:
     return f"{text} In the trial it got a lab value {given}, each after it had answered for that row."
 
 
-def _figures(training: Training) -> Iterator[Html]:
-    manifest, high = training.manifest, training.problem.options.high
-    scored = list(zip(manifest.targets, training.trial.scores, training.linear.scores, strict=True))
-    yield table(
-        ("", "MAE", '"No change"', "Linear", "RMSE", "MAPE", "R²", "In the band"),
-        (
-            (
-                target.name,
-                *(amount(error, target) for error in (score.mae, score.no_change_mae, linear.mae, score.rmse)),
-                percent(score.mape),
-                f"{score.r2:.3f}" if np.isfinite(score.r2) else "–",
-                percent(score.coverage),
-            )
-            for target, score, linear in scored
-        ),
-    )
-    yield _note(
-        'MAE is the mean error; the next two columns are the MAE of "no change" and of a linear model. '
+def _others(training: Training, index: int) -> dict[str, Accuracy]:
+    """What the user could run instead."""
+    return {} if training.manifest.method == "linear" else {"linear": training.linear.scores[index]}
+
+
+def _figures(training: Training) -> Iterator[Block]:
+    manifest, rows = training.manifest, []
+    for index, target in enumerate(manifest.targets):
+        score = training.trial.scores[index].at_horizon
+        others = (each.at_horizon.mae for each in _others(training, index).values())
+        errors = (amount(error, target.units) for error in (score.mae, score.no_change_mae, *others, score.rmse))
+        r2 = f"{score.r2:.3f}" if np.isfinite(score.r2) else NONE
+        rows.append((target.name, f"{score.count:,}", *errors, percent(score.mape), r2, percent(score.coverage)))
+    others_ = map(str.capitalize, _others(training, 0))
+    header = ("Target", "Values", "Mean error", '"No change"', *others_, "RMSE", "MAPE", "R²", "In the band")
+    yield Listing(f"Errors {ahead(manifest)} ahead" if manifest.steps else "Errors", header, rows)
+    yield Text(
+        "Beside the model's mean error stand those of what you could use instead. "
         "RMSE weighs large errors more. MAPE is the error as a share of the value, and misleads near zero. "
-        'R² is 1 for a perfect model, but a slow signal comes close to that with "no change" too.'
+        'R² is 1 for a perfect model, but a slow signal comes close to that with "no change" too.',
+        small=True,
     )
-    for target, score, _ in scored if high is not None else ():
-        limit = f"{target.name} at {high:g} {target.units or ''}".rstrip()
-        if np.isfinite(score.recall):
-            text = f"it called {percent(score.recall)} of the values at or over the limit (recall)"
-        else:
-            text = "the held-out rows never reached the limit, so nothing shows that it would warn"
-        if np.isfinite(score.precision):
-            text += f"; {percent(score.precision)} of its calls came true (precision)"
-        yield tag("p", tag("strong", f"Overheat of {limit}: "), f"{text}.")
 
 
-def _target(training: Training, index: int, points: int) -> Iterator[Html]:
-    manifest, trial, high = training.manifest, training.trial, training.problem.options.high
-    yield tag("h2", manifest.targets[index].name)
-    yield plots.against_truth(trial, index, points, high)
-    if manifest.steps:
-        yield tag("h3", "The stretch where it moved most, and the error by horizon")
-        linear = None if manifest.method == "linear" else training.linear.scores[index]
-        yield Html(plots.close_up(trial, index, high) + plots.by_horizon(trial, linear, index))
-    else:
-        yield tag("h3", "The stretch where it moved most, and estimate against measurement")
-        yield Html(plots.close_up(trial, index, high) + plots.scatter(trial, index, points))
+def _target(training: Training, index: int) -> Iterator[Block]:
+    drawn = plots.TargetPlots(training.trial, index, training.problem.options.high)
+    yield Heading(training.manifest.targets[index].name)
+    yield Charts("", [drawn.against_truth()])
+    beside = drawn.by_step(_others(training, index)) if training.manifest.steps else drawn.scatter()
+    yield Charts("", [drawn.close_up(), beside])
+    yield drawn.worst_misses()
 
 
-def _ranking(training: Training, index: int, moves: Floats) -> Iterator[Html]:
+def _warnings(training: Training, index: int) -> Iterator[Block]:
+    if training.warnings and (len((signal := training.warnings[index]).overheats.spans) or len(signal.score.warnings)):
+        local = LocalTime.of(training.trial.table)
+        yield Heading(f"Warnings of {signal.name} at {level(signal.ceiling[0], signal.units)}")
+        yield warnings.verdict(signal, local)
+        yield from warnings.evidence(signal, warnings.Section(f"target-{index}", local, plots=True), "the defaults")
+        yield warnings.TERMS
+
+
+def _ranking(training: Training, index: int, moves: Floats) -> Iterator[Block]:
     manifest = training.manifest
     if not manifest.inputs:
         return
-    target, longest = manifest.targets[index], max(float(np.nan_to_num(moves).max()), 1e-30)
-
-    def bar(move: float) -> Html:
-        return Html(f'<div style="background:{charts.BLUE};height:9px;width:{240 * move / longest:.0f}px"></div>')
-
+    units, longest = manifest.targets[index].units, max(float(np.nan_to_num(moves).max()), 1e-30)
     ranked = [(manifest.inputs[place].name, float(moves[place])) for place in np.argsort(-moves, kind="stable")]
-    yield tag("h3", "The inputs that it relies on", ", beside the signal's own past" * bool(manifest.steps))
-    yield table(("Input", "Effect", ""), ((name, amount(move, target), bar(move)) for name, move in ranked))
-    yield _note(
+    rows = [
+        (name, amount(move, units), Html(f'<div class="bar" style="width:{np.nan_to_num(move) / longest:.0%}"></div>'))
+        for name, move in ranked
+    ]
+    title = "The inputs that it relies on" + ", beside the signal's own past" * bool(manifest.steps)
+    yield Listing(title, ("Input", "Effect", ""), rows)
+    yield Text(
         "The effect is how far the answer moves when that input alone is taken from another time. "
-        "It shows which sensors the model needs, and is no proof of cause."
+        "It shows which sensors the model needs, and is no proof of cause.",
+        small=True,
     )
 
 
-def _making(training: Training) -> Iterator[Html]:
+def _steps(training: Training) -> Listing:
+    """Every step of the recording, once."""
+    problem, first_tried = training.problem, training.trial.first_step
+    held_out = int(problem.check[-1]) + 1
+    parts = {
+        "Learned from": int(problem.check[0]),
+        "Used to choose its settings": held_out - int(problem.check[0]),
+        "Held out, before the trial": first_tried - held_out,
+        "Held out, and tried": len(problem.samples) - first_tried,
+        "All": len(problem.samples),
+    }
+    return Listing("What the steps were used for", (), [(use, f"{steps:,}") for use, steps in parts.items() if steps])
+
+
+def _making(training: Training) -> Iterator[Block]:
     manifest, fitted = training.manifest, training.trial.fitted
-    yield tag("h2", "How it was made")
+    given = msgspec.to_builtins(training.problem.options)
     facts = {
+        "data": f"{source_of(training.table)}: {extent_of(training.table)}",
         "method": manifest.method,
         "one step": "one row" if manifest.per_row else format_duration(manifest.step_s),
-        "steps in the recording": len(training.problem.samples),
+        "it looks back": count(manifest.window, "step"),
+        **{f"--{key.replace('_', '-')}": given[key] for key in SHOWN_OPTIONS if key in given},
+        **fitted.facts,
+        "made by": f"edge-agent {__version__}",
     }
-    yield table(("Setting", "Value"), (facts | fitted.facts).items())
-    if drawn := "".join(plots.curves(fitted.curves)):
-        yield tag("h3", "Training and search")
-        yield Html(drawn)
-        yield _note("A curve that still falls at its end may gain from a higher --effort or --budget.")
-    if fitted.ranking:
-        kept = {column.name for column in manifest.inputs}
-        grades = sorted(fitted.ranking.items(), key=lambda pair: -pair[1])
-        yield tag("h3", "Input selection")
-        rows = ((name, f"{grade:.3f}", "kept" if name in kept else "dropped") for name, grade in grades)
-        yield table(("Input", "Grey relational grade", ""), rows)
-    yield tag("h3", "The ranges in the recording")
-    columns = (*manifest.targets, *manifest.inputs)
-    rows_ = ((column.name, figure(column.low), figure(column.high), column.units or "") for column in columns)
-    yield table(("Signal", "Lowest", "Highest", "Units"), rows_)
-    yield _note("Nothing in this report shows how the model behaves outside these ranges.")
-
-
-def _note(text: str) -> Html:
-    return tag("p", tag("small", text))
+    yield Heading("How it was made")
+    yield Listing("", (), list(facts.items()))
+    yield from (Text(note, small=True) for note in training.table.notes)
+    yield _steps(training)
+    yield Text("A tried step is scored where its outcome was measured. Those are the values counted above.", small=True)
+    if drawn := list(plots.curves(fitted.curves)):
+        yield Charts("Training and search", drawn)
+        yield Text("A curve that still falls at its end may gain from a higher --effort or --budget.", small=True)
+    kept = {column.name for column in manifest.inputs}
+    grades = sorted(fitted.ranking.items(), key=lambda pair: -pair[1])
+    rows = [(name, f"{grade:.3f}", "kept" if name in kept else "dropped") for name, grade in grades]
+    yield Listing("Input selection", ("Input", "Grey relational grade", ""), rows)
+    ranges = [
+        (column.name, level(column.low, column.units), level(column.high, column.units))
+        for column in (*manifest.targets, *manifest.inputs)
+    ]
+    yield Listing("The ranges in the recording", ("Signal", "Lowest", "Highest"), ranges)
+    yield Text("Nothing in this report shows how the model behaves outside these ranges.", small=True)

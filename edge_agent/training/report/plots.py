@@ -1,106 +1,123 @@
-"""The report's charts. Each has a bounded number of points, whatever the recording's size."""
+"""The training report's charts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from edge_agent.backtest import charts
-from edge_agent.backtest.charts import Band, Dots, Layer, Line, chart
-from edge_agent.backtest.markup import Html
-from edge_agent.backtest.scores import Score
-from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.data.samples import Indices
-from edge_agent.training.report.verdict import ahead
+from edge_agent.backtest.feed import row_clock
+from edge_agent.backtest.report.axes import TimeAxis
+from edge_agent.backtest.report.blocks import Html, Link, Listing
+from edge_agent.backtest.report.charts import Band, Colour, Dots, Layer, Line, broken_at_gaps, chart
+from edge_agent.backtest.report.local_time import LocalTime
+from edge_agent.backtest.report.words import ahead, amount, level
+from edge_agent.backtest.scores import Accuracy
 from edge_agent.training.results import Trial
 
-CLOSE_UP, CURVE_POINTS = 120, 200
-HALF = 460
-COLOURS = (charts.BLUE, charts.AMBER, charts.GREEN, charts.PURPLE)
+CLOSE_UP_STEPS, CLOSE_UP_HORIZONS = 15, 2  # to either side, whichever is more
+MOST_MISSES = 5
+COLOURS: tuple[Colour, ...] = "model", "warning", "good", "fault"
 CURVE_NAMES = {"fit": "rows it learns from", "check": "later rows", "best": "best so far"}
 
 
-def against_truth(trial: Trial, index: int, points: int, high: float | None) -> Html:
-    entries = np.arange(len(trial.predictions.rows))
-    return _traces(trial, index, entries, points, high, width=920)
+class TargetPlots:
+    """One target on the held-out rows. A forecast is drawn at the time that it was for."""
 
+    def __init__(self, trial: Trial, index: int, high: float | None) -> None:
+        self._manifest = manifest = trial.predictions.manifest
+        self._all_steps, self._score = trial.scores[index], trial.scores[index].at_horizon
+        self._target, self._high, self._anchor = manifest.targets[index], high, f"miss-{index}"
+        self._local = LocalTime.of(trial.table) if trial.table.timed else None
+        rows, clock = trial.predictions.rows, row_clock(trial.table)
+        if self._local is None:
+            clock = np.arange(len(clock), dtype=np.float64) * manifest.step_s
+        if manifest.per_row:
+            self._for = clock[np.minimum(rows + manifest.steps, len(clock) - 1)]
+        else:
+            self._for = clock[rows] + manifest.steps * manifest.step_s
+        self._at, self._measured = clock[rows[0] :], trial.table.column(self._target.name)[rows[0] :]
+        self._reach = max(CLOSE_UP_STEPS, CLOSE_UP_HORIZONS * manifest.steps)
+        self._misses = list(self._worst_misses())
 
-def close_up(trial: Trial, index: int, high: float | None) -> Html:
-    """The stretch in which the measured value moved most."""
-    truth = trial.scores[index].truth[:, -1]
-    known = np.flatnonzero(np.isfinite(truth))
-    start = 0
-    if len(known):
-        filled = np.interp(np.arange(len(truth)), known, truth[known])
-        views = np.lib.stride_tricks.sliding_window_view(filled, min(CLOSE_UP, len(truth)))
-        start = int(views.std(axis=1).argmax())
-    return _traces(trial, index, np.arange(len(truth))[start : start + CLOSE_UP], CLOSE_UP, high, HALF)
+    def against_truth(self) -> Html:
+        return self._traces("All the held-out rows", slice(None), self._at[0], self._at[-1])
 
+    def worst_misses(self) -> Listing:
+        score, units, rows = self._score, self._target.units, list[tuple[object, ...]]()
+        for entry in self._misses:
+            levels = (level(each[entry, 0], units) for each in (score.truth, score.value))
+            when = self._when(entry)
+            rows.append((when if rows else Link(when, self._anchor), *levels, amount(score.errors[entry, 0], units)))
+        said = "Forecast" if self._manifest.steps else "Estimate"
+        return Listing("The worst misses", ("When", "Measured", said, "Off by"), rows)
 
-def by_horizon(trial: Trial, linear: Score | None, index: int) -> Html:
-    manifest, score = trial.predictions.manifest, trial.scores[index]
-    horizon_s = manifest.steps * manifest.step_s
-    unit, size = ("Hours", 3600) if horizon_s > 7200 else ("Minutes", 60) if horizon_s > 120 else ("Seconds", 1)
-    x = np.arange(manifest.steps + 1) * (1 if manifest.per_row else manifest.step_s / size)
-    shown = _spaced(np.arange(len(x)), 40)
-    errors = [("no change", score.no_change_by_step, charts.GREY)]
-    errors += [("linear", linear.mae_by_step, charts.AMBER)] if linear else []
-    errors += [("this model", score.mae_by_step, charts.BLUE)]
-    lines = [Line(name, x[shown], np.append(0, error)[shown], colour) for name, error, colour in errors]
-    units = manifest.targets[index].units
-    label = "Mean error" + (f" ({units})" if units else "")
-    return chart(lines, f"{'Rows' if manifest.per_row else unit} ahead", label, width=HALF)
+    def close_up(self) -> Html:
+        worst, reach_s = self._misses[0], self._reach * self._manifest.step_s
+        start, end = self._for[worst] - reach_s, self._for[worst] + reach_s
+        entries = slice(self._for.searchsorted(start), self._for.searchsorted(end, "right"))
+        return self._traces(f"The worst miss, at {self._when(worst)}", entries, start, end, self._anchor)
 
+    def by_step(self, others: Mapping[str, Accuracy]) -> Html:
+        manifest = self._manifest
+        horizon_s = manifest.steps * manifest.step_s
+        unit, size = ("hours", 3600) if horizon_s > 7200 else ("minutes", 60) if horizon_s > 120 else ("seconds", 1)
+        x = np.arange(manifest.steps + 1) * (1 if manifest.per_row else manifest.step_s / size)
+        lines = [Line("no change", x, [0, *self._all_steps.no_change_by_step], "plain")]
+        for (name, score), colour in zip(others.items(), COLOURS[1:], strict=False):
+            lines.append(Line(name, x, [0, *score.mae_by_step], colour))
+        lines.append(Line("this model", x, [0, *self._all_steps.mae_by_step], "model"))
+        across = f"{'rows' if manifest.per_row else unit} ahead"
+        return chart("Mean error, by how far ahead", lines, across, self._target.units)
 
-def scatter(trial: Trial, index: int, points: int) -> Html:
-    truth, value = trial.scores[index].truth[:, -1], trial.predictions.value[:, index, -1]
-    shown = _spaced(np.flatnonzero(np.isfinite(truth)), points)
-    ends = [truth[shown].min(), truth[shown].max()]
-    layers: list[Layer] = [
-        Dots("estimate", truth[shown], value[shown], charts.BLUE),
-        Line("perfect", ends, ends, charts.GREY, dashed=True),
-    ]
-    return chart(layers, "Measured", "Estimated", width=HALF)
+    def scatter(self) -> Html:
+        truth, value, units = self._score.truth, self._score.value, self._target.units
+        ends = [np.nanmin(truth), np.nanmax(truth)]
+        layers: list[Layer] = [
+            Dots("estimate", truth[:, 0], value[:, 0], "model"),
+            Line("perfect", ends, ends, "plain", "limit"),
+        ]
+        return chart("Estimate against measurement", layers, f"measured{f' ({units})' * bool(units)}", units)
+
+    def _worst_misses(self) -> Iterator[int]:
+        """Far enough apart not to be one and the same."""
+        errors = np.nan_to_num(self._score.errors[:, 0], nan=-1)
+        for _ in range(MOST_MISSES):
+            if errors[worst := int(errors.argmax())] >= 0:
+                yield worst
+            errors[max(worst - self._reach, 0) : worst + self._reach] = -1
+
+    def _when(self, entry: int) -> str:
+        at = self._for[entry]
+        return self._local.text(at) if self._local else f"held-out row {self._row(at):.0f}"
+
+    def _row(self, at: np.ndarray) -> np.ndarray:
+        return (at - self._at[0]) / self._manifest.step_s + 1
+
+    def _traces(self, caption: str, entries: slice, start: float, end: float, anchor: str = "") -> Html:
+        score, place = self._score, np.asarray if self._local else self._row
+        rows = slice(self._at.searchsorted(start), self._at.searchsorted(end, "right"))
+        at, measured, made_for = place(self._at[rows]), self._measured[rows], place(self._for[entries])
+        x, value, low, high = broken_at_gaps(
+            made_for, *(each[entries, 0] for each in (score.value, score.low, score.high))
+        )
+        name = f"forecast made {ahead(self._manifest)} before" if self._manifest.steps else "estimate"
+        layers: list[Layer] = [Band("its 90% band", x, low, high), Line(name, x, value, "model")]
+        known = np.isfinite(measured)
+        line_at, line = broken_at_gaps(at[known], measured[known])
+        layers.append(Line("measured", line_at, line) if known.mean() > 0.5 else Dots("measured", at, measured))
+        if self._high is not None and (not anchor or (measured >= self._high).any()):
+            layers.append(Line("limit", at[[0, -1]], [self._high] * 2, "alarm", "limit"))
+        worst = self._misses[:1]
+        layers.append(Dots("the worst miss", place(self._for[worst]), score.truth[worst, 0], "alarm", "crossing"))
+        across = TimeAxis(np.union1d(at, made_for), self._local) if self._local else "held-out rows"
+        return chart(caption, layers, across, self._target.units, anchor)
 
 
 def curves(found: Mapping[str, Mapping[str, Sequence[float]]]) -> Iterator[Html]:
     for title, lines in found.items():
-        layers = []
+        layers: list[Layer] = []
         for (name, values), colour in zip(lines.items(), COLOURS, strict=False):
             if values:
-                shown = _spaced(np.arange(len(values)), CURVE_POINTS)
                 kind = Line if len(values) > 1 else Dots
-                layers.append(kind(CURVE_NAMES.get(name, name), shown + 1, np.array(values)[shown], colour))
+                layers.append(kind(CURVE_NAMES.get(name, name), np.arange(len(values)) + 1, values, colour))
         if layers:
-            yield chart(layers, title, "Error (scaled)", width=HALF, height=240)
-
-
-def _traces(trial: Trial, index: int, entries: Indices, points: int, high: float | None, width: int) -> Html:
-    predictions, truth = trial.predictions, trial.scores[index].truth[:, -1]
-    manifest, target = predictions.manifest, predictions.manifest.targets[index]
-    times = trial.table.times[predictions.rows] + manifest.steps * manifest.step_s
-    # Long stops would squeeze the work into slivers, so such a stretch is drawn step by step.
-    clock = trial.table.timed and not manifest.per_row and np.ptp(times[entries]) < 2 * len(entries) * manifest.step_s
-    x = times if clock else np.arange(1.0, len(times) + 1)
-    shown = _spaced(entries, points)
-    breaks = np.flatnonzero(np.diff(x[shown]) > 5 * np.ptp(x[shown]) / len(shown)) + 1
-
-    def trace(values: Floats) -> Floats:
-        return np.insert(values[shown], breaks, np.nan)
-
-    value, low, top = (trace(part[:, index, -1]) for part in (predictions.value, predictions.low, predictions.high))
-    at, known = trace(x), entries[np.isfinite(truth[entries])]
-    name = f"forecast made {ahead(manifest)} before" if manifest.steps else "estimate"
-    layers: list[Layer] = [Band("its 90% band", at, low, top, "#4a90d9"), Line(name, at, value, charts.BLUE)]
-    if len(known) > len(entries) / 2:
-        layers.append(Line("measured", at, trace(truth)))
-    else:
-        known = _spaced(known, points)
-        layers.append(Dots("measured", x[known], truth[known]))
-    if high is not None and (truth[entries] >= high).any():
-        layers.append(Line("limit", at[[0, -1]], [high, high], charts.RED, dashed=True))
-    label = "Time (UTC)" if clock else "Row" if manifest.per_row else "Step, without stops"
-    return chart(layers, label, target.units or target.name, clock=bool(clock), width=width)
-
-
-def _spaced(entries: Indices, most: int) -> Indices:
-    return entries[np.linspace(0, len(entries) - 1, min(len(entries), most)).round().astype(int)]
+            yield chart(title, layers, title.rpartition(" by ")[2].lower(), "scaled error")

@@ -20,7 +20,7 @@ from edge_agent.training.methods import load_method
 from edge_agent.training.options import TrainingOptions
 from edge_agent.training.report.page import write_report
 from edge_agent.training.results import Training
-from edge_agent.training.train import MOST_CALIBRATED, calibrated, try_folder, try_method
+from edge_agent.training.train import MOST_CALIBRATED, calibrated, try_folder, try_method, try_warnings
 from edge_agent.training.wrapping.adapter import adapt
 from edge_agent.training.wrapping.foreign import Foreign
 from edge_agent.training.wrapping.ports import Usage, match_inputs, match_output
@@ -59,7 +59,8 @@ def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: 
         _check_answers(file, problem, folder)
         described = dataclasses.replace(linear.fitted, refit=None, facts=facts)  # the report reads no more of it
         trial = try_folder(described, problem, held_out, table, folder)
-        training = Training(calibrated(problem, folder, held_out[-1] + 1), problem, trial, linear, 0)
+        warnings = try_warnings(problem, trial, folder)
+        training = Training(calibrated(problem, folder, held_out[-1] + 1), problem, trial, linear, 0, table, warnings)
         write_manifest(training.manifest, folder)
         write_report(training, folder)
     return training

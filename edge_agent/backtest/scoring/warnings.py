@@ -1,0 +1,105 @@
+"""Which overheats were warned of, and which warnings were false. Times are `at`; constants are in horizons."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.backtest.scoring.spans import Flags, overlap_s, runs_of
+from edge_agent.tables.table import Floats
+
+SHORTEST_LEAD, EARLY_LEAD, LONGEST_LEAD = 0.1, 0.5, 2
+RUN_IN = 0.5  # of readings before an overheat can be foreseen; a longer gap starts a new run
+RECOVERY = 1  # after an overheat, before the next counts as a crossing of its own
+
+
+def longest_gap_s(at: Floats, horizon_s: float) -> float:
+    """What still counts as one run. Rows that are slow beside the horizon are no gaps."""
+    return max(RUN_IN * horizon_s, 1.5 * float(np.median(np.diff(at))) if len(at) > 1 else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class WarningScore:
+    """Each warning is true, false, or undecided because the readings stop too soon after it."""
+
+    horizon_s: float
+    warnings: Floats
+    true: Flags
+    false: Flags
+    stood_s: Floats  # for each warning, without the gaps in the readings
+    leads_s: Floats  # for each crossing, that of the warning which still stood; zero if none did
+
+    @property
+    def in_time(self) -> Flags:
+        """For each crossing, whether it was caught. A warning that stands for hours does not say when to act."""
+        leads = (self.leads_s / self.horizon_s).round(6)
+        return (leads >= SHORTEST_LEAD) & (leads <= LONGEST_LEAD)
+
+    @property
+    def crossings(self) -> int:
+        return len(self.leads_s)
+
+    @property
+    def caught(self) -> int:
+        return int(self.in_time.sum())
+
+    @property
+    def caught_early(self) -> int:
+        return int((self.in_time & ((self.leads_s / self.horizon_s).round(6) >= EARLY_LEAD)).sum())
+
+    @property
+    def false_count(self) -> int:
+        return int(self.false.sum())
+
+    @property
+    def median_lead_s(self) -> float | None:
+        """Of the crossings that were caught."""
+        return float(np.median(self.leads_s[self.in_time])) if self.caught else None
+
+    @property
+    def f1(self) -> float:
+        return self._f1(self.caught)
+
+    @property
+    def early_f1(self) -> float:
+        return self._f1(self.caught_early)
+
+    @property
+    def merit(self) -> float:
+        """What settings are chosen by: an early catch counts twice."""
+        return (self.f1 + self.early_f1) / 2
+
+    def _f1(self, hits: int) -> float:
+        return 2 * hits / (hits + self.crossings + self.false_count) if hits else 0.0
+
+
+class Overheats:
+    """When one signal was beyond its limit, and when it was watched at all."""
+
+    def __init__(self, spans: Floats, at: Floats, horizon_s: float) -> None:
+        """`at` holds the times of the good readings, without those of a machine that was off."""
+        self.spans, self.horizon_s = spans, horizon_s
+        self.runs = runs_of(at, longest_gap_s(at, horizon_s))
+        self.watched_s = float(np.diff(self.runs).sum())
+        starts = spans[:, 0]
+        self._last_hot = np.maximum(np.append(-np.inf, at)[np.searchsorted(at, spans[:, 1])], starts)
+        run_start = self._run_of(starts)[:, 0]
+        self.run_in = ((starts - run_start) / horizon_s).round(6) >= RUN_IN
+        recovered = ((starts - np.append(-np.inf, self._last_hot)[:-1]) / horizon_s).round(6) >= RECOVERY
+        self.is_crossing = self.run_in & recovered
+        self.crossings, self._run_starts = starts[self.is_crossing], run_start[self.is_crossing]
+
+    def score(self, warnings: Floats) -> WarningScore:
+        raised, cleared = warnings.T
+        standing = np.append(raised, np.inf)[np.searchsorted(cleared, self.crossings)]
+        leads_s = np.maximum(self.crossings - np.maximum(standing, self._run_starts), 0)
+
+        run_start, run_end = self._run_of(raised).T
+        due = np.maximum(raised, run_start) + LONGEST_LEAD * self.horizon_s
+        following = np.append(self.spans[:, 0], np.nan)[np.searchsorted(self._last_hot, raised)]
+        true = following <= np.maximum(np.minimum(due, run_end) + 1e-6, cleared)
+        false = ~true & (due <= run_end)
+        return WarningScore(self.horizon_s, warnings, true, false, overlap_s(warnings, self.runs), leads_s)
+
+    def _run_of(self, moments: Floats) -> Floats:
+        """The run that holds each moment, or else the next. NaN after the last."""
+        return np.vstack([self.runs, [np.nan, np.nan]])[np.searchsorted(self.runs[:, 1], moments)]
