@@ -26,7 +26,7 @@ FramingName = Literal["rtu", "ascii", "tcp"]
 Parity = Literal["none", "even", "odd"]
 
 _REGISTER_KEYS = ("table", "type", "order", "decimals", "exponent", "status", "sampled_at")
-_TOPIC_KEYS = ("field", "time_field", "max_age")
+_TOPIC_KEYS = ("field", "where", "quality_field", "time_field", "max_age")
 
 
 def _check_between(key: str, seconds: float | None, least: float, most: float) -> None:
@@ -114,6 +114,8 @@ class Signal(Watched, frozen=True, kw_only=True):
     # From an MQTT topic, on a device that has no bus.
     topic: str | None = None
     field: str | None = None
+    where: dict[str, str | int | float | bool] = msgspec.field(default_factory=dict)  # picks an element of a list
+    quality_field: str | None = None
     time_field: str = "time"
     max_age: Duration = Duration(60)
 
@@ -144,6 +146,12 @@ class Signal(Watched, frozen=True, kw_only=True):
         _refuse_keys(self, _REGISTER_KEYS, "for a signal from a topic")
         if not 0 < len(topic.encode()) <= 1024 or "+" in topic or "#" in topic or not topic.isprintable():
             raise ValueError("topic is empty, over 1024 bytes or holds a wildcard. Name the one topic in full")
+        if topic.count("/") >= 200:  # Mosquitto hangs up on such a subscription
+            raise ValueError("topic has over 200 levels, which a broker refuses. Publish on a shorter one")
+        if topic.startswith(("$share/", "$queue/")):
+            raise ValueError("topic is a shared subscription, which gets only some messages. Name the topic itself")
+        if topic.startswith("spBv1.0/") and not topic.startswith("spBv1.0/STATE/"):
+            raise ValueError("a Sparkplug topic carries no JSON. Have the value published as a number or as JSON")
         _check_between("max_age", self.max_age, 0.1, 365 * 86400)
 
     def _check_register(self) -> None:

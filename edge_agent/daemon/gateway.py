@@ -49,7 +49,6 @@ class Gateway:
         self._store = Store(self.config, lambda condition: self._loop.call_soon(self.report, condition))
         self._uplink = Uplink(self.config, self._store, self._on_command, self._on_alarm)
         self._sources = Sources(self)
-        self.broker = self._uplink.connection
 
     async def start(self) -> None:
         alarms = AlarmBook(os.urandom(6).hex())

@@ -75,6 +75,10 @@ class Connection:
         return self._session is not None and self._session.open
 
     @property
+    def stopped(self) -> bool:
+        return self._task is None
+
+    @property
     def keepalive(self) -> int:
         return round(self.config.mqtt.keepalive)
 

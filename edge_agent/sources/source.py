@@ -9,12 +9,13 @@ from edge_agent.config.fieldbus import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth
-from edge_agent.mqtt.connection import Connection
 
 B = TypeVar("B", bound=BaseBus | None)
 
 
-Values, Faults, Sampled = dict[str, float | None], dict[str, str], dict[str, datetime]
+Values = dict[str, float | None]
+Faults = dict[str, str]
+Sampled = dict[str, datetime]
 
 
 class SourceContext(Protocol):
@@ -34,9 +35,6 @@ class SourceContext(Protocol):
 
     def report(self, condition: Condition) -> None:
         """Such as `Condition(bus.name, BUS, True, why)`. Repeats are harmless."""
-
-    @property
-    def broker(self) -> Connection: ...
 
 
 class Source(ABC, Generic[B]):

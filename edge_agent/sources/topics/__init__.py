@@ -1,0 +1,1 @@
+"""Signals that other programs publish on the broker."""
