@@ -38,6 +38,7 @@ BENCHMARKS = {
     "spindle": Benchmark("a real spindle's overheat, end to end", None),
     "store": Benchmark("bytes stored and written in a day, and a day's backlog", "--hours 0.1"),
     "tasks": Benchmark("trained models on real recordings, beside their peers", None),
+    "topics": Benchmark("a flood of topic messages", "--signals 50 --seconds 1", ("", "--rate 10")),
     "warning_study": Benchmark("early warnings on simulated machines, beside two rules", "--machines 4"),
     "wire": Benchmark("use of the RS485 wire, and faulty slaves", "rtu-19200 late --seconds 2"),
 }
