@@ -5,13 +5,24 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 _UNIT = (
-    r"[°º˚]\s?[cfk]?|deg(?:rees?)?[ _.]?[cfk]?|celsius|fahrenheit|kelvin|[cfk%‰1]|%\s?rh|[vw]t\.?\s?%|pp[mb]|ph|db"
+    r"[°º˚]\s?[cfk]?|['*o][cf]|rh\s?%|deg(?:rees?)?[ _.]?[cfk]?|celsius|fahrenheit|kelvin"
+    r"|[cfk%‰1]|%\s?rh|[vw]t\.?\s?%|pp[mb]|ph|db"
     r"|[kmμun]?(?:[vawnjgslmω]|pa|hz|wh|va|var|nm|ohms?|mol|bar)|[cdmk]?m[23]?|nm3|t|hpa|bar[ag]|psi[ag]?|mmhg|[va][ad]c"
     r"|rpm|rev|r|u|rad|in|ft|lbf?|gal|gpm|lpm|cfm|volts?|amps?|percent|counts?|pcs"
     r"|m?sec(?:ond)?s?|milliseconds?|min(?:ute)?s?|h(?:ou)?rs?|h|d|days?|毫秒|秒|分钟?|小时|度|转"
 )
 _UNITS = re.compile(rf"(?:{_UNIT})(?:\s?[/·*.]\s?(?:{_UNIT})|\^[-−]?[123]|[-−][12]|(?<=/s)2)*")
-_BRACKETED = re.compile(r"(.+?)\s*[(\[{（【]([^(\[{（【]*)[)\]}）】]")
+_BRACKETED = re.compile(r"[(\[{（【]([^(\[{（【)\]}）】]*)[)\]}）】]")
+_DEGREES = re.compile(r"(?:(?<![a-z])deg[ _]?|[°º˚] ?)[cf](?![a-z])|[℃℉]", re.IGNORECASE)
+_UNIT_WORDS = {
+    1e-9: "ns",
+    1e-6: "us|μs|micros(?:econds)?",
+    1e-3: "ms|msec|millis|milliseconds?|毫秒",
+    1.0: "s|secs?|seconds?|sek(?:unden)?|秒",
+    60.0: "mins?|minutes?|minuten|分钟?",
+    3600.0: "h|hrs?|hours?|stunden|小时",
+    86400.0: "d|days?|tage",
+}
 _APPENDED = re.compile(r"(.+?)(?:\s*,\s*|\s+/\s*|\s+in\s+|\s*(?=[°℃]))(\S+)(?: \(.*\))?")
 
 
@@ -27,10 +38,26 @@ def is_unit(text: str) -> bool:
 
 def split_unit(name: str) -> tuple[str, str]:
     """ "Bearing [°C]" as ("Bearing", "°C"). "Bearing (rear)" has no unit."""
-    for pattern in (_BRACKETED, _APPENDED):
-        if (match := pattern.fullmatch(name)) and is_unit(match[2]):
-            return match[1], match[2].strip()
+    for match in reversed(list(_BRACKETED.finditer(name))):
+        before, after = name[: match.start()], name[match.end() :].strip()
+        if after == ")" and "(" in before:  # "Humidity (RH(%))"
+            before, after = before.rpartition("(")[0], ""
+        # In the middle of a name, "(A)" is more often a label than amperes.
+        if before.strip() and is_unit(match[1]) and not (after and len(match[1]) == 1 and match[1].isalpha()):
+            return f"{before.strip()} {after}".strip(), match[1].strip()
+    if (appended := _APPENDED.fullmatch(name)) and is_unit(appended[2]):
+        return appended[1], appended[2]
+    if (degrees := _DEGREES.search(name)) and (bare := _DEGREES.sub("", name, 1).strip(" _()[]")):
+        return " ".join(bare.split()), degrees[0]
     return name, ""
+
+
+def unit_seconds(text: str) -> float | None:
+    """The unit of time that a header or an option names."""
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    return next(
+        (size for size, names in _UNIT_WORDS.items() if re.search(rf"(?<![a-z])({names})(?![a-z])", spaced)), None
+    )
 
 
 def matches(wanted: str, names: Sequence[str]) -> list[int]:

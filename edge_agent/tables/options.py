@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+MAX_COLUMNS = 5000
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables.cells.sheets import read_sheets
-from edge_agent.tables.layout.find import NoTable, find_layout
-from edge_agent.tables.layout.grid import Grid, read_grid, split_pairs
+from edge_agent.tables.layout.find import NoTable, find_table
+from edge_agent.tables.layout.grid import Grid, read_grid
+from edge_agent.tables.layout.pens import split_pens
 from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.options import ReadOptions
 from edge_agent.tables.table import Table
 from edge_agent.tables.time.columns import find_time_columns
 from edge_agent.tables.time.date_order import settle_order
+from edge_agent.tables.values.align import side_by_side
 from edge_agent.tables.values.join import join_runs
 from edge_agent.tables.values.rows import timed_runs, untimed_run
 from edge_agent.tables.values.run import Run
-from edge_agent.tables.values.tags import side_by_side
+from edge_agent.tables.values.start_and_step import from_start
 
 _DEFAULTS = ReadOptions()
 
@@ -24,7 +26,7 @@ _DEFAULTS = ReadOptions()
 def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table:
     """Each file or sheet is a run. Raises UserError rather than guess anything that changes a value or an interval."""
     notes = Notes()
-    sheets = [(path, split_pairs(grid)) for path in paths for grid in _grids(path, options, notes)]
+    sheets = [(path, split_pens(grid)) for path in paths for grid in _grids(path, options, notes)]
     clocks = [[(grid, find_time_columns(grid, notes)) for grid in pens] for _, pens in sheets]
     seconds = iter(settle_order([(grid, clock) for pens in clocks for grid, clock in pens if clock], notes))
     found: list[tuple[Path, Run]] = []
@@ -33,7 +35,8 @@ def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
         for grid, clock in pens:
             runs += timed_runs(grid, clock, next(seconds), notes) if clock else [untimed_run(grid, notes)]
         if len(pens) > 1:
-            runs = [side_by_side(runs, options, notes)]
+            runs = [side_by_side(runs, pens[0][0], notes)]
+        runs = from_start(pens[0][0], runs, notes) if pens else runs
         found += [(path, run) for run in runs if run.names and len(run.values)]
     if options.hold_s and not notes.has_tags:
         notes.add("--hold is not used: it is for tags that have rows or time columns of their own.")
@@ -45,25 +48,19 @@ def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
                 path, f"has no column of numbers{texts}", "Export a trend, with a row of values for each time"
             )
     files = ([run for _, run in group] for _, group in groupby(found, key=lambda pair: pair[0]))
-    return join_runs(
-        [run for runs in files for run in _without_side_sheets(runs, notes)], options.period_s, source, notes
-    )
+    return join_runs([run for runs in files for run in _without_side_sheets(runs, notes)], options, source, notes)
 
 
 def _grids(path: Path, options: ReadOptions, notes: Notes) -> list[Grid]:
     grids, refusals = [], []
     for sheet in read_sheets(path, options, notes):
         try:
-            layout = find_layout(sheet, options)
+            sheet, layout = find_table(sheet, options, notes)
         except NoTable as error:
             refusals.append(error)
             if sheet.text.strip():
                 notes.add(f"Left out {sheet.place}, which {error.cause}.")
             continue
-        if not layout.header_line:
-            notes.add(f"No line of {path} names the columns, so they are numbered; --header-line gives one.")
-        elif layout.header_line > 1:
-            notes.add(f"The names are at {sheet.at(layout.header_line)}; what stands above is ignored.")
         grids.append(read_grid(sheet, layout, options, notes))
     if not grids:
         raise refusals[0] if refusals else UserError(path, "has no sheets", "Export it again")

@@ -29,22 +29,55 @@ TIME = re.compile(
     rf"{DATE.pattern}|time|stamp\b|x_value|zeit|elapsed|epoch|unix|temps\b|tiempo|tijd|czas|время|时间|时刻|時間|時刻|시간"
     r"|(?<![a-z])(ts|utc|hora|heure|ora|tempo|tid|čas|aika|sec(ond)?s?|minutes|hours|millis)(?![a-z])"
 )
-PLAIN_TIME = re.compile(r"(?=.*\w)(date|time|stamp|elapsed|datum|zeit|时间|日期|[ _/-])+")
+PLAIN_TIME = re.compile(r"(?=.*\w)(date|time|stamp|elapsed|x_value|datum|zeit|时间|日期|[ _/-])+")
 TAG = re.compile(
     r"_?(tag|var|variable|signal|sensor|channel|point|item|param(eter)?|metric|field|entity|name|kanal|messstelle)"
     r"[ _]?(name|id|path|index)?|(变量|测点|标签|点)(名称?)?|位号|名称"
 )
 MACHINE = re.compile(
-    r"(machine|device|host|node|station|turbine|asset|equipment|logger|plc|maschine|anlage|gerät)"
-    r"[ _]?(name|id|n[or]\.?)?|(设备|机台|机床)(名称|编号|号)?"
+    r"(?:\w+[ _](?=\w+[ _](?:name|id)$))?"
+    r"(machine|device|host|node|station|turbine|asset|equipment|logger|plc|cnc|robot|maschine|anlage|gerät|máquina)"
+    r"[ _]?(name|id|uuid|n[or]\.?|number)?|(unit|line|cell|press|site|plant|client|gateway)[ _]?(name|id|n[or]\.?)"
+    r"|serial[ _]?(n[or]\.?|number)?|(设备|机台|机床)(名称|编号|号)?"
 )
+# These name a machine or a sensor only where they hold text.
+PLACE = re.compile(
+    r"line|cell|press|site|plant|location|room|furnace|oven|pump|motor|tags|(sensor|entity|probe)[ _]?(name|id)?"
+)
+STATE = re.compile(
+    r"stat(e|us)|mode|shift|batch|lot\b|recipe|program|phase|step|stage|product|part|order|job|tool|operat|user|alarm"
+    r"|event|comment|note|remark|message|result|level|zustand|schicht|charge|状态"
+)
+ROW_NUMBER = re.compile(
+    r"#|n[or°º]\.?|index|idx|row|number|sequence|(sample|scan|record|row) ?(#|no\.?|number)|序号|編號"
+)
+COMMENT = re.compile(r"comments?|notes?|remarks?")
 VALUE = re.compile(
     r"_?(tag|var|real|float|int|num(eric)?)?[ _]?(val(ue)?|reading|(mess)?wert|valeur|valore?)|значение|数?[值値]|값"
 )
 QUALITY = re.compile(r"quality|validity|dataintegrity|qualität|质量戳|品质")
 BOUNDED = re.compile(r"temp|°|%|温度")  # quantities that never reach five thousand
 START_OR_END = re.compile(r"(?<![a-z])(start|begin|end|stop|finish)|开始|结束")
-UNIT = re.compile(r"(eng(ineering)?[ _]?)?units?|uom|einheit|unité|单位")
+UNIT = re.compile(r"(eng(ineering)?[ _]?|[yv][ _]?|vertical )?units?([ _]label)?|uom|einheit|unité|单位")
+
+# The keys of settings. NAMES head a row with a name for each column, the most telling first.
+NAMES = tuple(
+    map(
+        re.compile, (r"((channel|signal|tag|trace|variable) ?)?name", "property|measurement", "description|title|label")
+    )
+)
+STEP_IN_SECONDS = re.compile(r"delta ?[xt]|x? ?inc(rement)?|hresolution|wf increment")
+STEP = re.compile(
+    rf"{STEP_IN_SECONDS.pattern}|dt|fs|interval|time ?(step|interval|increment)|sampling"
+    r"|(sampl(e|ing)|scan|log(ging)?|record(ing)?|storage|poll(ing)?|acquisition|measurement|data)"
+    r" ?(interval|period|rate|freq(uency)?)|(sampl(e|ing)|scan) ?time"
+    r"|(abtast|mess|speicher)(rate|zeit|intervall|frequenz)|intervall|(采样|记录)(间隔|周期|频?率)|サンプリング(周期|間隔)"
+)
+START = re.compile(
+    r"((log(ging)?|record(ing)?|test|measurement|acquisition) )?(start(ed)?|begin)"
+    r"( ?(date|time|zeit|datum|at|record)|[ /&])*"
+    r"( of export)?|t0|wf start time|trigger time|开始时间|開始時刻"
+)
 
 # Times
 _MONTH_NAMES = (

@@ -91,6 +91,7 @@ def test_two_machines_at_the_same_time_stay_apart(read):
     assert table.run_starts == (0, 6)
     assert table.column("a").tolist() == [*range(20, 26), *range(30, 36)]
     assert table.times[6] - table.times[5] >= 100 * table.period_s
+    assert (table.dated, table.moved_s) == (True, (0, 3600))
 
 
 def test_files_in_different_units_are_refused(refusal):
@@ -180,3 +181,8 @@ def test_dates_that_excel_took_for_another_country_s_are_swapped_back(read):
     assert_array_equal(table.times, 1710115200 + 7200 * np.arange(36))
     monthly = read(workbook(log=rows(lambda day, hour: f"2024-{day - 10:02}-03 {hour // 4 + 8}:{hour % 4 * 15:02}")))
     assert "Swapped" not in " ".join(monthly.notes)
+
+
+def test_one_tag_alone_keeps_its_name(read):
+    rows = (f"oil;{at(10 * row)};{20 + row};1;{45366416666 + 115 * row}" for row in range(6))
+    assert read(lines("VarName;TimeString;VarValue;Validity;Time_ms", rows)).names == ("oil",)

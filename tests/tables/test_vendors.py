@@ -178,8 +178,8 @@ def test_a_state_beside_the_tag_does_not_split_it(read):
 
 
 def test_tags_under_one_another_with_no_column_for_the_name_are_refused(refusal):
-    first = export("Tag: temp\ntime,value", lambda _, time, temp: f"{time},{temp}")
-    second = export("Tag: rpm\ntime,value", lambda row, time, _: f"{time}.5,{3000 + row}")
+    first = export("time,value", lambda _, time, temp: f"{time},{temp}")
+    second = export("time,value", lambda row, time, _: f"{time}.5,{3000 + row}")
     assert "the time starts again" in refusal(first + second)
 
 

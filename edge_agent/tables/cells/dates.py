@@ -1,6 +1,7 @@
 """Dates and times written as text, in any spelling.
 
-A column has few shapes ("00/00/0000 0:00 pm"), so each shape is understood once and its digits are read as arrays.
+A column has few spellings ("00/00/0000 0:00 pm"), so each is understood once and its digits are read as arrays. That is
+over ten times as fast as a strptime format in pandas, which is left the calendar.
 """
 
 import re
@@ -29,7 +30,7 @@ _WORD = re.compile(r"[年月日时時分秒년월일]|[^\W\d_年月日时時分�
 
 
 @dataclass(frozen=True)
-class Shape:
+class Spelling:
     """Where the fields of one spelling stand."""
 
     date: tuple[Span, ...]  # none, three, or day and year beside a month's name
@@ -65,11 +66,11 @@ class Timestamps:
         return np.any([np.isfinite(seconds) for seconds in self.by_order.values()], axis=0)
 
 
-def shape_of(cell: str) -> Shape | None:
+def spelling_of(cell: str) -> Spelling | None:
     return _understand(unicodedata.normalize("NFKC", cell).translate(_ZEROED))
 
 
-def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Timestamps:
+def parse_dates(cells: Sequence[str], minutes_first: bool = False) -> Timestamps:
     """`minutes_first` reads 05:30 as minutes and seconds."""
     text = unicodedata.normalize("NFKC", "\0".join(cells))
     digits = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
@@ -93,24 +94,25 @@ def parse_stamps(cells: Sequence[str], minutes_first: bool = False) -> Timestamp
             east = sum(part * size for part, size in zip(offset, (3600, 60), strict=False)) * shape.offset_sign
             whole = whole - (east if offset else 3600 * (shape.zone_hours or 0))
         for order, seconds in stamps.by_order.items():
-            seconds[rows] = (_days(shape, date, order) * DAY + whole if dated else whole) + fraction
+            seconds[rows] = (_midnight(shape, date, order) + whole if dated else whole) + fraction
         stamps.wrap_s = 0 if dated else stamps.wrap_s or wrap_s
         if shape.dotted and shape.orders:
             stamps.customary = "dmy"
     if shaped and shaped[0][0].dotted and not shaped[0][0].clock and stamps.readable.mean() < 0.9:
-        as_clock = parse_stamps([cell.replace(".", ":") for cell in cells])  # 10.05.00, as Finns and Italians write
+        as_clock = parse_dates([cell.replace(".", ":") for cell in cells])  # 10.05.00, as Finns and Italians write
         if np.mean(as_clock.by_order[""] < DAY) > 0.9:
             return as_clock
     return stamps
 
 
-def civil_days(year: Floats, month: Floats, day: Floats) -> Floats:
-    """Days since 1970; NaN for a date that does not exist."""
-    known = (year >= 1899) & (year <= 2200) & (month >= 1) & (month <= 12) & (day >= 1)
-    firsts = np.arange("1899-01", "2201-02", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
-    months = np.where(known, (year - 1899) * 12 + month - 1, 0).astype(int)
-    days = firsts[months] + day - 1
-    return np.where(known & (days < firsts[months + 1]), days, np.nan)
+def midnight(dates: Floats) -> Floats:
+    """Seconds since 1970 of dates such as 20240315; NaN for one that does not exist."""
+    codes, distinct = pd.factorize(np.where((dates > 1899_00_00) & (dates < 2201_00_00), dates, 0).astype(np.int64))
+    return unix_seconds(pd.to_datetime(distinct.astype(str), format="%Y%m%d", errors="coerce"))[codes]
+
+
+def unix_seconds(times: pd.DatetimeIndex) -> Floats:
+    return np.where(times.isna(), np.nan, times.as_unit("us").asi8 / 1e6)
 
 
 def _by_spelling(zeroed: str, count: int) -> tuple[dict[str, Positions], Positions]:
@@ -141,16 +143,16 @@ def _integers(digits: NDArray[np.uint8], starts: Positions, span: Span) -> Float
     return total
 
 
-def _days(shape: Shape, date: list[Floats], order: str) -> Floats:
+def _midnight(shape: Spelling, date: list[Floats], order: str) -> Floats:
     if shape.month:
         day, year = reversed(date) if _width(shape.date[0]) == 4 else date
         month = np.full(len(day), float(shape.month))
     else:
         year, month, day = (date[(order if shape.orders else "ymd").index(part)] for part in "ymd")
-    return civil_days(np.where(year < 100, year + np.where(year < 70, 2000, 1900), year), month, day)
+    return midnight(np.where(year < 100, year + np.where(year < 70, 2000, 1900), year) * 10000 + month * 100 + day)
 
 
-def _time_of_day(shape: Shape, clock: list[Floats], minutes_first: bool) -> tuple[Floats, Floats, int]:
+def _time_of_day(shape: Spelling, clock: list[Floats], minutes_first: bool) -> tuple[Floats, Floats, int]:
     """Whole seconds, their fraction, and the time after which such a clock wraps."""
     zero = np.zeros(1)
     hours, minutes, seconds, fraction = (*clock, zero, zero, zero, zero)[:4]
@@ -166,7 +168,7 @@ def _time_of_day(shape: Shape, clock: list[Floats], minutes_first: bool) -> tupl
 
 
 @lru_cache(maxsize=4096)
-def _understand(spelling: str) -> Shape | None:
+def _understand(spelling: str) -> Spelling | None:
     text = _WEEKDAY.sub(lambda match: " " * len(match[0]), spelling.lower().rstrip(" \t\"'"))
     if "0" not in text or len(spelling.lower()) != len(spelling) or len(text) > 80:
         return None
@@ -191,7 +193,7 @@ def _understand(spelling: str) -> Shape | None:
     sign = -1 if offset and offset[1] == "-" else 1
     dotted = bool(date) and text[date[0][1] : date[0][1] + 1] == "."
     colon_fraction = len(clock) == 4 and text[clock[3][0] - 1] == ":" and _width(clock[3]) <= 3
-    return Shape(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted, colon_fraction)
+    return Spelling(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted, colon_fraction)
 
 
 def _spans(match: re.Match[str] | None, first: int) -> tuple[Span, ...]:

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from edge_agent.tables.options import ReadOptions
 MAX_TEXT_BYTES = 500_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
+_EMPTY_ROWS = re.compile(r"\n(?:(?:[ \t,;|]|\"\")*+\n){10,}+")
 _WHOLE_LINE_CELL = re.compile(r"[^\t,;]*[,;][^\t]*")
 _WHOLE_LINE_QUOTED = re.compile(r'"(?=.*[,;])(?:[^"]|"")*"')
 # A table has too few letters to tell these from the rare encodings. Big5 and cp949 would take the bytes of °C.
@@ -33,9 +35,19 @@ class Sheet:
     place: str
     text: str  # lines end in \n
     from_workbook: bool = False
+    line_numbers: Sequence[int] = ()  # in the file, of the first lines of the text; the others follow on
+    changes_only: bool = False  # a value stands until the next
+
+    def line_in_file(self, line: int) -> int:
+        known = min(line, len(self.line_numbers))
+        return line - known + self.line_numbers[known - 1] if known else line
+
+    def line_in_text(self, line: int) -> int:
+        known = bisect_right(self.line_numbers, line)
+        return line - self.line_numbers[known - 1] + known if known else line
 
     def at(self, line: int) -> str:
-        return f"{self.place}, {'row' if self.from_workbook else 'line'} {line}"
+        return f"{self.place}, {'row' if self.from_workbook else 'line'} {self.line_in_file(line)}"
 
 
 def read_sheets(path: Path, options: ReadOptions, notes: Notes) -> list[Sheet]:
@@ -48,12 +60,20 @@ def read_sheets(path: Path, options: ReadOptions, notes: Notes) -> list[Sheet]:
     _check_size(path, len(data), MAX_TEXT_BYTES)
     if data.startswith(_WORKBOOK_MAGIC):
         _check_size(path, len(data), MAX_WORKBOOK_BYTES)
-        return list(map(_unwrapped, _workbook(path, data, options.sheets)))
+        return [_unwrapped(_squeezed(sheet)) for sheet in _workbook(path, data, options.sheets)]
     text = _decode(path, data, options.encoding, notes).lstrip("\ufeff").rstrip("\x1a")
-    if _MARKUP.match(text):
-        raise UserError(path, "is JSON, XML or HTML, not a table", "Export it as CSV, or save it as xlsx from Excel")
     text = io.IncrementalNewlineDecoder(None, translate=True).decode(text.replace("\0", ""), final=True)
-    return [_unwrapped(Sheet(str(path), text))]
+    return [_unwrapped(_squeezed(Sheet(str(path), text)))]
+
+
+def _squeezed(sheet: Sheet) -> Sheet:
+    """Each long run of empty rows becomes one, so that no sample or limit counts them."""
+    parts, numbers, line, end = [], list[int](), 1, 0
+    for match in _EMPTY_ROWS.finditer(sheet.text):
+        parts.append(sheet.text[end : match.start()] + "\n\n")
+        numbers += range(line, line + parts[-1].count("\n"))
+        line, end = line + sheet.text.count("\n", end, match.end()), match.end()
+    return replace(sheet, text="".join([*parts, sheet.text[end:]]), line_numbers=[*numbers, line]) if parts else sheet
 
 
 def _unwrapped(sheet: Sheet) -> Sheet:
@@ -62,7 +82,8 @@ def _unwrapped(sheet: Sheet) -> Sheet:
     whole = _WHOLE_LINE_CELL if sheet.from_workbook else _WHOLE_LINE_QUOTED
     if len(lines) < 3 or not all(map(whole.fullmatch, lines[:-1])):
         return sheet
-    return Sheet(sheet.place, re.sub(r'(?m)^"(.*)"$', lambda match: match[1].replace('""', '"'), sheet.text))
+    text = re.sub(r'(?m)^"(.*)"$', lambda match: match[1].replace('""', '"'), sheet.text)
+    return replace(sheet, text=text, from_workbook=False)
 
 
 def _check_size(path: Path, size: int, limit: int) -> None:

@@ -1,21 +1,33 @@
 """Where the table stands in a sheet: its separator, its header and its first row of data."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, Row, fits, has_data, kind_of, split_line
+from edge_agent.tables.cells.kinds import (
+    Kind,
+    Row,
+    fits,
+    has_data,
+    is_names,
+    is_setting,
+    kind_of,
+    split_line,
+)
 from edge_agent.tables.cells.numbers import decimal_mark, parse_number
 from edge_agent.tables.cells.sheets import Sheet
-from edge_agent.tables.layout.header import align_names, header_line, read_labels
-from edge_agent.tables.names import fold, split_unit
-from edge_agent.tables.options import ReadOptions
+from edge_agent.tables.layout.header import align_names, header_line, key_columns, named_row, read_labels
+from edge_agent.tables.layout.key_values import as_table
+from edge_agent.tables.layout.sample import column_kinds, data_rows, find_separator, sample_lines, top_lines
+from edge_agent.tables.layout.settings import Settings, read_settings
+from edge_agent.tables.names import fold, split_unit, unit_seconds
+from edge_agent.tables.notes import Notes
+from edge_agent.tables.options import MAX_COLUMNS, ReadOptions
 
 MAX_PREAMBLE_LINES = 2000
-MAX_COLUMNS = 5000
-_SAMPLE_LINES = 120
+_ASSIGNMENT = re.compile(r"[^\W\d]=[-+]?\d")
+_MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
 
 
 class NoTable(UserError):
@@ -32,107 +44,107 @@ class Layout:
     first_line: int
     offset: int  # of the first line of data in the text
     decimal: str | None  # the mark that the sample proves
+    preamble: list[Row]  # the lines above the data, but for the names
+    settings: Settings
 
 
-def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
-    top = _top_lines(sheet.text, MAX_PREAMBLE_LINES + (options.header_line or 0))
-    lines = _sample(sheet.text, top, options.header_line or 0)
-    separator = "\t" if sheet.from_workbook else _separator(lines, top)
-    sample = _data_rows([split_line(line, separator) for line in lines])
+def find_table(sheet: Sheet, options: ReadOptions, notes: Notes) -> tuple[Sheet, Layout]:
+    if options.header_line is None:
+        lines = sample_lines(sheet.text, top_lines(sheet.text, MAX_PREAMBLE_LINES), 0)
+        if table := as_table(sheet, lines, notes):
+            return table, _find_layout(table, replace(options, header_line=1), "\t")
+    else:
+        options = replace(options, header_line=sheet.line_in_text(options.header_line))
+    if _MARKUP.match(sheet.text):
+        cure = "Export it as CSV, or save it as xlsx from Excel"
+        raise UserError(sheet.place, "is JSON, XML or HTML, not a table", cure)
+    layout = _find_layout(sheet, options, "\t" if sheet.from_workbook else None)
+    if (
+        not layout.header_line
+        and options.header_line is None
+        and _ASSIGNMENT.search(sheet.text, layout.offset, layout.offset + 200)
+    ):
+        cause = "has keys and values, but what stands before them is no known time"
+        raise UserError(sheet.at(layout.first_line), cause, "Begin each line with a full date and time, or export CSV")
+    if not layout.header_line:
+        notes.add(f"No line of {sheet.place} names the columns, so they are numbered; --header-line gives one.")
+    elif layout.header_line > 1:
+        notes.add(f"The names are at {sheet.at(layout.header_line)}; what stands above is no data.")
+    return sheet, layout
+
+
+def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> Layout:
+    top = top_lines(sheet.text, MAX_PREAMBLE_LINES + (options.header_line or 0))
+    lines = sample_lines(sheet.text, top, options.header_line or 0)
+    separator = separator or find_separator(lines, top)
+    sample = data_rows([split_line(line, separator) for line in lines])
     if not sample:
         cause = "has no rows of numbers" if sheet.text.strip() else "is empty"
         raise NoTable(sheet.place, cause, "Export it again, with a row of values for each time")
     if max(map(len, sample)) > MAX_COLUMNS:
         raise UserError(sheet.place, f"has over {MAX_COLUMNS} columns", "Export fewer, with one row for each time")
-    kinds = _column_kinds(sample)
+    kinds = column_kinds(sample)
     if Kind.TIME not in kinds and (last := _header_with_no_rows(top, separator)):
         raise NoTable(sheet.at(last), "has names but no rows below them", "Export it again, for a time that has data")
     if options.header_line is None:
         above = _lines_above_data(sheet, top, separator, kinds)
         header = header_line(above, kinds)
+        header = named_row(above, header, kinds) or header
     elif 0 <= options.header_line < len(top):
         above = [split_line(line, separator) for line in top[: options.header_line]]
         header = options.header_line
     else:
         raise UserError(sheet.place, f"has no data below line {options.header_line}", "Correct --header-line")
-    first = header if header else len(above)
-    while first < len(top) - 1 and not has_data(split_line(top[first], separator), kinds):
-        first += 1
-    names, units = read_labels([split_line(line, separator) for line in top[:first]], header, kinds)
+    first = _first_row(top, separator, kinds, header, len(above))
+    rows = [split_line(line, separator) for line in top[:first]]
+    names, units = read_labels(rows, header, kinds)
     names, units = align_names(sheet.at(header), names, units, kinds, separator)
     decimal = decimal_mark(parse_number(cell) for row in sample for cell in row[:100]) or _mark_of_temperatures(
         sample, names, units
     )
     if header and separator == ",":
         _refuse_split_numbers(sheet.at(header), sample, names, decimal)
+    # Spaces also stand within the keys of settings.
+    whole = [[line.strip()] for line in top[:first]] if separator == " " else rows
+    if kinds[:2] == [Kind.BLANK] * 2:
+        whole = whole + [split_line(line, separator)[:2] for line in top[first : first + 50]]
+    settings = read_settings(whole, kinds, options.decimal or decimal)
+    if (columns := key_columns(rows, header, kinds)) and (settings.steps or len(columns) > 1):
+        _name_times(sheet.at(header), columns, names, units, settings, sample, options)
     offset = sum(len(line) + 1 for line in top[:first])
     width = max(len(names), len(kinds))
     names, units = (labels + [""] * (width - len(labels)) for labels in (names, units))
     kinds += [Kind.BLANK] * (width - len(kinds))
-    return Layout(separator, names, units, kinds, header, sheet.text.count("\n", 0, offset) + 1, offset, decimal)
+    line, preamble = sheet.text.count("\n", 0, offset) + 1, [row for row in rows if [row] != rows[header - 1 : header]]
+    return Layout(separator, names, units, kinds, header, line, offset, decimal, preamble, settings)
 
 
-def _top_lines(text: str, count: int) -> list[str]:
-    """The first lines. A quoted name that wraps is joined, which keeps every offset."""
-    end = 0
-    for _ in range(count):
-        end = text.find("\n", end) + 1 or len(text)
-    wrapped = re.compile(r'(?<![^\n,;\t])"[^"\n,;\t]+(?:\n[^"\n,;\t]+){1,3}"(?![^\n,;\t])')
-    return wrapped.sub(lambda match: match[0].replace("\n", " "), text[:end]).split("\n")
+def _first_row(top: list[str], separator: str, kinds: list[Kind], header: int, fitting: int) -> int:
+    """Settings may stand between the names and the `fitting` row, and those with no key end at an empty line."""
+    first = header or fitting
+    while first < len(top) - 1:
+        row = split_line(top[first], separator)
+        has_key = first < fitting and Kind.TIME not in kinds and is_setting(row, kinds)
+        if has_data(row, kinds) and not has_key:
+            break
+        first += 1
+    filled = [any(split_line(line, separator)) for line in top[first : first + 4]]
+    return first + 2 if header and first > header + 2 and filled == [True, False, True, True] else first
 
 
-def _sample(text: str, top: list[str], skip: int) -> list[str]:
-    """Lines from all over the sheet, in order."""
-    if sum(map(len, top)) + len(top) >= len(text):
-        lines = [line for line in top[skip:] if line.strip(" \t,;")]
-        return lines[:: max(1, len(lines) // _SAMPLE_LINES)]
-    starts = dict.fromkeys(text.find("\n", at) + 1 for at in range(0, len(text), len(text) // _SAMPLE_LINES + 1))
-    return [text[start : text.find("\n", start)] for start in starts if start]
-
-
-def _separator(lines: list[str], top: list[str]) -> str:
-    """The one that leaves the most text in cells that are numbers or times."""
-    lower = lines[len(lines) // 2 :]
-    lower = lower[:: max(1, len(lower) // 20)]
-
-    def understood(separator: str) -> int:
-        rows = [row for line in lower if len(row := split_line(line, separator)) > 1]
-        values = (cell for row in rows for cell in row if kind_of(cell) in (Kind.NUMBER, Kind.TIME))
-        return sum(len(cell) + 1 for cell in values)
-
-    best = max("\t;,|", key=understood)
-    # Spaces also stand inside a time, so they count only where nothing else splits both the header and the rows.
-    width = len(split_line(lower[0], best)) if lower else 0
-    headers = (row for line in top[:200] if len(row := split_line(line, best)) == width > 1)
-    if not any(
-        all(kind_of(cell) in (Kind.TEXT, Kind.BLANK) and not re.search(r"\d \d", cell) for cell in row)
-        for row in headers
-    ):
-        best = max((best, " "), key=understood)
-    whole = [line for line in lower if kind_of(line) is Kind.NUMBER]
-    if len(whole) > len(lower) / 2:  # 21,5 is one column unless the header is split too
-        first = next((index for index, line in enumerate(top) if kind_of(line) is Kind.NUMBER), 0)
-        if first and not any(best in line for line in top[:first]):
-            return ";"
-    return best if understood(best) else ","
-
-
-def _data_rows(rows: list[Row]) -> list[Row]:
-    """The sampled rows that surely are data: low in the sheet, and timed if the sheet is."""
-    rows = [row for row in rows if any(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in row)]
-    rows = rows[len(rows) // 2 :] if len(rows) > 12 else rows
-    timed = [row for row in rows if Kind.TIME in (kinds := list(map(kind_of, row))) and Kind.NUMBER in kinds]
-    return timed if len(timed) >= len(rows) / 5 else rows
-
-
-def _column_kinds(sample: list[Row]) -> list[Kind]:
-    kinds = []
-    for index in range(sorted(map(len, sample))[len(sample) // 2]):
-        votes = Counter(kind_of(row[index]) for row in sample if index < len(row))
-        kinds.append(max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=lambda kind: votes[kind]))
-        if not votes[kinds[-1]]:
-            kinds[-1] = Kind.BLANK
-    return kinds
+def _name_times(
+    place: str, columns: list[int], names: Row, units: Row, settings: Settings, sample: list[Row], options: ReadOptions
+) -> None:
+    """Below the keys stands each channel's time, in the unit of its step, unless it counts from an epoch."""
+    first = parse_number(sample[0][0])
+    from_epoch = not first or max(first.point, first.comma) > 1e11
+    unit = "" if from_epoch else next((step.unit for step in settings.steps if unit_seconds(step.unit)), "")
+    if not (unit or from_epoch or options.time_format):
+        if len(columns) == 1:
+            return
+        raise UserError(place, "each channel has a time column in no known unit", "Give --time-format s or ms")
+    for column in columns:
+        names[column], units[column] = "time", unit
 
 
 def _header_with_no_rows(top: list[str], separator: str) -> int | None:
@@ -161,14 +173,17 @@ def _header_with_no_rows(top: list[str], separator: str) -> int | None:
 def _lines_above_data(sheet: Sheet, top: list[str], separator: str, kinds: list[Kind]) -> list[Row]:
     """Data starts at the first two rows in succession that look like the sample, or else at the last such row."""
     rows: list[Row] = []
-    start, pending = None, False
+    start, count = None, 0
     for index, line in enumerate(top):
         rows.append(row := split_line(line, separator))
-        if any(row):
-            fitting = fits(row, kinds)
-            if fitting and pending:
+        if any(row) and fits(row, kinds):
+            start, count = start if count else index, count + 1
+            # Rows with words among their numbers may be a table of events above the data.
+            numbers = (cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
+            if count > 1 and Kind.TEXT not in map(kind_of, numbers):
                 break
-            start, pending = index if fitting else start, fitting
+        elif any(row) and (count < 2 or is_names(row)):
+            count = 0
     if start is None:
         cause = f"no table starts in the first {MAX_PREAMBLE_LINES} lines"
         raise NoTable(sheet.place, cause, "Give the line that names the columns with --header-line")

@@ -1,6 +1,7 @@
 """The cells under a header, parsed by pandas."""
 
 import io
+import re
 import warnings
 from dataclasses import dataclass, field, replace
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, split_line
+from edge_agent.tables.cells.kinds import Kind, Row, is_labelled, split_line
 from edge_agent.tables.cells.numbers import Column, parse_number, read_column
 from edge_agent.tables.cells.sheets import Sheet
 from edge_agent.tables.layout.find import Layout
+from edge_agent.tables.layout.settings import Settings, read_settings
 from edge_agent.tables.names import distinct, fold
 from edge_agent.tables.notes import Notes, counted
 from edge_agent.tables.options import ReadOptions
@@ -31,6 +33,7 @@ class Grid:
     names: list[str]  # every column has one, and no two the same
     cells: pd.DataFrame  # by line number and column number
     bad_lines: dict[int, pd.Index] = field(default_factory=dict)  # a column of quality -> the lines that it calls bad
+    sections: dict[int, Settings] = field(default_factory=dict)  # a line where settings come again -> those
 
     def place(self, column: int) -> str:
         return f'{self.sheet.place}, column "{self.names[column]}"'
@@ -55,7 +58,9 @@ class Grid:
 def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) -> Grid:
     width = len(layout.names)
     numbered = layout.separator.join(map(str, range(width + 1)))
-    body = f"{numbered}\n{_whole_lines(sheet, layout, notes)}".encode(errors="replace")
+    text, sections = _without_settings(f"{numbered}\n{_whole_lines(sheet, layout, notes)}", layout)
+    body = text.encode(errors="replace")
+    del text
     # Where the decimal mark is in doubt, pandas gets one that no cell has and so leaves such cells as text.
     sure = layout.separator == "," or sheet.from_workbook
     stamps = [index for index, kind in enumerate(layout.kinds) if kind is Kind.TIME]
@@ -85,26 +90,46 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) 
     cells = _without_misfits(sheet, layout, cells, notes)
     names = distinct(name or f"column {index + 1}" for index, name in enumerate(layout.names))
     # The text is let go here: it is the largest thing in memory.
-    return Grid(replace(sheet, text=""), layout, options, names, cells)
+    return _with_owners(Grid(replace(sheet, text=""), layout, options, names, cells, sections=sections))
 
 
-def split_pairs(grid: Grid) -> list[Grid]:
-    """Trend exports give each pen a time column of its own: time, value, time, value."""
-    kinds = grid.layout.kinds
-    stamps = [index for index, kind in enumerate(kinds) if kind is Kind.TIME]
-    if len(stamps) < 2 or grid.options.time_columns or (size := stamps[1]) < 2:
-        return [grid]
-    starts = range(
-        0, sum(bool(name) or kind is not Kind.BLANK for name, kind in zip(grid.layout.names, kinds, strict=True)), size
-    )
-    if not set(stamps) <= set(starts) or any(kinds[start] in (Kind.NUMBER, Kind.TEXT) for start in starts):
-        return [grid]
-    if any(kinds[at + 1 : at + 2] != [Kind.NUMBER] or words.START_OR_END.search(fold(grid.names[at])) for at in stamps):
-        return [grid]
-    layout = replace(grid.layout, kinds=[Kind.TIME if index in starts else kind for index, kind in enumerate(kinds)])
-    cells = grid.cells.astype({start: "str" for start in starts if start not in stamps})
-    pens = (cells.iloc[:, start : start + size].dropna(how="all") for start in starts)
-    return [replace(grid, layout=layout, cells=pen) for pen in pens if len(pen)]
+def _without_settings(text: str, layout: Layout) -> tuple[str, dict[int, Settings]]:
+    """Empty the lines that repeat a key of the preamble, as each segment of a recording may, and read them."""
+    keys = {re.split("[:=]", row[0])[0].strip() for row in layout.preamble if is_labelled(row)} - {""}
+    if layout.kinds[0] is Kind.TEXT:
+        keys = {key for key in keys if any(row and row[0].startswith(f"{key}:") for row in layout.preamble)}
+    if not (keys := keys - {*layout.names[:1]}):
+        return text, {}
+    blocks: dict[int, list[Row]] = {}
+    line, seen, previous = layout.first_line - 1, 0, -10
+
+    def take(match: re.Match[str]) -> str:
+        nonlocal line, seen, previous
+        between = text[seen : match.start()] if match.start() - seen < 1000 else "\n0"
+        line, seen = line + text.count("\n", seen, match.end()), match.end()
+        if not blocks or re.search(r'\n[\s",;|]*[-+.]?\d', between):
+            blocks[previous := line] = []
+        blocks[previous].append(split_line(match[0][1:], "\t" if layout.separator == " " else layout.separator))
+        return "\n"
+
+    ends = re.escape(layout.separator)
+    any_key = "|".join({re.sub(r"^\d+(?=\\\.)", r"\\d+", re.escape(key)) for key in keys})  # "0.Name", then "1.Name"
+    emptied = re.sub(rf'\n"?(?:{any_key})(?=[ "]*(?:[:={ends}]|\n))[^\n]*', take, text)
+    return emptied, {line: read_settings(rows, layout.kinds, layout.decimal) for line, rows in blocks.items()}
+
+
+def _with_owners(grid: Grid) -> Grid:
+    """Sections headed "Machine: A" and "Machine: B" get a column that says so."""
+    layout = grid.layout
+    owners = {line: each.owner for line, each in {0: layout.settings, **grid.sections}.items() if each.owner}
+    if 0 not in owners or len(set(owners.values())) < 2:
+        return grid
+    labels = np.array([label for _, label in owners.values()], object)
+    cells = grid.cells.copy(deep=False)
+    cells[len(grid.names)] = labels[np.searchsorted(list(owners), cells.index, side="right") - 1]
+    name = "tag" if words.TAG.fullmatch(owners[0][0]) and len(grid.names) == 2 else "machine"
+    layout = replace(layout, names=[*layout.names, name], units=[*layout.units, ""], kinds=[*layout.kinds, Kind.TEXT])
+    return replace(grid, layout=layout, names=distinct([*grid.names, name]), cells=cells)
 
 
 def _whole_lines(sheet: Sheet, layout: Layout, notes: Notes) -> str:

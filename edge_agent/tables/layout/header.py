@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
+from itertools import pairwise
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, Row, fits, has_data, kind_of
+from edge_agent.tables.cells.kinds import Kind, Row, fits, has_data, is_labelled, is_names, is_setting, kind_of
+from edge_agent.tables.layout.settings import key_of
 from edge_agent.tables.names import fold, is_unit, split_unit
 
 _HEADER_LINES = 12  # names, units, descriptions and the like, above the first row of data
@@ -22,6 +24,8 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
         is_data = has_data(row if Kind.TIME in kinds else row[:1], kinds) or fits(row, kinds)
         if len(cells) < len(used) / 2 or is_data or row[0].endswith(":"):
             return 0, line
+        if not any(words.TIME.search(fold(cell)) for cell in cells) and _is_key_and_values(row, cells, kinds):
+            return 0, line
         of_units = _mostly_units([row[index] for index in used if index < len(row) and kinds[index] is Kind.NUMBER])
         score = sum(0.3 if of_units or kind_of(cell) is not Kind.TEXT else 1 for cell in set(cells))
         score += 0.6 * (len(cells) - len(set(cells))) * (score > 1)
@@ -31,10 +35,54 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
         return score - 0.01 * all(" " in cell for cell in cells[1:]), line
 
     lines = [line for line, row in enumerate(above, 1) if any(row)][-_HEADER_LINES:]
+    for upper, lower in pairwise(lines):  # names above another table are that table's
+        if fits(above[upper - 1], kinds) and fits(above[lower - 1], kinds) and any(map(is_names, above[lower:])):
+            lines = [line for line in lines if line > lower]
     score, line = max(map(rank, lines), default=(0, 0))
     if score and sum(map(bool, above[line - 1])) == 1 < len(used) and above[line - 1][0]:
         return 0  # a title
     return above.index(above[line - 1]) + 1 if score else 0  # its first time, if it comes again
+
+
+def _is_key_and_values(row: Row, cells: Row, kinds: list[Kind]) -> bool:
+    """Channels may be named 101 and 102, but not 41.5, and a header names more than half of the columns."""
+    numbers = [cell for cell in cells if kind_of(cell) is Kind.NUMBER]
+    if not is_setting(row, kinds):
+        return False
+    if kinds[0] is Kind.BLANK and len(cells) <= (len(kinds) - kinds.count(Kind.BLANK)) / 2:
+        return True
+    unlike_channels = len(set(numbers)) < 2 or not all(map(str.isdigit, numbers))
+    return bool(numbers) and len(numbers) >= len(cells) - 1 and unlike_channels
+
+
+def named_row(above: list[Row], header: int, kinds: list[Kind]) -> int:
+    """Where each line is a setting with a value for every channel, the line whose key is "Name"; else 0."""
+    if kinds[0] is Kind.TEXT or (header and _is_time(above[header - 1][0])):
+        return 0
+    if header and Kind.TIME in kinds and any(words.TIME.search(fold(cell)) for cell in above[header - 1][1:]):
+        return 0
+    width = max(index for index, kind in enumerate(kinds) if kind is not Kind.BLANK) + 1
+    for line in range(len(above), 0, -1):
+        row = above[line - 1]
+        if len(row) >= width > 1 and words.NAMES[0].fullmatch(key_of(row[0])) and all(row[:width]):
+            # "Name,Test 7" above a header is the name of the file.
+            below = [other for other in above[line:] if any(other)]
+            numbers = [any(kind_of(cell) is Kind.NUMBER for cell in other[1:]) for other in below]
+            has_header = below and not numbers[-1] and not words.UNIT.fullmatch(key_of(below[-1][0]))
+            return 0 if has_header and row.count(row[0]) == 1 and header > line else line
+    return 0
+
+
+def key_columns(rows: list[Row], header: int, kinds: list[Kind]) -> list[int]:
+    """The columns of such a line that hold the key, and no channel's name."""
+    names = rows[header - 1] if header else []
+    if not is_labelled(names) or kinds[0] is Kind.TEXT or not words.NAMES[0].fullmatch(key_of(names[0])):
+        return []
+    return [column for column, name in enumerate(names) if name == names[0]]
+
+
+def _is_time(name: str) -> bool:
+    return bool(words.PLAIN_TIME.fullmatch(fold(split_unit(name)[0])))
 
 
 def _mostly_units(cells: Row) -> bool:
@@ -59,22 +107,47 @@ def read_labels(rows: list[Row], header: int, kinds: list[Kind]) -> tuple[Row, R
                 unnamed, above = [index for index in numeric if index < len(row) and row[index]], [names]
             names = [row[index] if index in unnamed else name for index, name in enumerate(names)]
             break
-    names = _under_groups(names, above, kinds)
+    names = _under_groups(_for_channel_numbers(names, rows, kinds), above, kinds)
     units = [split_unit(name)[1] for name in names]
-    for row in [*rows[header:], *(row for row in nearby if row and words.UNIT.fullmatch(fold(row[0]).rstrip(":")))]:
+    keyed = [row for row in reversed(rows) if row and row != rows[header - 1] and words.UNIT.fullmatch(key_of(row[0]))]
+    for row in [*keyed[:1], *rows[header:]]:
+        stated = [_unit_in(cell) if cell != row[0] or row not in keyed else "" for cell in row] + [""] * len(names)
         cells = [cell for cell, kind in zip(row, kinds, strict=False) if cell and kind is not Kind.TIME]
-        if cells and sum(is_unit(cell) or cell[0] in "[(" for cell in cells) >= len(cells) / 3:
-            stated = [cell.strip("[]()-") for cell in row] + [""] * len(names)
-            units = [unit or below for unit, below in zip(units, stated, strict=False)]
-            break
+        cells = cells[1:] if is_labelled(row) and not names[0] and kinds[0] is Kind.NUMBER else cells
+        if row in keyed or (cells and sum(is_unit(cell) or cell[0] in "[(" for cell in cells) >= len(cells) / 3):
+            return names, [unit or below for unit, below in zip(units, stated, strict=False)]
     return names, units
+
+
+def _unit_in(cell: str) -> str:
+    unit = re.sub(r"(?<=\S) \(\w+\)$", "", cell).strip("[]()-")  # "V (Voltage)"
+    return (
+        ""
+        if fold(unit) == "none" or (kind_of(unit) is Kind.NUMBER and unit[:1].isdigit() and "/" not in unit)
+        else unit
+    )
+
+
+def _for_channel_numbers(names: Row, rows: list[Row], kinds: list[Kind]) -> Row:
+    """Channels 1 and 2 take the names that settings such as "Property" give them, with more if they are alike."""
+    channels = [
+        index for index, kind in enumerate(kinds[: len(names)]) if kind is Kind.NUMBER and names[index].isdigit()
+    ]
+    given = [""] * len(channels)
+    for key in words.NAMES if channels else ():
+        for row in rows:
+            if len(row) > channels[-1] and key.fullmatch(key_of(row[0])) and all(row[index] for index in channels):
+                given = [f"{row[index]} {name}".strip() for index, name in zip(channels, given, strict=True)]
+                if len(set(given)) == len(given):
+                    return [given[channels.index(at)] if at in channels else name for at, name in enumerate(names)]
+    return names
 
 
 def _under_groups(names: Row, above: list[Row], kinds: list[Kind]) -> Row:
     """ "Temp" under "Spindle" and "Temp" under "Motor", where each title stands over the first of its columns."""
     numeric = [index for index, kind in enumerate(kinds[: len(names)]) if kind is Kind.NUMBER and names[index]]
     counts = Counter(names[index] for index in numeric)
-    repeated = [index for index in numeric if counts[names[index]] > 1]
+    repeated = [index for index in numeric if counts[names[index]] > 1 and not _is_time(names[index])]
     for row in reversed(above) if repeated else ():
         titles = (row + [""] * len(names))[repeated[0] : repeated[-1] + 1]
         if titles[0] and not _mostly_units(titles) and all(kind_of(title) is Kind.TEXT for title in titles if title):

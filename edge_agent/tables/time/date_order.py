@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables.cells.dates import DAY, civil_days
+from edge_agent.tables.cells.dates import DAY, midnight
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.table import Floats, instant
@@ -36,11 +36,11 @@ def _unswapped(grid: Grid, seconds: Floats, notes: Notes) -> Floats:
     steps = np.abs(np.diff(seconds[known]))
     if not (leaps := steps > 20 * DAY).any() or (usual := np.median(steps)) > DAY / 4:
         return seconds
-    days = seconds[known] // DAY
-    dates = pd.DatetimeIndex(days.astype("datetime64[D]"))
-    swapped = civil_days(*(part.to_numpy(float) for part in (dates.year, dates.day, dates.month)))
+    days = seconds[known] // DAY * DAY
+    dates = pd.to_datetime(days, unit="s")
+    swapped = midnight((dates.year * 10000 + dates.day * 100 + dates.month).to_numpy(float))
     mended = seconds.copy()
-    mended[known] += np.nan_to_num(swapped - days) * DAY
+    mended[known] += np.nan_to_num(swapped - days)
     if np.mean(np.abs(np.diff(mended[known]))[leaps] <= 3 * usual) <= 0.5:
         return seconds
     notes.add(f"Swapped day and month back in {grid.sheet.place}: only then do its rows run on across midnight.")

@@ -1,24 +1,13 @@
 """Times written as numbers: elapsed, Unix, spreadsheet serials, or 20240310100500."""
 
-import re
-
 import numpy as np
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.cells.dates import DAY, Timestamps, civil_days
-from edge_agent.tables.names import fold
+from edge_agent.tables.cells.dates import DAY, Timestamps, midnight
+from edge_agent.tables.names import fold, unit_seconds
 from edge_agent.tables.table import Floats
 
-_UNIT_WORDS = {
-    1e-9: "ns",
-    1e-6: "us|μs|micros(?:econds)?",
-    1e-3: "ms|msec|millis|milliseconds?|毫秒",
-    1.0: "s|secs?|seconds?|sek(?:unden)?|秒",
-    60.0: "mins?|minutes?|minuten|分钟?",
-    3600.0: "h|hrs?|hours?|stunden|小时",
-    86400.0: "d|days?|tage",
-}
 _UNIX_RANGE = (3e8, 4.2e9)  # 1979 to 2103
 _SERIAL_RANGE = (25569, 73051)  # 1970 to 2100
 _SERIAL_1970 = 25569
@@ -30,14 +19,6 @@ _EPOCHS = {
     "Julian dates": (2440587.5, DAY, True),
 }
 _EPOCH_RANGE = (9e8, 2.5e9)  # 1998 to 2049
-
-
-def unit_seconds(text: str) -> float | None:
-    """The unit of time that a header or an option names."""
-    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
-    return next(
-        (size for size, names in _UNIT_WORDS.items() if re.search(rf"(?<![a-z])({names})(?![a-z])", spaced)), None
-    )
 
 
 def unix_unit(values: Floats) -> float | None:
@@ -103,7 +84,7 @@ def _unpack(values: Floats, middle: float) -> Floats | None:
     for clock_digits in (0, 4, 6):
         if 19700101 <= middle / 10**clock_digits < 21000101:
             date, clock = np.divmod(values, 10**clock_digits)
-            seconds = civil_days(date // 10000, date // 100 % 100, date % 100) * DAY
+            seconds = midnight(date)
             seconds += packed_clock(clock * 10 ** (6 - clock_digits))
             if np.isfinite(seconds).sum() == np.isfinite(values).sum():
                 return seconds

@@ -1,13 +1,16 @@
 """Runs from several sheets and files into one table whose times rise."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC
 
 import numpy as np
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables.names import fold, matches, split_unit
 from edge_agent.tables.notes import Notes, counted
+from edge_agent.tables.options import ReadOptions
 from edge_agent.tables.table import Floats, Table
 from edge_agent.tables.time.timeline import HOUR, is_irregular, usual_step
 from edge_agent.tables.values.run import Run, collapse, empty_values
@@ -15,7 +18,8 @@ from edge_agent.tables.values.run import Run, collapse, empty_values
 Stretch = tuple[Floats, Floats]  # times, values
 
 
-def join_runs(runs: Sequence[Run], period_s: float | None, source: str, notes: Notes) -> Table:
+def join_runs(runs: Sequence[Run], options: ReadOptions, source: str, notes: Notes) -> Table:
+    period_s = options.period_s
     names, units, runs = _same_columns(runs)
     timed = [run for run in runs if run.times is not None]
     if timed and len(timed) < len(runs) and not period_s:
@@ -32,13 +36,26 @@ def join_runs(runs: Sequence[Run], period_s: float | None, source: str, notes: N
     elif period_s and abs(step - period_s) > period_s / 100:
         notes.add(f"The times are {step:g} s apart, so --period is not used; --time-column none ignores them.")
     stretches = _in_order(runs, period_s or step, notes)
-    times, values = _end_to_end(stretches, step, notes)
+    times, values, moved_s = _end_to_end(stretches, step, notes)
     if is_irregular(times) and usual_step(times) == step:
         notes.add("The rows come at irregular times, as in a log of events rather than a trend.")
     starts = np.cumsum([0, *(len(times) for times, _ in stretches[:-1])]).tolist()
     unread = {name: reason for name, reason in notes.unread.items() if name not in names}
-    is_timed = bool(timed or period_s)
-    return Table(tuple(names), values, times, step, tuple(starts), units, notes.sentences(), source, is_timed, unread)
+    return Table(
+        tuple(names),
+        values,
+        times,
+        step,
+        tuple(starts),
+        units,
+        notes.sentences(),
+        source,
+        timed=bool(timed or period_s),
+        unread=unread,
+        zone=options.zone or UTC,
+        dated=any(run.dated for run in runs),
+        moved_s=moved_s,
+    )
 
 
 def _same_columns(runs: Sequence[Run]) -> tuple[list[str], dict[str, str], list[Run]]:
@@ -114,15 +131,17 @@ def _merge(first: Stretch, second: Stretch) -> Stretch | None:
     return None if shared.any() and overlap > 2 and agreed < overlap / 2 else (times, values)
 
 
-def _end_to_end(stretches: list[Stretch], step: float, notes: Notes) -> Stretch:
+def _end_to_end(stretches: list[Stretch], step: float, notes: Notes) -> tuple[Floats, Floats, tuple[float, ...]]:
+    """Also says by how much each was moved."""
     if len(stretches) == 1:
-        return stretches[0][0], np.ascontiguousarray(stretches[0][1])
-    clocks, moved = [stretches[0][0]], 0
+        return stretches[0][0], np.ascontiguousarray(stretches[0][1]), (0.0,)
+    clocks, moved_s = [stretches[0][0]], [0.0]
     for times, _ in stretches[1:]:
-        if times[0] <= clocks[-1][-1]:
-            # Whole hours, and long enough that nothing takes the two for one run.
-            times, moved = times + np.ceil((clocks[-1][-1] + 100 * step - times[0]) / HOUR) * HOUR, moved + 1
-        clocks.append(times)
-    if moved:
+        # Whole hours, and long enough that nothing takes the two for one run.
+        overlap_s = float(clocks[-1][-1] - times[0])
+        moved_s.append(math.ceil((overlap_s + 100 * step) / HOUR) * HOUR if overlap_s >= 0 else 0)
+        clocks.append(times + moved_s[-1])
+    if moved := sum(map(bool, moved_s)):
         notes.add(f"Moved {counted(moved, 'run')} later in time, so that each follows the one before after a gap.")
-    return np.concatenate(clocks), np.ascontiguousarray(np.concatenate([values for _, values in stretches]))
+    values = np.ascontiguousarray(np.concatenate([values for _, values in stretches]))
+    return np.concatenate(clocks), values, tuple(moved_s)

@@ -3,21 +3,24 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables.cells.kinds import Kind, kind_of
 from edge_agent.tables.cells.numbers import drop_marks, means_no_reading, parse_number
 from edge_agent.tables.layout.grid import Grid
-from edge_agent.tables.names import fold
+from edge_agent.tables.names import fold, is_unit
 from edge_agent.tables.notes import Notes, counted, quoted
 from edge_agent.tables.table import Floats
 from edge_agent.tables.time.columns import FORMAT_CURE, TimeColumns
 from edge_agent.tables.time.timeline import is_newest_first, to_utc, unwrap, usual_step
+from edge_agent.tables.values.align import side_by_side
 from edge_agent.tables.values.quality import quality_columns, with_quality
 from edge_agent.tables.values.run import Run, empty_values, one_row_per_time
-from edge_agent.tables.values.tags import Rows, Tags, find_tags, is_marker, side_by_side
+from edge_agent.tables.values.start_and_step import stepped_times
+from edge_agent.tables.values.tags import Rows, Tags, find_tags, is_marker, machine_columns
 
 
 def untimed_run(grid: Grid, notes: Notes) -> Run:
@@ -35,7 +38,21 @@ def untimed_run(grid: Grid, notes: Notes) -> Run:
         elif data[row]:
             break
     grid = with_quality(_keep(grid, data, "with a total or no number", notes))
-    return _clean(_numbers(grid, dict(enumerate(grid.names)), notes), grid, notes)
+    _refuse_untimed_machines(grid)
+    run = _clean(_numbers(grid, {column: grid.names[column] for column in grid.cells}, notes), grid, notes)
+    return replace(run, times=stepped_times(grid, notes))
+
+
+def _refuse_untimed_machines(grid: Grid) -> None:
+    """Only their times could put them side by side."""
+    tags = [column for column in grid.cells if words.TAG.fullmatch(fold(grid.names[column]))]
+    is_long = any(words.VALUE.fullmatch(fold(name)) for name in grid.names)
+    for column in machine_columns(grid) + tags * is_long if not grid.options.time_columns else ():
+        labels = grid.labels(column)[1] if grid.layout.kinds[column] is Kind.TEXT else []
+        if 1 < len(labels) <= len(grid.cells) / 2:
+            cause = f"has rows of {quoted(labels[0])} and of {quoted(labels[1])}, and no times to lay them side by side"
+            cure = "Give --time-column, or export each to a file of its own; --time-column none reads them as one"
+            raise UserError(grid.sheet.place, cause, cure)
 
 
 def timed_runs(grid: Grid, clock: TimeColumns, seconds: Floats, notes: Notes) -> list[Run]:
@@ -58,9 +75,10 @@ def timed_runs(grid: Grid, clock: TimeColumns, seconds: Floats, notes: Notes) ->
         return run, unwrap(seconds[rows], clock.stamps.wrap_s, place)
 
     if tags := find_tags(grid, columns, seconds):
-        notes.add(f"Each row is one tag, named in {' and '.join(quoted(grid.names[c]) for c in tags.columns)}.")
+        named = " and ".join(quoted(grid.names[column]) for column in tags.columns)
+        notes.add(f"Each row is of one tag or machine, named in {named}.")
         series = [one_row_per_time(*in_time(run, rows), notes) for run, rows in _by_tag(grid, columns, tags, notes)]
-        return [side_by_side(series, grid.options, notes)] if series else []
+        return [side_by_side(series, grid, notes)] if series else []
     run = _clean(_numbers(grid, {column: grid.names[column] for column in columns}, notes), grid, notes)
     run, times = in_time(run, np.arange(len(seconds)))
     starts = [] if run.dated else _restarts(times)
@@ -90,11 +108,37 @@ def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, notes: Notes) -> G
     if wanted.all():
         return grid
     lost = grid.cells[~wanted]
+    _refuse_second_table(grid, lost, grid.cells.index[wanted])
     lost = lost[(lost.astype(str).apply(lambda cells: cells.str.strip().str.len()) > 0).any(axis=1)]
     if len(lost):
         where = f"{grid.sheet.at(lost.index[0])} ({quoted(lost.iloc[0].dropna().iloc[0])})"
         notes.add(f"Left out {counted(len(lost), 'row')} {reason}, first at {where}.")
     return replace(grid, cells=grid.cells[wanted])
+
+
+def _refuse_second_table(grid: Grid, lost: pd.DataFrame, kept: pd.Index) -> None:
+    """Rows below a new line of names are not of the columns above it."""
+    numeric = [column for column in grid.cells if grid.layout.kinds[column] in (Kind.NUMBER, Kind.TIME)]
+    if len(numeric) < 2 or not len(kept):
+        return
+    for line, *cells in lost.loc[kept[0] : kept[-1], numeric].dropna().drop_duplicates().head(100).itertuples():
+        names = {cell for cell in cells if isinstance(cell, str) and kind_of(cell) is Kind.TEXT}
+        if len(names) == len(cells) and sum(map(is_unit, names)) < len(names) / 2:
+            raise UserError(grid.sheet.at(line), "a second table starts here", "Split the file there")
+
+
+def _is_no_signal(grid: Grid, column: int, values: Floats) -> str:
+    """Why a column of numbers is left out; "" if it is not."""
+    name, unit = fold(grid.layout.names[column]), fold(grid.layout.units[column])
+    if name and np.isnan(values[:1]).all() and np.isnan(values).all():
+        is_part = any(key.fullmatch(name) for key in (words.PLAIN_TIME, words.COMMENT, words.STEP, words.START))
+        return "is empty" if is_part else ""
+    if not name and column == 1 and grid.layout.kinds[:2] == [Kind.BLANK] * 2 and grid.cells[0].notna().any():
+        return "holds settings"
+    unnamed = not name and column == 0 and grid.layout.header_line
+    if (unnamed or words.ROW_NUMBER.fullmatch(name) or unit == "sequence") and len(values) > 2:
+        return "only numbers the rows" if np.mean(np.abs(np.diff(values)) == 1) > 0.9 else ""
+    return ""
 
 
 def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
@@ -105,6 +149,8 @@ def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
         column = grid.numbers(index)
         if column.unread:
             notes.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.TIME else column.unread
+        elif reason := _is_no_signal(grid, index, column.values):
+            notes.unread[name] = reason
         elif grid.layout.names[index] or not np.isnan(column.values).all():
             notes.missing[name].update(column.stray)
             values[:, len(names)] = column.values

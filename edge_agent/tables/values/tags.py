@@ -1,21 +1,19 @@
-"""Exports with one tag a row: recognising them, and laying their samples side by side."""
+"""Exports in which each row is of one tag or one machine: which columns name it, and which rows are whose."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.series import last_known
 from edge_agent.tables import words
 from edge_agent.tables.cells.kinds import Kind
 from edge_agent.tables.layout.grid import Grid
-from edge_agent.tables.names import distinct, fold, split_unit
-from edge_agent.tables.notes import Notes, counted, quoted
-from edge_agent.tables.options import ReadOptions
+from edge_agent.tables.names import fold, split_unit
+from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.table import Floats
-from edge_agent.tables.time.timeline import usual_step
-from edge_agent.tables.values.run import Run, check_size, empty_values
+from edge_agent.tables.time.timeline import is_irregular
 
 Rows = NDArray[np.intp]
 
@@ -38,17 +36,19 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
     ]
     valued = [column for column in columns if words.VALUE.fullmatch(headers[column])]
     numeric = [c for c in columns if grid.layout.kinds[c] is Kind.NUMBER and not words.QUALITY.search(headers[c])]
-    machines = [column for column in columns if words.MACHINE.fullmatch(headers[column])]
+    machines = [column for column in machine_columns(grid) if column in columns]
+    states = [column for column in texts if words.STATE.search(headers[column])]
     labels = [c for c in numeric if re.search(r"(^|[ _.])id$", headers[c]) or c in named + machines]
     found = []
-    for column in dict.fromkeys(named + texts + labels):
-        others = [other for other in numeric if other != column and other not in labels]
+    for column in dict.fromkeys(named + machines + texts + labels):
+        others = [other for other in numeric if other not in (column, *labels)]
         values = [other for other in valued if other in numeric] or valued or others
         value = values[0] if len(values) == 1 else None
         if column == value:
             continue
-        codes, uniques = grid.labels(column)
-        by_name = column in named and column not in labels and bool(valued) and (len(uniques) > 1 or len(others) < 2)
+        codes, uniques = _labels(grid, column, column in machines)
+        alone = sum(not words.TIME.search(headers[other]) for other in others) < 2  # no further signals in the row
+        by_name = column in named and column not in labels and bool(valued) and (len(uniques) > 1 or alone)
         if not by_name and not 1 < len(uniques) <= min(len(codes) / 2, 5000):
             continue
         groups = _groups(codes, len(uniques))
@@ -61,21 +61,64 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
         if column in labels:  # a column of numbers called "sensor" is more often a reading
             concurrent &= bool(valued) and headers[column].endswith("id")
         in_turns = bool(valued) and np.count_nonzero(np.diff(codes)) > 0.3 * len(codes)  # a state lasts for a while
+        # Machines under any other header each report at a steady pace, as the alarms of an event log do not.
+        may_be_machine = column in machines or (
+            overlap
+            and column in texts
+            and column not in states
+            and all(len(rows) > 2 and not is_irregular(np.sort(times[rows])) for rows in groups)
+        )
         if (
             by_name
             or separates
             or (concurrent and (column in named or in_turns or _mixes_series(grid, value, groups)))
-            or (overlap and column in machines and any(_mixes_series(grid, other, groups) for other in others[:8]))
+            or (column in machines and (column in texts or _is_identifier(headers[column], groups)))
+            or (overlap and may_be_machine and any(_mixes_series(grid, other, groups) for other in others[:8]))
         ):
             own = values if value is not None or (valued and set(others) <= set(valued)) else []
-            found.append((kept, Tags((column,), dict(zip(uniques, groups, strict=True)), own)))
+            found.append(
+                ((by_name and len(uniques) > 1, kept), Tags((column,), dict(zip(uniques, groups, strict=True)), own))
+            )
     if not found:
         return None
     tags = max(found, key=lambda choice: choice[0])[1]
-    for column in dict.fromkeys(named + texts + labels):
-        if len(tags.values) == 1 and column not in (*tags.columns, *tags.values):
-            tags = _told_apart(grid, tags, column, times, column in named + machines)
+    for column in dict.fromkeys(named + machines + texts + labels):
+        if column not in (*tags.columns, *tags.values) and (tags.values or column in machines + texts):
+            by_name = column in named + machines and (column in texts or bool(tags.values))
+            # Beside one tag a row, other text says whose tag it is, unless it is a state.
+            may_name = bool(tags.values) and column in texts and column not in states
+            tags = _told_apart(grid, tags, column, times, by_name, may_name)
     return tags
+
+
+def machine_columns(grid: Grid) -> list[int]:
+    """By their names. InfluxDB puts what names a series after "_measurement"."""
+    headers = {column: fold(grid.names[column]) for column in grid.cells}
+    after = next((column for column, header in headers.items() if header == "_measurement"), len(grid.names))
+    return [
+        column
+        for column, header in headers.items()
+        if words.MACHINE.fullmatch(header)
+        or (
+            grid.layout.kinds[column] is Kind.TEXT
+            and (words.PLACE.fullmatch(header) or (column > after and not words.STATE.search(header)))
+        )
+    ]
+
+
+def _labels(grid: Grid, column: int, is_machine: bool) -> tuple[Rows, list[str]]:
+    """A report names each machine once, on the first of its rows."""
+    codes, labels = grid.labels(column)
+    return codes[last_known(codes >= 0)] if is_machine and (codes >= 0).sum() == len(labels) else codes, labels
+
+
+def _is_identifier(header: str, groups: list[Rows]) -> bool:
+    """Of numbers, "machine_id" is. "Machine" may say whether it runs, unless each number has one stretch of rows."""
+    return bool(re.search(r"(id|n[or]\.?|number)$", header)) or (len(groups) > 2 and all(map(_is_stretch, groups)))
+
+
+def _is_stretch(rows: Rows) -> bool:
+    return bool((np.diff(rows) == 1).all())
 
 
 def _groups(codes: Rows, count: int) -> list[Rows]:
@@ -83,82 +126,34 @@ def _groups(codes: Rows, count: int) -> list[Rows]:
     return np.split(order, np.searchsorted(codes[order], np.arange(count)))[1:]
 
 
-def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats, by_name: bool) -> Tags:
+def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats, by_name: bool, may_name: bool) -> Tags:
     """Two machines that both have a "temp": with the column that names the machine, if this is one."""
     codes, labels = grid.labels(column)
-    if not 1 < len(labels) <= min(len(codes) / 4, 500) or (codes < 0).any():
+    if not 1 < len(labels) <= min(len(codes) / 2, 500) or (codes < 0).any():
         return tags
     parts, mixed = dict[str, Rows](), False
     for tag, rows in tags.rows.items():
         groups = {label: own for label, own in zip(labels, _groups(codes[rows], len(labels)), strict=True) if len(own)}
         parts |= {f"{label}.{tag}": rows[own] for label, own in groups.items()}
-        if not mixed and sum(np.ptp(times[rows[own]]) for own in groups.values()) > 1.2 * np.ptp(times[rows]):
+        if mixed or len(groups) < 2:
+            continue
+        if sum(np.ptp(times[rows[own]]) for own in groups.values()) > 1.2 * np.ptp(times[rows]):
             distinct_times = sum(len(np.unique(times[rows[own]])) for own in groups.values())
             mixed = by_name or distinct_times > 1.4 * len(np.unique(times[rows]))
+            mixed = mixed or (may_name and bool(np.mean(np.diff(codes[rows]) != 0) > 0.6))
+        else:  # one after the other
+            mixed = by_name or (may_name and all(len(own) > 1 and _is_stretch(own) for own in groups.values()))
     return Tags((column, *tags.columns), parts, tags.values) if mixed else tags
 
 
 def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
     """Unlike states, tags come in blocks, or make the values jump from row to row."""
-    if value is None or all((np.diff(rows) == 1).all() for rows in groups):
+    if value is None or all(map(_is_stretch, groups)):
         return value is not None
     values = grid.numbers(value).values
     within = np.concatenate([np.abs(np.diff(values[rows])) for rows in groups])
     within = within[np.isfinite(within)]
     return bool(len(within) and np.mean(np.abs(np.diff(values)) > 3 * np.quantile(within, 0.9)) > 0.4)
-
-
-def side_by_side(series: Sequence[Run], options: ReadOptions, notes: Notes) -> Run:
-    """One table of runs that each have their own times. A row takes the time of its last sample, so none is early."""
-    clocks = [run.times for run in series if run.times is not None]
-    times = np.unique(np.concatenate(clocks))
-    longest, notes.has_tags = max(map(len, clocks)), True
-    if period_s := options.period_s:
-        slots = np.ceil(np.round(times / period_s, 6))
-        if options.hold_s:
-            check_size(int(slots[-1] - slots[0]), sum(len(run.names) for run in series), series[0].place)
-            slots = np.arange(slots[0], slots[-1] + 1)
-        row_times = np.unique(np.round(slots * period_s, 6))
-        row_times = np.union1d(row_times, times[-1:]) if row_times[-1] < times[-1] else row_times
-    else:
-        row_times = times if len(times) == longest else _scans(clocks, times)
-    names = distinct(name for run in series for name in run.names)
-    values, start = empty_values(len(row_times), len(names), series[0].place), 0
-    for run, clock in zip(series, clocks, strict=True):
-        if options.hold_s:  # a bad sample is held too, so it ends the good one before it
-            latest = np.searchsorted(clock, row_times, side="right") - 1
-            held = (latest >= 0) & (row_times - clock[latest] <= options.hold_s)
-            values[held, start : start + len(run.names)] = run.values[latest[held]]
-        rows = np.searchsorted(row_times, clock)
-        for offset, column in enumerate(run.values.T):
-            values[rows[~np.isnan(column)], start + offset] = column[~np.isnan(column)]
-        start += len(run.names)
-    sparse = [run.names[0] for run, clock in zip(series, clocks, strict=True) if len(clock) < len(row_times) / 2]
-    if sparse and not options.hold_s:
-        more = f" and {len(sparse) - 1:,} more" if sparse[1:] else ""
-        cure = "If tags are logged only on change, --hold 1h keeps each value until the next, for an hour at most."
-        notes.add(f"Most rows have no sample of {quoted(sparse[0])}{more}. {cure}")
-    if len(row_times) < len(times):
-        moved = f"{counted(len(times), 'time')} were gathered into {counted(len(row_times), 'row')}"
-        notes.add(f"The tags have times of their own: {moved}, with the last value of each.")
-    units = {name: unit for run in series for name, unit in run.units.items()}
-    return Run(series[0].place, names, units, values, row_times, series[0].dated)
-
-
-def _scans(clocks: list[Floats], times: Floats) -> Floats:
-    """A row ends before a tag would come twice, at a pause, or when it is as long as the fastest tag's step."""
-    longest = max(map(len, clocks))
-    step = min(filter(None, (usual_step(clock) for clock in clocks if len(clock) >= longest / 10)), default=0.0)
-    previous = np.full(len(times), -np.inf)
-    for clock in clocks:
-        np.maximum.at(previous, np.searchsorted(times, clock[1:]), clock[:-1])
-    ends, start, last = [], times[0], times[0]
-    for time, repeat in zip(times[1:].tolist(), previous[1:].tolist(), strict=True):
-        if repeat >= start or time - last > step / 2 or time - start >= step:
-            ends.append(last)
-            start = time
-        last = time
-    return np.array([*ends, last])
 
 
 def is_marker(tag: str, notes: Notes) -> bool:
