@@ -7,4 +7,4 @@ class Catalog(Struct, frozen=True):
     forecasts: dict[str, str]  # signal -> the model that forecasts it
     estimates: dict[str, str | None]  # "model.target" -> its units
     alarms: dict[str, tuple[str, ...]]  # signal, estimate, bus, model or "gateway" -> the kinds that it can raise
-    inputs: dict[str, tuple[str, ...]] = {}  # estimate -> the signals that it is made from
+    inputs: dict[str, tuple[str, ...]] = {}  # what a trained model estimates or forecasts -> the signals that it reads

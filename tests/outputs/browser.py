@@ -69,5 +69,22 @@ class Browser:
     def texts(self, selector):
         return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map(e => e.textContent)") or []
 
+    def shows(self, selector, text):
+        """Waits until some element holds the text."""
+        wait_for(lambda: any(text in found for found in self.texts(selector)), f"{text!r} in {selector}", 60)
+
+    def press(self, label, within="body"):
+        found = f"[...document.querySelectorAll('{within} :is(a, button)')]"
+        wanted = f"{found}.find(e => e.checkVisibility() && e.textContent.includes({json.dumps(label)}))"
+        wait_for(lambda: self.evaluate(f"({wanted}.click(), true)"), f"the button {label!r}", 60)
+
+    def fill(self, form, **fields):
+        for name, text in fields.items():
+            field = f"document.querySelector('{form} [name={name}]')"
+            assert self.evaluate(f"{field}.value = {json.dumps(text)}, {field}.dispatchEvent(new Event('input'))")
+
+    def colour_scheme(self, scheme):
+        self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -110,3 +110,8 @@ def test_an_estimate_says_on_which_side_of_its_limits_it_and_its_band_are(rig):
         rig.post(estimate(value))
         words += read(rig, 16 + 5)
     assert words == [3, 0x403, 0x503, 0x803, 0xA03, 3]
+
+
+def test_an_uncertain_estimate_keeps_its_value_and_has_a_quality_of_its_own(rig):
+    rig.post(replace(estimate(), quality="uncertain", caution="lab values are overdue"))
+    assert read(rig, 16 + 2, 2) == [485, 5]

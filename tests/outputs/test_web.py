@@ -114,6 +114,7 @@ def test_on_loopback_only_a_loopback_name_is_served(rig, host, status):
 
 def test_it_is_read_only_and_serves_nothing_but_its_own_files(rig):
     assert get(rig, "/", "POST").status == 405
+    assert get(rig, "/command/shelve", "POST", **{"Content-Type": "application/json"}).status == 403
     assert get(rig, "/../output.py").status == 404
     assert get(rig, "/state?after=x").status == 400
 
@@ -136,6 +137,7 @@ def test_a_useless_token_file_is_refused_without_quoting_it(tmp_path, content):
 def test_the_token_opens_it_as_a_bearer_or_once_in_the_address(guarded):
     for wrong in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer é"}, {"Cookie": "a=b"}):
         assert {get(guarded, path, **wrong).status for path in ("/", "/state", "/metrics", "/?token=")} == {401}
+    assert get(guarded, "/command/shelve", "POST").status == get(guarded, "/series?since=0&until=9").status == 401
     assert get(guarded, "/metrics", Authorization=f"Bearer {TOKEN}", Host="gateway.plant").status == 200
     welcome = get(guarded, f"/?token={TOKEN}")
     cookie = welcome.getheader("Set-Cookie")

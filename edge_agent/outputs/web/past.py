@@ -22,6 +22,7 @@ from edge_agent.store.overview import read_overview, update_overview
 STEPS = 480
 OVERVIEW_FROM_S = 86400
 MOST_TRANSITIONS, MOST_INCIDENTS, MOST_ROWS = 20_000, 500, 200
+MOST_CHARTS = 9  # of one incident
 LAB_VALUES_S = 7 * 86400
 
 
@@ -34,7 +35,7 @@ class Series(msgspec.Struct):
 
 class Past:
     def __init__(self, live: LiveState) -> None:
-        self._config, self._estimates = live.config, live.catalog.estimates
+        self._config, self._estimates, self._inputs = live.config, live.catalog.estimates, live.catalog.inputs
 
     def update_overview(self) -> bool:
         return update_overview(History(self._config.gateway.state_dir), bool(self._estimates))
@@ -67,21 +68,13 @@ class Past:
         found = find_incidents(itertools.islice(own, MOST_TRANSITIONS), self._horizon)
         if (incident := next((one for one in found if one.id == id_), None)) is None:
             return None
-        settings = self._config.signals.get(signal)
-        names = [
-            signal,
-            *(settings.drivers if settings else ()),
-            *([settings.rise.over] if settings and settings.rise else ()),
-        ]
-        since, until = (
-            began - 2 * horizon,
-            (incident.ended.timestamp() if incident.ended else max(now, began)) + horizon,
-        )
+        ended = incident.ended.timestamp() if incident.ended else now
+        names, since, until = self._with_drivers(signal), began - 2 * horizon, max(ended, began) + horizon
         return {
             "incident": replace(incident, transitions=incident.transitions[:MOST_ROWS]),
             "not_shown": max(len(incident.transitions) - MOST_ROWS, 0),
             "forecast": self._forecast(incident),
-            "names": list(dict.fromkeys(names)),
+            "names": names,
             "series": self.series(names, since, until),
         }
 
@@ -91,6 +84,12 @@ class Past:
         labs = self._history(now - LAB_VALUES_S, now + 86400).lab_values()
         by_time = {lab.time: lab for lab in labs if lab.signal == signal}
         return [lab for _, lab in sorted(by_time.items(), reverse=True) if lab.value is not None][:MOST_ROWS]
+
+    def _with_drivers(self, source: str) -> list[str]:
+        names = [source]
+        if signal := self._config.signals.get(source):
+            names += [*signal.drivers, *([signal.rise.over] if signal.rise else ())]
+        return list(dict.fromkeys([*names, *self._inputs.get(source, ())]))[:MOST_CHARTS]
 
     def _horizon(self, source: str) -> float:
         signal = self._config.signals.get(source)

@@ -45,11 +45,7 @@ class Forecasting:
         self.forecasts: dict[str, str] = self._builtin.forecasts | trained
         self.estimates: dict[str, str | None] = {k: v for each in self._trained for k, v in each.estimates.items()}
         self.inputs = {
-            name: tuple(stream.signals)
-            for each in self._trained
-            for stream in each.streams
-            for name in stream.outputs
-            if name in self.estimates
+            name: tuple(stream.signals) for each in self._trained for stream in each.streams for name in stream.outputs
         }
         self._lookouts = {signal: Lookout(signal, config, channels) for signal in self.forecasts}
         self._served_until: dict[str, float] = dict.fromkeys(trained, math.nan)  # by a trained model's latest path

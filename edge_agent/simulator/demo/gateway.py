@@ -39,7 +39,7 @@ def write_config(folder: Path, playback: Playback, terminal: Path, mqtt_port: in
     tables = (
         agent_config(playback, {"name": NAME}, {"serial": str(terminal), "listen": "0s"}, POLL_S),
         table("[mqtt]", host=HOST, port=mqtt_port, version="3.1.1"),
-        table("[web]", listen=f"{HOST}:{web_port}", history="90s", commands=True),
+        table("[web]", listen=f"{HOST}:{web_port}", commands=True),
         table("[warnings]", horizon=f"{manifest.steps * manifest.step_s / playback.speed:g}s"),  # of the fallback
         model_tables(MODEL, manifest, playback.recording),
     )

@@ -26,12 +26,12 @@ function presentText(alarm) {
 function showItem(alarm) {
   const item = items.get(`${alarm.kind} ${alarm.signal}`) ?? fromTemplate("alarm");
   const { commands, kinds } = gateway.layout;
-  const advice = alarm.kind === "early-warning" && pointOf(alarm.signal)?.advice;
+  const { advice, beyond } = (alarm.kind === "early-warning" && pointOf(alarm.signal)) || {};
   const status = alarm.acknowledged ? `acknowledged${alarm.by ? ` by ${alarm.by}` : ""}${alarm.note ? `: ${alarm.note}` : ""}` : `since ${clock(alarm.time)}`;
   item.className = `${toneOf([alarm.kind])} ${alarm.acknowledged ? "acknowledged" : "unacknowledged"}`;
   write(item, ".kind", alarm.kind.replaceAll("-", " "));
   write(item, ".message", presentText(alarm));
-  write(item, ".action", sentence(advice || kinds[alarm.kind].action));
+  write(item, ".action", sentence(advice ?? (beyond ? "" : kinds[alarm.kind].action)));
   write(item, ".status", status);
   Object.assign(item.querySelector(".acknowledge"), { hidden: !commands || alarm.acknowledged, onclick: () => askAcknowledge(alarm) });
   Object.assign(item.querySelector(".shelve"), { hidden: !commands, onclick: () => askShelve(alarm) });

@@ -1,6 +1,6 @@
 // Scales and their ticks. A time axis is a function of the plot's left and right edge, and of the font size.
 
-import { dayOf, exactDuration } from "./format.js";
+import { dayOf, duration, exactDuration } from "./format.js";
 
 const DAY = 86400;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, DAY];
@@ -32,7 +32,7 @@ export const aroundNow = (past, future) => (left, right, rem) => {
   const now = right - (right - left) * (future && Math.max(future / (past + future), LEAST_FUTURE));
   const [before, after] = [scale(-past, 0, left, now), scale(0, future || 1, now, right)];
   const side = (span, width, sign) =>
-    multiples(1, span, timeStep((span * 5.5 * rem) / width)).map((time) => [sign * time, `${sign < 0 ? "−" : "+"}${exactDuration(time)}`]);
+    multiples(1, span, timeStep((span * 5.5 * rem) / width)).map((time) => [sign * time, `${sign < 0 ? "−" : "+"}${(time < 120 ? duration : exactDuration)(time)}`]);
   const ahead = future ? side(future, Math.max(right - now, 5.5 * rem), 1) : [];
   return { x: (time) => (time < 0 ? before : after)(time), ticks: [[0, "now"], ...side(past, now - left, -1).reverse(), ...ahead.reverse()] };
 };
