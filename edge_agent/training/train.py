@@ -12,6 +12,7 @@ from edge_agent.core.manifest import Manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.tables.table import Table
 from edge_agent.training.calibration.calibrate import calibrate
+from edge_agent.training.calibration.uncertainty import with_uncertainty
 from edge_agent.training.data.description import draft_manifest
 from edge_agent.training.data.problem import Fitted, Problem, Progress
 from edge_agent.training.data.samples import Indices, cut_samples
@@ -56,6 +57,7 @@ def train(
         mismatch = export(final, whole, folder)
         if final.unseen is not None:
             manifest = _calibrated_throughout(problem, folder, final.unseen)
+        manifest = with_uncertainty(manifest, problem, folder)
         training = Training(manifest, problem, trial, linear, mismatch, table, warnings)
         write_manifest(manifest, folder)
         write_report(training, folder)

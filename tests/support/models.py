@@ -43,7 +43,9 @@ def handmade(folder, steps=3, gain=0.0, window=8, **changes):
     settings = {"targets": [target], "inputs": inputs, "steps": steps, "step_s": 10, "window": window} | changes
     manifest = Manifest(method="handmade", **settings)
     graph = Graph(len(manifest.columns), window)
-    value = newest(graph) @ (np.outer((1, gain, 0), np.ones(steps)) if steps else np.array([[gain], [0]]))
+    value = newest(graph) @ (
+        np.outer((1, gain, 0), np.ones(steps)) if steps else gain * np.eye(len(manifest.columns) + 1, 1)
+    )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MODEL_FILE).write_bytes(graph.build({"value": (value, [max(steps, 1)])}).SerializeToString())
     write_manifest(manifest, folder)

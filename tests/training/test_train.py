@@ -136,7 +136,7 @@ def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
         pass
 
 
-@pytest.mark.parametrize(("manifest", "message"), [('{"name": "app"}', "not a model"), ('{"format": 2}', "Upgrade")])
+@pytest.mark.parametrize(("manifest", "message"), [('{"name": "app"}', "not a model"), ('{"format": 3}', "Upgrade")])
 def test_a_manifest_that_is_not_ours_to_replace_is_left_alone(tmp_path, manifest, message):
     (tmp_path / "manifest.json").write_text(manifest)
     with pytest.raises(UserError, match=message), staged(tmp_path):

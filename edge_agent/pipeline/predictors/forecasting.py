@@ -86,8 +86,7 @@ class Forecasting:
             return self._builtin.reset_baseline(command.signal)
         for predictor in self._trained:
             if command.signal in predictor.estimates:
-                sampled_at = at - (time - command.time).total_seconds()
-                return predictor.lab_value(command.signal, command.value, sampled_at, at)
+                return predictor.lab_value(command, at, time)
         raise Refused(f'There is no estimate "{command.signal}". {suggest(command.signal, self.estimates)}')
 
     def health(self) -> list[ModelHealth]:

@@ -6,11 +6,12 @@ from msgspec.structs import replace
 from edge_agent.core.manifest import Manifest, Target
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
+from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND
 from edge_agent.training.calibration.lab_simulation import LabSimulation
 from edge_agent.training.data.samples import Samples
 from edge_agent.training.export.networks import RawOutputs
 
-COVERAGE, NORMAL_BAND = 0.9, 1.645
+COVERAGE = 0.9
 LEARNING = (0.0, 0.0003, 0.0012, 0.005)
 FEW = 5  # a kernel tuned on a handful of errors flatters itself, so its band is widened
 VARIANCES = ("noise", "offset", "drift", "local", "slope")
@@ -67,9 +68,12 @@ def _tune_estimates(
     kernel = simulation.tune(residuals, spread)
     left, deviations = simulation.play(kernel, residuals)
     size = max(float(np.quantile(np.abs(left) / deviations, COVERAGE)) / NORMAL_BAND, floor / float(deviations.mean()))
+    kernel = replace(kernel, **{name: getattr(kernel, name) * size**2 for name in VARIANCES})
+    # Until the first lab value, the band must hold the network's own errors.
+    uncorrected = (float(np.nanquantile(np.abs(residuals), COVERAGE)) / NORMAL_BAND) ** 2
     return replace(
         target,
-        kernel=replace(kernel, **{name: getattr(kernel, name) * size**2 for name in VARIANCES}),
+        kernel=replace(kernel, offset=max(kernel.offset, uncorrected - kernel.noise - kernel.drift - kernel.local)),
         spread=[NORMAL_BAND * (1 + FEW / len(left))],
         error=float(np.mean(np.abs(left) * spread[simulation.judged])),
     )

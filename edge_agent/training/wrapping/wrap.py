@@ -10,6 +10,7 @@ from edge_agent.backtest.predict import mask_invalid
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.manifest import MODEL_FILE, write_manifest
 from edge_agent.tables.table import Table
+from edge_agent.training.calibration.uncertainty import with_uncertainty
 from edge_agent.training.data.description import WINDOW, draft_manifest
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.data.samples import cut_samples
@@ -60,7 +61,8 @@ def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: 
         described = dataclasses.replace(linear.fitted, refit=None, facts=facts)  # the report reads no more of it
         trial = try_folder(described, problem, held_out, table, folder)
         warnings = try_warnings(problem, trial, folder)
-        training = Training(calibrated(problem, folder, held_out[-1] + 1), problem, trial, linear, 0, table, warnings)
+        manifest = with_uncertainty(calibrated(problem, folder, held_out[-1] + 1), problem, folder)
+        training = Training(manifest, problem, trial, linear, 0, table, warnings)
         write_manifest(training.manifest, folder)
         write_report(training, folder)
     return training

@@ -10,6 +10,7 @@ import numpy as np
 
 from edge_agent.core.manifest import Target
 from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.pipeline.predictors.trained.state import Columns
 
 BATCH = 12  # steps between updates
 WEIGHT_MEMORY, KEENNESS = 200, 20.0  # in steps; a member 5% worse than the best counts 1/e as much
@@ -26,7 +27,7 @@ class OnlineCorrection:
         self._errors = np.array([(target.member_errors + [0.0] * members)[:members] for target in targets])
         self._gram = np.zeros((series, size, size) if self._learns else (series, 0, 0), np.float32)
         self._slopes = np.zeros((series, size, steps))
-        self._learnt: list[Floats] = [self._errors, self._gram, self._slopes]
+        self._learnt: dict[str, Floats] = {"member_errors": self._errors, "gram": self._gram, "slopes": self._slopes}
         self._weigh()
         # The latest steps, oldest first. Those whose whole path has come true are learnt from, and then dropped.
         self._now = np.full((series, depth), np.nan)
@@ -57,12 +58,13 @@ class OnlineCorrection:
         self._move_on()
         return value
 
-    def snapshot(self, series: int) -> list[bytes]:
-        return [part[series].astype(np.float32).tobytes() for part in self._learnt]
+    def snapshot(self, series: int) -> Columns:
+        return {name: part[series].astype(np.float32).tobytes() for name, part in self._learnt.items()}
 
-    def restore(self, series: int, saved: list[bytes]) -> None:
-        for part, content in zip(self._learnt, saved, strict=True):
-            part[series] = np.frombuffer(content, np.float32).reshape(part.shape[1:])
+    def restore(self, series: int, saved: Columns) -> None:
+        for name, part in self._learnt.items():
+            part[series] = np.frombuffer(saved[name], np.float32).reshape(part.shape[1:])
+        self._now[series] = np.nan  # the paths that wait for their truth were made with something else
         self._weigh()
 
     def _blend(self, members: Floats) -> Floats:

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path as Folder
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,11 @@ from edge_agent.inference.window import measure_gap, stride
 from edge_agent.pipeline.predictors.prediction import Floats, NoPath, Path
 from edge_agent.pipeline.predictors.scorecard import Scorecard
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
-from edge_agent.pipeline.predictors.trained.model import BENCHED, Result, TrainedModel
+from edge_agent.pipeline.predictors.trained.model import BENCHED, OFF, Result, TrainedModel
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
+from edge_agent.pipeline.predictors.trained.state import Columns
 from edge_agent.pipeline.predictors.trained.streams import Stream
+from edge_agent.pipeline.signals.channels import Channels
 
 MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
 SETTLING = 10  # steps after a restart over which the path grows to its full size
@@ -26,8 +27,10 @@ SETTLING = 10  # steps after a restart over which the path grows to its full siz
 class Forecaster(TrainedModel):
     tally: Scorecard
 
-    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler) -> None:
-        super().__init__(folder, manifest, streams, sampler)
+    def __init__(
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
+    ) -> None:
+        super().__init__(folder, manifest, streams, sampler, channels)
         self.forecasts = {signal: model for model, signal in self.series}
         steps = range(1, manifest.steps + 1)
         self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
@@ -36,13 +39,14 @@ class Forecaster(TrainedModel):
         self._cycles_s = deque([manifest.step_s] * 5, maxlen=5)
         self._spread = np.array([target.spread for target in manifest.targets]).ravel()
         self._stepped_at = -math.inf
+        self._unscored: dict[int, int] = {}  # series -> the steps for which its truth meets paths from before a change
         sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
         self._correction = OnlineCorrection(manifest.targets * len(streams), manifest.steps, *sizes)
         self._now, self._widths = np.empty(len(self.series)), np.empty(self.runner.value.shape)
         self._embeddings = np.empty((len(self.series), sizes[1]))
 
     def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
-        targets = len(self.manifest.targets)
+        targets, at = len(self.manifest.targets), self._sampler.moment
         if len(reasons) == len(self.streams):
             return [
                 NoPath(signal, model, reasons[index // targets]) for index, (model, signal) in enumerate(self.series)
@@ -51,6 +55,11 @@ class Forecaster(TrainedModel):
         now.reshape(-1, targets)[:] = self.runner.newest[:, :targets]
         for stream in reasons:
             now[self.series_of(stream)] = math.nan
+        starts = now.tolist()
+        for series, left in list(self._unscored.items()):
+            now[series], self._unscored[series] = math.nan, left - (not self.off[series])
+            if not self._unscored[series]:
+                del self._unscored[series]
         steps = stride(self.manifest, *measure_gap(self.manifest, at - self._stepped_at))
         if self.manifest.per_row and math.isfinite(self._stepped_at):
             # Rows ahead become seconds at the pace of the line today, which a stoppage does not move.
@@ -62,7 +71,6 @@ class Forecaster(TrainedModel):
         members = by_stream.reshape(len(now), *by_stream.shape[2:])
         self._embeddings.reshape(len(self.streams), targets, -1)[:] = self.runner.embedding[:, None]
         value = self._correction.apply(now, members, self._embeddings, steps)
-        starts = now.tolist()
         for index, start in enumerate(starts):
             target = self.manifest.targets[index % targets]
             if (age := self.ages[index // targets]) < SETTLING:
@@ -72,23 +80,26 @@ class Forecaster(TrainedModel):
                 past = self.runner.window[divmod(index, targets)]
                 follow_trend(value[index], past, 1 if start > target.high else -1)
         np.multiply(self.runner.spread, self._spread, out=self._widths)
-        self._widths *= self.widening[:, None]
+        self._widths *= np.array(self.widening)[:, None]
         spread = self._widths.reshape(value.shape)
         spread *= self._correction.disagreement[:, None]
         low, high = self.tally.record(now, value, spread)
         results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
         for index, (model, signal) in enumerate(self.series):
-            if reason := reasons.get(index // targets, self.benched[index] and BENCHED):
+            if reason := reasons.get(index // targets, OFF if self.off[index] else self.benched[index] and BENCHED):
                 results.append(NoPath(signal, model, reason))
             else:
                 band = value[index], low[index], high[index]
                 results.append(Path(signal, model, starts[index], self._horizon_s, *band, flags[index // targets]))
         return results
 
-    def _save(self, series: int, at: float) -> Any:
+    def _changed_over(self, series: int, at: float) -> None:
+        self._unscored[series] = self.manifest.steps
+
+    def _save(self, series: int) -> Columns:
         return self._correction.snapshot(series)
 
-    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None:
+    def _load(self, series: int, saved: Columns) -> None:
         self._correction.restore(series, saved)
 
 

@@ -56,5 +56,5 @@ def _load(models: list[Model], config: Config, channels: Channels) -> TrainedMod
         else TimedSampler(inputs, polls, manifest)
     )
     if manifest.steps:
-        return Forecaster(folder, manifest, streams, sampler)
+        return Forecaster(folder, manifest, streams, sampler, channels)
     return Estimator(folder, manifest, streams, sampler, channels)

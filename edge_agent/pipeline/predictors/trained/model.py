@@ -8,9 +8,11 @@ from datetime import datetime
 from pathlib import Path as Folder
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from edge_agent.core.commands import Refused
+from edge_agent.core.commands import LabValue, Refused
 from edge_agent.core.events import Condition, Estimate
 from edge_agent.core.health import ModelHealth
 from edge_agent.core.manifest import MANIFEST_FILE, Manifest, check_networks
@@ -20,13 +22,25 @@ from edge_agent.pipeline.predictors.prediction import NoPath, Path
 from edge_agent.pipeline.predictors.scorecard import Tally
 from edge_agent.pipeline.predictors.trained.ranges import ROUNDING, TrainingRanges
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
+from edge_agent.pipeline.predictors.trained.state import (
+    Columns,
+    Learned,
+    SensorState,
+    SeriesState,
+    StreamState,
+    read_stream,
+    shift_times,
+)
 from edge_agent.pipeline.predictors.trained.streams import Stream
+from edge_agent.pipeline.signals.channels import Channels
 
 Result = Path | NoPath | Estimate | Condition
 AFTER_GAP, GAP_FADES = 0.5, 0.75  # the band is this much wider after a gap, and the excess fades so at each step
 BENCH_AT, RETURN_AT = 1.5, 1.1  # the live error, over that of "no change"
 BENCHED = "the model is benched"
+OFF = "machine off"
 NOT_FINITE = "the network gave no number"
+MOST_RECIPES = 32  # for each series; what was learned under the one longest unused is forgotten
 AHEAD_DELAY_S = 0.02  # long enough for the answer to have left
 
 
@@ -35,15 +49,24 @@ class TrainedModel(ABC):
 
     tally: Tally
 
-    def __init__(self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler) -> None:
+    def __init__(
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
+    ) -> None:
         self.forecasts: dict[str, str] = {}
         self.estimates: dict[str, str | None] = {}
         self.manifest, self.streams, self._sampler = manifest, streams, sampler
-        self.runner = Runner(folder, manifest, len(streams))
         check_networks(manifest, folder)
+        self.runner = Runner(folder, manifest, len(streams))
         self.series = [(stream.name, output) for stream in streams for output in stream.outputs]
         self.benched = [False] * len(self.series)
-        self.widening = np.ones(len(streams))
+        self.recipes: list[str | None] = [None] * len(self.series)
+        self.off = [False] * len(self.series)
+        self._channels = [
+            [channels[name] for name in (output, *stream.signals)] for stream in streams for output in stream.outputs
+        ]
+        self._other_recipes: list[dict[str | None, Learned]] = [{} for _ in self.series]
+        self._untaught: list[Learned] = []  # as each series starts
+        self.widening = [1.0] * len(streams)
         self.ages = [0] * len(streams)  # samples since the last restart
         self._fingerprint = zlib.crc32((folder / MANIFEST_FILE).read_bytes())
         self._ranges = [TrainingRanges(manifest.columns, stream.signals) for stream in streams]
@@ -61,6 +84,7 @@ class TrainedModel(ABC):
         self._catch_up()
         if (samples := self._sampler.take(at)) is None:
             return []
+        self._follow_plant(self._sampler.moment)
         runner, reasons, moment = self.runner, {}, self._sampler.moment
         for stream, sample in enumerate(map(TrainingRanges.admit, self._ranges, samples)):
             self.widening[stream] = 1 + (self.widening[stream] - 1) * GAP_FADES
@@ -87,42 +111,55 @@ class TrainedModel(ABC):
             () if stream in reasons else ranges.far_out(runner.window[stream])
             for stream, ranges in enumerate(self._ranges)
         ]
-        return self._answer(moment, time, reasons, flags)
+        return self._answer(at, time, reasons, flags)
 
-    def lab_value(self, signal: str, value: float, sampled_at: float, at: float) -> str:
-        raise Refused(f'"{signal}" is forecast, not estimated, so it takes no lab values')
+    def lab_value(self, lab: LabValue, at: float, time: datetime) -> str:
+        raise Refused(f'"{lab.signal}" is forecast, not estimated, so it takes no lab values')
 
     def health(self) -> list[ModelHealth]:
         return [self.tally.health(index, *names, self.benched[index]) for index, names in enumerate(self.series)]
 
     def snapshot(self, at: float) -> dict[str, Any]:
         self._catch_up()
-        return {
-            self._key(index): {
-                "age_s": min(at - self._sampled_at[index], 1e12),
-                "samples": self.ages[index],
-                "count": self._sampler.count,
-                "memory": [part.tobytes() for part in self.runner.memory(index)],
-                "series": [
-                    [self.tally.snapshot(series), self.benched[series], self._save(series, at)]
-                    for series in self.series_of(index)
-                ],
-            }
+        streams = {
+            self._key(index): StreamState(
+                age_s=min(at - self._sampled_at[index], 1e12),
+                samples=self.ages[index],
+                count=self._sampler.count,
+                memory=[part.tobytes() for part in self.runner.memory(index)],
+                series=[self._series_state(series, at) for series in self.series_of(index)],
+            )
             for index in range(len(self.streams))
         }
+        return msgspec.to_builtins(streams, builtin_types=(bytes,))
 
     def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        self._note_untaught()
         for index in range(len(self.streams)):
-            if not (saved := state.get(self._key(index))):
+            found = state.get(self._key(index))
+            if not (saved := found and read_stream(found, not self.manifest.steps, self.runner.embedding.shape[1])):
                 continue
-            self._sampled_at[index], self.ages[index] = at - saved["age_s"] - downtime_s, saved["samples"]
-            self._sampler.resume(saved["count"], at)
-            for part, content in zip(self.runner.memory(index), saved["memory"], strict=True):
+            self._sampled_at[index], self.ages[index] = at - saved.age_s - downtime_s, saved.samples
+            self._sampler.resume(saved.count, at)
+            for part, content in zip(self.runner.memory(index), saved.memory, strict=True):
                 part[:] = np.frombuffer(content, np.float32).reshape(part.shape)
-            for series, (tally, benched, learnt) in zip(self.series_of(index), saved["series"], strict=True):
-                self.tally.restore(series, tally)
-                self.benched[series] = benched
-                self._load(series, learnt, at, downtime_s)
+            saved_at = at - min(downtime_s, 1e9)
+            for series, each in zip(self.series_of(index), saved.series, strict=True):
+                *others, present = (_shifted(learned, saved_at) for learned in each.learned)
+                self._other_recipes[series] = {learned.recipe: learned for learned in others}
+                self._take_up(series, present)
+                if each.sensor:
+                    self._restore_sensor(series, each.sensor, saved_at, downtime_s)
+
+    def switch(self, series: int, recipe: str | None) -> None:
+        """Put aside what the series has learned, and take up what it had learned under `recipe`."""
+        if recipe == self.recipes[series]:
+            return
+        others = self._other_recipes[series]
+        others[self.recipes[series]] = self._learned(series)
+        self._take_up(series, others.pop(recipe, replace(self._untaught[series], recipe=recipe)))
+        if len(others) >= MOST_RECIPES:
+            del others[next(iter(others))]
 
     def series_of(self, stream: int) -> range:
         targets = len(self.manifest.targets)
@@ -154,10 +191,48 @@ class TrainedModel(ABC):
         """Turn the runner's outputs into results. `reasons` holds the streams that have none."""
 
     @abstractmethod
-    def _save(self, series: int, at: float) -> Any: ...
+    def _changed_over(self, series: int, at: float) -> None:
+        """Its recipe has changed, or its machine was switched on or off."""
 
     @abstractmethod
-    def _load(self, series: int, saved: Any, at: float, downtime_s: float) -> None: ...
+    def _save(self, series: int) -> Columns: ...
+
+    @abstractmethod
+    def _load(self, series: int, saved: Columns) -> None: ...
+
+    def _sensor_state(self, series: int, at: float) -> SensorState | None:
+        return None
+
+    def _restore_sensor(self, series: int, saved: SensorState, saved_at: float, downtime_s: float) -> None:
+        raise NotImplementedError
+
+    def _follow_plant(self, at: float) -> None:
+        self._note_untaught()
+        for series, channels in enumerate(self._channels):
+            # A forecast signal says itself whether it is off. An estimate is off with any of its inputs.
+            off = channels[0].off if self.manifest.steps else any(channel.off for channel in channels)
+            recipe = next((channel.recipe for channel in channels if channel.recipe), None)
+            if recipe != self.recipes[series] or off != self.off[series]:
+                self.switch(series, recipe)
+                self.off[series] = off
+                self._changed_over(series, at)
+
+    def _note_untaught(self) -> None:
+        self._untaught = self._untaught or [self._learned(series) for series in range(len(self.series))]
+
+    def _learned(self, series: int) -> Learned:
+        scores, benched = self.tally.snapshot(series), self.benched[series]
+        return Learned(recipe=self.recipes[series], scores=scores, benched=benched, arrays=self._save(series))
+
+    def _take_up(self, series: int, learned: Learned) -> None:
+        self._verdicts_stated &= learned.benched == self.benched[series]
+        self.recipes[series], self.benched[series] = learned.recipe, learned.benched
+        self.tally.restore(series, learned.scores)
+        self._load(series, learned.arrays)
+
+    def _series_state(self, series: int, at: float) -> SeriesState:
+        learned = [_shifted(each, -at) for each in (*self._other_recipes[series].values(), self._learned(series))]
+        return SeriesState(learned=learned, sensor=self._sensor_state(series, at))
 
     def _catch_up(self) -> None:
         if self._to_advance:
@@ -167,3 +242,7 @@ class TrainedModel(ABC):
     def _key(self, stream: int) -> str:
         """What was learnt holds only for the same model on the same signals."""
         return " ".join((f"{self._fingerprint:08x}", *self.streams[stream].outputs, *self.streams[stream].signals))
+
+
+def _shifted(learned: Learned, seconds: float) -> Learned:
+    return replace(learned, arrays=shift_times(learned.arrays, seconds))

@@ -1,17 +1,21 @@
 """What lab values have taught about an estimator's error: a Gaussian process over time and the embedding.
 
 It is a Kalman filter on the bias, online kernel regression and online linear correction in one, and it does not
-mind in which order the lab values arrive.
+mind in which order the lab values arrive. Outside the inputs of training it expects an error in proportion to how far
+outside they are, so the band widens there until a lab value has shown how large that error is.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from edge_agent.core.manifest import Kernel
 from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.pipeline.predictors.trained.history import Records
 
 CAPACITY, KEPT = 384, 288  # lab values remembered; when full, the oldest quarter goes
+NORMAL_BAND = 1.645  # standard deviations that hold 90%
 SURPRISE = 5.0  # in standard deviations: a lab value teaches no more, unless the one before bears it out
 
 
@@ -29,50 +33,73 @@ def compare(some: Floats, others: Floats) -> tuple[Floats, Floats, Floats]:
     return np.abs(some[:, :1] - others[:, 0]), np.maximum(squares - 2 * products, 0), products
 
 
+def lab_dtype(step: list[tuple[Any, ...]]) -> np.dtype[np.void]:
+    """A lab value with the step that it belongs to. One that is `trusted` is believed however surprising it is."""
+    return np.dtype([*step, ("sampled_at", "f8"), ("value", "f8"), ("residual", "f4"), ("trusted", "?")])
+
+
 class Residuals:
-    def __init__(self, kernel: Kernel, embedding_size: int) -> None:
-        self._kernel = kernel
-        self.level = 0.0
+    """A residual is a lab value less the network's answer, in the network's spreads."""
+
+    def __init__(self, kernel: Kernel, dtype: np.dtype[np.void]) -> None:
+        self._kernel, self._size = kernel, max(dtype["embedding"].shape[0], 1)
+        self._labs = np.zeros(CAPACITY, dtype)
+        self._at, self._squares, self._innovations = np.zeros((3, CAPACITY))
+        self._embeddings, self._excesses = (np.zeros(self._labs[name].shape) for name in ("embedding", "excess"))
+        self._whiten = np.zeros((CAPACITY, CAPACITY))  # the inverse of the covariance's Cholesky factor
+        self.relearn(self._labs[:0])
+
+    @property
+    def labs(self) -> Records:
+        return self._labs[: self._count]
+
+    def relearn(self, labs: Records) -> None:
+        """Forget everything, and learn from these in their order."""
+        self._count, self._level = 0, 0.0
         self._surprises = 0  # in a row and on one side; negative when below
-        self.remember(np.empty((0, 2 + embedding_size)))
+        for lab in labs.copy():
+            self.learn(lab)
 
-    def remember(self, observations: Floats) -> None:
-        """Start from these rows: a residual, then its moment."""
-        self.observations = observations
-        moments = observations[:, 1:]
-        matrix = covariance(self._kernel, *compare(moments, moments)) + self._kernel.noise * np.eye(len(observations))
-        self._whiten = np.linalg.inv(np.linalg.cholesky(matrix))
-        self._innovations = self._whiten @ observations[:, 0]
-
-    def expect(self, moment: Floats) -> tuple[float, float]:
+    def expect(self, at: float, embedding: Floats, excess: Floats | None) -> tuple[float, float]:
         """The mean and standard deviation of the residual at a moment."""
-        return self._project(moment)[1:]
+        return self._project(at, embedding, excess)[1:]
 
-    def learn(self, moment: Floats, residual: float, first: bool) -> None:
-        """A lone surprise may be a typing error. The third in a row is a new level, as is the `first` of a run."""
-        if len(self.observations) >= CAPACITY:
-            self.remember(self.observations[-KEPT:])
-        projection, mean, deviation = self._project(moment)
+    def learn(self, lab: np.void) -> None:
+        """A lone surprise may be a poor sample. The third in a row is a new level."""
+        if self._count == CAPACITY:
+            kept = self._labs[-KEPT:]
+            kept["trusted"][0] = True  # the level must outlive the lab values that set it
+            self.relearn(kept)
+        count, residual = self._count, float(lab["residual"])
+        excess = lab["excess"] if lab["excess"].any() else None
+        projection, mean, deviation = self._project(lab["at"], lab["embedding"], excess)
+        deviation = math.hypot(deviation, lab["cold_error"])
         innovation = (residual - mean) / deviation
         side = (innovation > SURPRISE) - (innovation < -SURPRISE)
         self._surprises = self._surprises + side if side * self._surprises > 0 else side
-        if side and (first or abs(self._surprises) >= 3):
-            self.level, mean, innovation = self.level + residual - mean, residual, 0.0
+        if side and (lab["trusted"] or abs(self._surprises) >= 3):
+            self._level, innovation = self._level + residual - mean, 0.0
             self._surprises = -2 * side  # so that the next lab value can take it back
         elif abs(self._surprises) == 1:
             innovation = side * SURPRISE
-        # One more row of the inverse Cholesky factor.
-        whiten = np.pad(self._whiten, (0, 1))
-        whiten[-1] = np.append(-projection @ self._whiten, 1) / deviation
-        self._whiten, self._innovations = whiten, np.append(self._innovations, innovation)
-        self.observations = np.vstack(
-            (self.observations, np.append(mean + innovation * deviation - self.level, moment))
-        )
+        self._whiten[count, :count] = projection @ self._whiten[:count, :count] / -deviation
+        self._whiten[count, count], self._innovations[count] = 1 / deviation, innovation
+        self._labs[count], self._at[count] = lab, lab["at"]
+        self._embeddings[count], self._excesses[count] = lab["embedding"], lab["excess"]
+        self._squares[count] = self._embeddings[count] @ self._embeddings[count] / self._size
+        self._count += 1
 
-    def _project(self, moment: Floats) -> tuple[Floats, float, float]:
-        kernel, embedding = self._kernel, moment[1:]
-        projection = self._whiten @ covariance(kernel, *compare(moment[None], self.observations[:, 1:]))[0]
-        prior = kernel.offset + kernel.drift + kernel.local
-        prior += kernel.slope * float(embedding @ embedding) / max(len(embedding), 1)
+    def _project(self, at: float, embedding: Floats, excess: Floats | None) -> tuple[Floats, float, float]:
+        kernel, count, embedding = self._kernel, self._count, embedding.astype(float)
+        square = float(embedding @ embedding) / self._size
+        products = self._embeddings[:count] @ embedding / self._size
+        distances = np.abs(self._squares[:count] + square - 2 * products)
+        shared = covariance(kernel, np.abs(self._at[:count] - at), distances, products)
+        prior = kernel.offset + kernel.drift + kernel.local + kernel.slope * square
+        if excess is not None:
+            excess = excess.astype(float)
+            shared += self._excesses[:count] @ excess
+            prior += float(excess @ excess)
+        projection = self._whiten[:count, :count] @ shared
         variance = kernel.noise + max(prior - float(projection @ projection), 0)
-        return projection, self.level + float(projection @ self._innovations), math.sqrt(variance)
+        return projection, self._level + float(projection @ self._innovations[:count]), math.sqrt(variance)

@@ -10,11 +10,14 @@ from edge_agent.core.manifest import Manifest
 from edge_agent.pipeline.predictors.trained.step_clock import StepClock
 from edge_agent.pipeline.signals.channels import Channel
 
+PATIENT_POLLS = 3  # a row waits so long for its readings: a jump takes a second one to confirm
+PUSH_DELAY_S = 2.0
+
 Sample = list[float] | str  # a value for each column, or why there is none
 
 
 class Sampler(ABC):
-    """A step waits for a reading from each polled input that is alive, so that its sample is of one moment."""
+    """A step waits for a reading from each input that is due to give one, so that its sample is of one moment."""
 
     def __init__(self, streams: Sequence[Sequence[Channel]], polls: dict[str, float]) -> None:
         self.due = -math.inf
@@ -23,6 +26,7 @@ class Sampler(ABC):
         self._streams = streams
         channels = {channel.name: channel for stream in streams for channel in stream}
         self._polled = [channel for name, channel in channels.items() if polls[name]]
+        self._pushed = [channel for name, channel in channels.items() if not polls[name]]
         self._poll_s = max(polls.values())
         self._awaited: set[str] = set()
         self._deadline = math.inf
@@ -43,14 +47,18 @@ class Sampler(ABC):
             if not self._awaited:
                 self.due = -math.inf
 
-    def _must_wait(self, since: float, at: float) -> bool:
-        self._awaited = {
+    def _unread(self, since: float) -> set[str]:
+        """The polled inputs that are alive, and have had no reading since then."""
+        return {
             channel.name
             for channel in self._polled
             if channel.fault == faults.NO_READING or (channel.at < since and channel.fault is None)
         }
-        if self._awaited and at < self._deadline:
-            self.due = self._deadline = min(self._deadline, at + 1.5 * self._poll_s)
+
+    def _must_wait(self, awaited: set[str], at: float, patience_s: float) -> bool:
+        if awaited and at < self._deadline:
+            self._awaited = awaited
+            self.due = self._deadline = min(self._deadline, at + patience_s)
             return True
         self._awaited, self._deadline = set(), math.inf
         return False
@@ -80,7 +88,7 @@ class TimedSampler(Sampler):
         self._stalled_until = -math.inf  # while no stream has a sample, the step is taken as soon as one has
 
     def take(self, at: float) -> list[Sample] | None:
-        if at < self._step_clock.opens or self._must_wait(self._step_clock.opens, at):
+        if at < self._step_clock.opens or self._must_wait(self._unread(self._step_clock.opens), at, 1.5 * self._poll_s):
             return None
         self.moment = at
         means = [
@@ -104,7 +112,7 @@ class TimedSampler(Sampler):
 
 
 class TriggeredSampler(Sampler):
-    """A sample is the inputs' latest readings when the counter changes."""
+    """A sample is the inputs' first readings once the counter has changed. An older one is of the row before."""
 
     def __init__(
         self, streams: Sequence[Sequence[Channel]], polls: dict[str, float], manifest: Manifest, counter: Channel
@@ -115,15 +123,12 @@ class TriggeredSampler(Sampler):
         self._counter = counter
         self._step_s, self._patience_s = manifest.step_s, max(manifest.steps, 5) * manifest.step_s
         self._moved_at, self._pending = -math.inf, False
+        self._taken_at = -math.inf
         counter.listeners.append(self._count)
 
     def take(self, at: float) -> list[Sample] | None:
         if self._pending:
-            if self._must_wait(self._moved_at, at):
-                return None
-            self._pending, self.moment, self.due = False, self._moved_at, at + self._step_s
-            self.count = self._last_count
-            return self._latest()
+            return self._take_row(at)
         if at < self.due:
             return None
         self.moment, self.due = at, at + self._step_s
@@ -139,6 +144,28 @@ class TriggeredSampler(Sampler):
         super().resume(count, at)
         self._last_count, self._moved_at, self.due = count, at, at + self._step_s
 
+    def _take_row(self, at: float) -> list[Sample] | None:
+        unread = self._unread(self._moved_at)
+        awaited = unread | {each.name for each in (*self._polled, *self._pushed) if each.fault == faults.JUMP}
+        patience_s = max(PATIENT_POLLS * self._poll_s, PUSH_DELAY_S)
+        if not awaited:
+            # A message may follow the counter's. If none does, the value has not changed.
+            awaited = {channel.name for channel in self._pushed if channel.at <= self._taken_at}
+            patience_s = self._moved_at + min(PUSH_DELAY_S, self._step_s / 4) - at
+            self._deadline = math.inf
+        if self._must_wait(awaited if patience_s > 0 else set(), at, patience_s):
+            return None
+        self._pending, self.moment, self.due = False, self._moved_at, at + self._step_s
+        self.count, self._taken_at = self._last_count, at
+        samples = self._latest()
+        for index, stream in enumerate(self._streams):
+            if late := [
+                f"{each.name}: not read for this row" for each in stream if each.name in unread and not each.fault
+            ]:
+                samples[index] = "; ".join(late)
+        return samples
+
     def _count(self, counter: Channel) -> None:
         if counter.value != self._last_count:
             self._last_count, self._moved_at, self._pending, self.due = counter.value, counter.at, True, -math.inf
+            self._deadline = math.inf

@@ -1,62 +1,22 @@
 """Trained predictors on a handed-in clock."""
 
+import contextlib
 import json
-from datetime import UTC, datetime
+import pathlib
+import shutil
 
 import msgspec
 import numpy as np
 import pytest
 
-from edge_agent.core.commands import Refused
+from edge_agent.core import faults
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Condition
-from edge_agent.core.manifest import Column
+from edge_agent.core.manifest import Column, read_manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import NoPath, Path
-from edge_agent.pipeline.predictors.trained.load import load_models
-from edge_agent.pipeline.signals.channels import Channels
 from edge_agent.training.data.features import newest
 from edge_agent.training.graph import Graph
-from tests.support.configs import config_from
 from tests.support.models import handmade
-
-TIME = datetime(2030, 1, 1, tzinfo=UTC)
-DEVICE = """
-[[device]]
-name = "{name}"
-bus = "line"
-poll = "{poll}"
-signal = [
-    {{ name = "heat", address = 0, units = "{units}" }},
-    {{ name = "load", address = 1 }},
-    {{ name = "shots", address = 2 }},
-]
-"""
-USE = '[[model]]\npath = "m"\nsignals = {{ heat = "{0}.heat", load = "{0}.load" }}\n'
-LAB = '[[device]]\nname = "lab"\nsignal = [{ name = "heat", topic = "lab/heat" }]\n'
-ON_A, ON_B = USE.format("a"), USE.format("b")
-
-
-class Rig:
-    def __init__(self, folder, models=ON_A, poll="10s", units="degC"):
-        devices = "".join(DEVICE.format(name=name, poll=poll, units=units) for name in "ab")
-        self.channels, self._settings = Channels(), (models, poll, units)
-        config = config_from(f'[[bus]]\nname = "line"\ntcp = "localhost:502"\n{devices}{models}', folder)
-        (self.model,) = load_models(config, self.channels)
-        self.conditions = []
-
-    def put(self, at, **values):
-        """Feed a_heat=..., None being a fault, and return what the model then says."""
-        for name, value in values.items():
-            channel = self.channels[name.replace("_", ".")]
-            channel.fail("no reply") if value is None else channel.put(value, at)
-        results = self.model.step(at, TIME) if at >= self.model.due else []
-        self.conditions += [each for each in results if isinstance(each, Condition)]
-        return [each for each in results if not isinstance(each, Condition)]
-
-    def restarted(self, folder, at, downtime_s):
-        saved, rig = msgspec.msgpack.encode(self.model.snapshot(at)), Rig(folder, *self._settings)
-        rig.model.restore(msgspec.msgpack.decode(saved), 0, downtime_s)
-        return rig
+from tests.support.trained import LAB, ON_A, ON_B, Rig
 
 
 def test_a_step_waits_for_every_input_and_takes_their_means(tmp_path):
@@ -186,100 +146,6 @@ def test_beyond_the_training_range_a_steady_rise_goes_on(tmp_path):
     assert paths[24] == [105, 106, 107]
 
 
-@pytest.fixture
-def bath(tmp_path):
-    """An estimator that says twice the load, after five hours in which the load was the minute modulo 50."""
-    handmade(tmp_path / "m", steps=0, gain=2)
-    rig = Rig(tmp_path)
-    for at in range(0, 18_001, 10):
-        rig.put(at, a_load=at // 60 % 50)
-    return rig
-
-
-def test_a_lab_value_hours_late_is_held_against_its_own_moment(bath, tmp_path):
-    bath = bath.restarted(tmp_path, 18_000, 60)
-    assert "was 60" in bath.model.lab_value("m.heat", 70, 1800 - 18_060, 0)
-    assert bath.put(0, a_load=10)[0].value == pytest.approx(30)
-    with pytest.raises(Refused, match="already"):
-        bath.model.lab_value("m.heat", 70, 1800 - 18_060, 0)
-    with pytest.raises(Refused, match="too old"):
-        bath.model.lab_value("m.heat", 70, -30_000, 0)
-    for sampled_at in (-600, 1):
-        with pytest.raises(Refused, match="units"):
-            bath.model.lab_value("m.heat", 1e30, sampled_at, 1)
-    with pytest.raises(Refused, match="future"):
-        bath.model.lab_value("m.heat", 70, 3600, 0)
-
-
-def test_one_mistyped_lab_value_does_little_and_three_alike_are_believed(bath):
-    def offset_after(minute, excess):
-        bath.model.lab_value("m.heat", 2 * (minute % 50) + excess, 60 * minute, 18_000)
-        return bath.put(18_000 + 10 * (minute - 270), a_load=0)[0].value
-
-    assert [abs(offset_after(minute, 0)) < 0.01 for minute in range(271, 280)] == [True] * 9
-    assert offset_after(280, 1000) < 2
-    offset_after(281, 0)
-    assert [offset_after(minute, 50) for minute in (282, 283, 284)][-1] == pytest.approx(50, abs=3)
-
-
-def test_a_register_teaches_only_when_its_value_changes(bath):
-    assert [bath.put(at, a_load=10, a_heat=99)[0].value for at in (18_010, 18_020)] == [20, 20]
-    estimates = [bath.put(at, a_load=10, a_heat=21)[0].value for at in (18_030, 18_040, 18_050)]
-    assert estimates[0] == 20
-    assert 20.5 < estimates[1] < 21
-    assert estimates[2] == pytest.approx(estimates[1], abs=0.01)
-    assert bath.put(18_060, a_load=None)[0].value is None
-
-
-def test_the_first_message_on_a_lab_topic_teaches(tmp_path):
-    handmade(tmp_path / "m", steps=0, gain=2)
-    rig = Rig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat"))
-    rig.put(0, a_load=10, lab_heat=21)
-    assert rig.put(10, a_load=10)[0].value > 20.5
-
-
-@pytest.mark.parametrize(("downtime_s", "taught"), [(5, True), (3600, False)])
-def test_a_register_that_changed_over_a_restart_teaches_only_if_that_was_brief(bath, tmp_path, downtime_s, taught):
-    bath.put(18_010, a_load=10, a_heat=99)
-    bath = bath.restarted(tmp_path, 18_010, downtime_s)
-    bath.put(0, a_load=10, a_heat=21)
-    assert (bath.put(10, a_load=10)[0].value > 20.5) == taught
-
-
-def test_a_dated_lab_value_teaches_once_though_a_restart_repeats_it(bath, tmp_path):
-    bath.channels["a.heat"].stamp(17_910, 0)
-    bath.put(18_010, a_load=10, a_heat=97)
-    repeated, quiet = (bath.restarted(tmp_path, 18_010, 10) for _ in range(2))
-    repeated.channels["a.heat"].stamp(17_910, -18_020)
-    repeated.put(0, a_load=10, a_heat=97)
-    quiet.put(0, a_load=10)
-    assert repeated.put(10, a_load=10) == quiet.put(10, a_load=10)
-
-
-def test_a_lab_value_that_was_accepted_outlives_a_restart(bath, tmp_path):
-    assert "will be held" in bath.model.lab_value("m.heat", 21, 18_005, 18_005)
-    bath = bath.restarted(tmp_path, 18_006, 1)
-    bath.put(0, a_load=10)
-    assert bath.put(10, a_load=10)[0].value > 20.5
-
-
-def test_a_late_lab_value_meets_its_own_row(tmp_path):
-    handmade(tmp_path / "m", steps=0, gain=2, per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
-    for row in range(1100):
-        rig.put(10 * row, a_load=row % 50, a_shots=row)
-    assert "was 18;" in rig.model.lab_value("m.heat", 18, 95, 11_000)
-
-
-def test_a_lab_value_read_with_the_counter_belongs_to_the_new_row(tmp_path):
-    handmade(tmp_path / "m", steps=0, gain=2, per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
-    for at, load in ((0, 10), (10, 40), (20, 20)):
-        for name, value in (("heat", 2 * load), ("load", load), ("shots", at)):
-            rig.channels[f"a.{name}"].put(value, at)
-        assert rig.put(at + 0.001)[0].value == 2 * load
-
-
 @pytest.mark.parametrize(
     ("model", "rig", "message"),
     [
@@ -304,6 +170,7 @@ def test_a_recurrent_model_that_lost_half_its_network_is_refused(tmp_path):
     graph = Graph(2, 8)
     value = graph.state(3) + newest(graph)
     (handmade(tmp_path / "m") / "model.onnx").write_bytes(graph.build({"value": (value, [3])}).SerializeToString())
+    write_manifest(read_manifest(tmp_path / "m"), tmp_path / "m")
     with pytest.raises(UserError, match=r"ahead\.onnx is missing"):
         Rig(tmp_path)
 
@@ -311,10 +178,10 @@ def test_a_recurrent_model_that_lost_half_its_network_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("manifest.json", lambda text: json.dumps({"format": 2}).encode(), "Upgrade"),
+        ("manifest.json", lambda text: json.dumps({"format": 3}).encode(), "Upgrade"),
         ("manifest.json", lambda text: text[:50], "damaged"),
-        ("manifest.json", lambda text: text.replace(b'"window": 8', b'"window": 9'), "cannot be run"),
-        ("model.onnx", lambda text: text[:50], "cannot be run"),
+        ("manifest.json", lambda text: text.replace(b'"window": 8', b'"window": 9'), "has changed"),
+        ("model.onnx", lambda text: text[:50], "has changed"),
         ("model.onnx", lambda text: text.replace(np.float32(1).tobytes(), np.float32(2).tobytes()), "has changed"),
     ],
 )
@@ -323,3 +190,81 @@ def test_a_damaged_folder_is_refused(tmp_path, name, spoil, message):
     file.write_bytes(spoil(file.read_bytes()))
     with pytest.raises(UserError, match=message):
         Rig(tmp_path)
+
+
+def test_a_flipped_bit_anywhere_in_a_manifest_is_noticed_or_changes_nothing(tmp_path):
+    file = handmade(tmp_path) / "manifest.json"
+    whole, manifest = file.read_bytes(), read_manifest(tmp_path)
+    for bit in range(8 * len(whole)):
+        file.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
+        with contextlib.suppress(UserError):
+            assert read_manifest(tmp_path) == manifest
+    file.write_bytes(whole.replace(b"\n", b"\r\n"))
+    assert read_manifest(tmp_path) == manifest
+
+
+@pytest.fixture
+def press(tmp_path):
+    """A per-shot model that has had one shot."""
+    handmade(tmp_path / "m", per_row=True)
+    rig = Rig(tmp_path, ON_A + 'trigger = "b.shots"', poll="1s")
+    rig.put(0, a_heat=40, a_load=0, b_shots=1)
+    return rig
+
+
+def test_a_shot_waits_until_a_jump_in_its_inputs_is_confirmed(press):
+    assert not press.put(10, a_heat=faults.JUMP, a_load=0, b_shots=2)
+    assert press.put(11, a_heat=90, a_load=0, b_shots=2)[0].now == 90
+
+
+def test_a_shot_never_takes_the_readings_of_the_shot_before(press):
+    assert not press.put(10, a_load=0, b_shots=2)
+    assert not press.put(12, a_load=0, b_shots=2)
+    assert press.put(13.1, a_load=0, b_shots=2)[0].reason == "a.heat: not read for this row"
+
+
+def test_a_shot_waits_a_moment_for_a_message_that_follows_its_counter(tmp_path):
+    handmade(tmp_path / "m", per_row=True)
+    rig = Rig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat") + 'trigger = "a.shots"', poll="1s")
+    rig.put(0, lab_heat=40, a_load=0, a_shots=1)
+    assert not rig.put(10, a_load=0, a_shots=2)
+    assert rig.put(10.3, lab_heat=90)[0].now == 90
+    assert not rig.put(20, a_load=0, a_shots=3)
+    assert rig.put(22)[0].now == 90
+
+
+def test_a_model_is_judged_apart_under_each_recipe(tmp_path):
+    handmade(tmp_path / "m", gain=0.05)
+    rig = Rig(tmp_path)
+
+    def run(recipe, start, load, heat):
+        rig.channels["a.heat"].recipe = recipe
+        return [rig.put(10 * row, a_heat=heat, a_load=load)[0] for row in range(start, start + 120)]
+
+    assert run("large", 0, 20, 40)[-1].reason == "the model is benched"
+    assert all(isinstance(result, Path) for result in run("small", 120, 0, 90))
+    assert rig.model.health()[0].error == 0  # the step from 40 to 90 at the changeover is no miss
+    rig = rig.restarted(tmp_path, 2400, 1)
+    assert run("large", 0, 20, 40)[0].reason == "the model is benched"
+
+
+def test_a_machine_that_is_off_is_not_forecast_or_scored(tmp_path):
+    handmade(tmp_path / "m")
+    rig, results = Rig(tmp_path), []
+    for row in range(60):
+        off = rig.channels["a.heat"].off = 20 <= row < 40
+        results += rig.put(10 * row, a_heat=row if off else 70, a_load=0)
+    assert {result.reason for result in results[20:40]} == {"machine off"}
+    assert (results[40].now, rig.model.health()[0].error) == (70, 0)
+
+
+@pytest.mark.parametrize("kind", ["forecaster", "estimator"])
+def test_a_model_of_the_release_carries_on_from_its_saved_state(tmp_path, kind):
+    """The sample holds what 0.1.0 saved after learning a plant that had changed, and what it then said next."""
+    sample = shutil.copytree(pathlib.Path(__file__).parent / "release" / kind, tmp_path / "m")
+    saved, rig = msgspec.msgpack.decode((sample / "state.msgpack").read_bytes()), Rig(tmp_path)
+    rig.model.restore(saved["state"], 0, 10)
+    rig = rig.restarted(tmp_path, 0, 0)
+    (result,) = rig.put(0, a_heat=50, a_load=50)
+    np.testing.assert_allclose(result.value, saved["value"], atol=0.02)
+    assert rig.model.health()[0].scored == saved["scored"] > 10
