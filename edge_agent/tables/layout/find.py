@@ -173,14 +173,15 @@ def _header_with_no_rows(top: list[str], separator: str) -> int | None:
 def _lines_above_data(sheet: Sheet, top: list[str], separator: str, kinds: list[Kind]) -> list[Row]:
     """Data starts at the first two rows in succession that look like the sample, or else at the last such row."""
     rows: list[Row] = []
-    start, count = None, 0
+    start, count, clean = None, 0, 0
     for index, line in enumerate(top):
         rows.append(row := split_line(line, separator))
         if any(row) and fits(row, kinds):
             start, count = start if count else index, count + 1
             # Rows with words among their numbers may be a table of events above the data.
             numbers = (cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
-            if count > 1 and Kind.TEXT not in map(kind_of, numbers):
+            clean = (clean if count > 1 else 0) + (Kind.TEXT not in map(kind_of, numbers))
+            if clean > 1:
                 break
         elif any(row) and (count < 2 or is_names(row)):
             count = 0

@@ -31,6 +31,8 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
         score += 0.6 * (len(cells) - len(set(cells))) * (score > 1)
         if Kind.TIME in kinds and any(words.TIME.search(fold(cell)) for cell in cells):
             score += len(used) / 2 + 0.1 * any(words.PLAIN_TIME.fullmatch(fold(cell)) for cell in cells)
+        elif kinds[0] is Kind.NUMBER and _is_time(row[0]) and is_names(row):
+            score += len(used) / 2
         # Of tags and their descriptions, the tags have the fewer spaces.
         return score - 0.01 * all(" " in cell for cell in cells[1:]), line
 

@@ -41,11 +41,11 @@ _PUNCTUATION = " \t,;|[]\"'>-"
 def as_table(sheet: Sheet, sample: list[str], notes: Notes) -> Sheet | None:
     """None unless the sampled lines are such a log. The table's names are on its first line."""
     sample = [line for line in sample if line.strip()]
-    parsers: list[Parser] = [_json, _line_protocol, *(partial(_alternating, mark) for mark in "|\t;,"), _assignments]
-    parse = next((parse for parse in parsers if _is_log(parse, sample, sheet)), None)
-    if parse is None:
+    mark = next((mark for mark in "|\t;," if _alternates(mark, sample, sheet)), None)
+    named = (parse for parse in (_json, _line_protocol, _assignments) if _repeats_keys(parse, sample))
+    if not (parse := partial(_alternating, mark) if mark else next(named, None)):
         return None
-    records = dict(_records(sheet, parse, notes))
+    records = dict(_records(sheet, parse, notes, last_wins=mark == "|"))
     keys = list(dict.fromkeys(key for record in records.values() for key in record))
     if len(keys) > MAX_COLUMNS:
         raise UserError(sheet.place, f"has over {MAX_COLUMNS} different keys", "Export fewer")
@@ -70,21 +70,27 @@ def as_table(sheet: Sheet, sample: list[str], notes: Notes) -> Sheet | None:
         lines.append(line)
         texts.append("\t".join(cells))
     text = "\n".join(texts).replace('"', "") + "\n"
-    return replace(sheet, text=text, line_numbers=lines, changes_only=parse is parsers[2])
+    return replace(sheet, text=text, line_numbers=lines, changes_only=mark == "|")
 
 
-def _is_log(parse: Parser, sample: list[str], sheet: Sheet) -> bool:
-    """Most lines have the form, keys come again, and some have numbers. A list of settings has each key once."""
+def _parsed(parse: Parser, sample: list[str]) -> list[Pairs]:
+    """Nothing, unless most lines have the form and some have numbers."""
     parsed = [pairs for line in sample if (pairs := parse(line))]
-    keys = Counter(key for pairs in parsed for key, value in pairs if kind_of(value) is not Kind.TIME)
     numbers = any(kind_of(value) is Kind.NUMBER for pairs in parsed for key, value in pairs if key != _TIME)
-    if len(parsed) <= len(sample) / 2 or not numbers:
+    return parsed if numbers and len(parsed) > len(sample) / 2 else []
+
+
+def _repeats_keys(parse: Parser, sample: list[str]) -> bool:
+    """A list of settings has each key once, and rows of numbers below it."""
+    keys = Counter(key for pairs in _parsed(parse, sample) for key, value in pairs if kind_of(value) is not Kind.TIME)
+    rows_below = any(re.fullmatch(r"[-+\d\s.,;:/eETZ|]+", line) for line in sample[-2:])
+    return 0 < len(keys) <= keys.total() / 2 and not rows_below
+
+
+def _alternates(mark: str, sample: list[str], sheet: Sheet) -> bool:
+    """A table with columns of text alternates too. But it has a header, or several texts that keep to one column."""
+    if not (parsed := _parsed(parse := partial(_alternating, mark), sample)):
         return False
-    if not isinstance(parse, partial):
-        rows_of_numbers = any(re.fullmatch(r"[-+\d\s.,;:/eETZ|]+", line) for line in sample[-2:])
-        return len(keys) <= keys.total() / 2 and not rows_of_numbers
-    # A table with columns of text can alternate too. It has a header, or its texts keep to their columns.
-    mark = parse.args[0]
     above = takewhile(lambda line: not parse(line), sheet.text[:20_000].split("\n"))
     if any(line.count(mark) >= 2 and kind_of(line.split(mark)[0]) is not Kind.TIME for line in above):
         return False
@@ -95,7 +101,7 @@ def _is_log(parse: Parser, sample: list[str], sheet: Sheet) -> bool:
     return mark == "|" or (widest > 1 and not repeats and (moving or fixed))
 
 
-def _records(sheet: Sheet, parse: Parser, notes: Notes) -> Iterator[tuple[int, Record]]:
+def _records(sheet: Sheet, parse: Parser, notes: Notes, last_wins: bool) -> Iterator[tuple[int, Record]]:
     """By line number. Lines with no time of their own make one record, until a key comes again."""
     record: Record = {}
     first, skipped = 0, []
@@ -104,7 +110,7 @@ def _records(sheet: Sheet, parse: Parser, notes: Notes) -> Iterator[tuple[int, R
             skipped += [index] if line.strip() else []
             continue
         own = dict(pairs)
-        if len(own) < len(pairs) and not isinstance(parse, partial):
+        if len(own) < len(pairs) and not last_wins:
             raise UserError(sheet.at(index), "one key has several values", "Give each value a key of its own")
         if not own.keys().isdisjoint(record):
             yield first, record
