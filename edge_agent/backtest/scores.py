@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.predict import Predictions, mask_invalid
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.series import forward_fill
 from edge_agent.inference.window import BREAK
 from edge_agent.tables.table import Floats, Table
 
@@ -112,9 +113,9 @@ def score_predictions(predictions: Predictions, table: Table, given: Table | Non
     for index, target in enumerate(manifest.targets):
         measured = table.column(target.name)
         if manifest.steps:
-            truth, held = _later(measured, rows, table, manifest), _held(measured)[rows]
+            truth, held = _later(measured, rows, table, manifest), forward_fill(measured)[rows]
         else:
-            truth, held = measured[rows, None], np.append(np.nan, _held(given.column(target.name)))[rows]
+            truth, held = measured[rows, None], np.append(np.nan, forward_fill(given.column(target.name)))[rows]
         value, low, top = (part[:, index] for part in (predictions.value, predictions.low, predictions.high))
         truth = np.where(np.isfinite(value + held[:, None]), truth, np.nan)
         scores.append(Accuracy(target.name, truth, value, low, top, held[:, None]))
@@ -133,10 +134,6 @@ def _later(measured: Floats, rows: NDArray[np.intp], table: Table, manifest: Man
     wanted = clock[rows, None] + manifest.step_s * steps
     found = np.minimum(np.searchsorted(clock, wanted - table.period_s / 2), len(clock) - 1)
     return np.where(np.abs(clock[found] - wanted) <= table.period_s / 2, measured[found], np.nan)
-
-
-def _held(measured: Floats) -> Floats:
-    return measured[np.maximum.accumulate(np.where(np.isfinite(measured), np.arange(len(measured)), 0))]
 
 
 def _ratio(part: float, whole: float) -> float:

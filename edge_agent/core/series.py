@@ -31,6 +31,8 @@ def held_at(moments: Floats, times: Floats, values: Floats, hold_s: float) -> Fl
 
 def step_means(values: Floats, starts: NDArray[Any], ends: NDArray[Any]) -> Floats:
     """The mean of the known values in rows `start:end`, for each step in order; NaN where there is none."""
+    if (ends - starts == 1).all():
+        return values[starts]
     known = np.isfinite(values)
     bounds, padding = np.column_stack((starts, ends)).ravel(), [(0, 1), *[(0, 0)] * (values.ndim - 1)]
     totals, counts = (

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from edge_agent.backtest.predict import Predictions, predict_table
 from edge_agent.backtest.scores import score_predictions
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.series import forward_fill
 from edge_agent.tables.table import Floats, Table
 
 LEAST_GAIN = 0.05  # over all targets; a swap costs what the running model has learnt live
@@ -64,8 +65,7 @@ def _no_change(manifest: Manifest, table: Table) -> Floats:
     measured = table.values[:, : len(manifest.targets)]
     if manifest.steps:
         return measured[:, :, None].repeat(manifest.steps, axis=2)
-    latest = np.maximum.accumulate(np.where(np.isfinite(measured), np.arange(len(measured))[:, None], 0))
-    held = np.take_along_axis(measured, latest, axis=0)
+    held = forward_fill(measured)
     return np.vstack((np.full_like(held[:1], np.nan), held[:-1]))[:, :, None]
 
 

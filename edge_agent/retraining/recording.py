@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from edge_agent.config.settings import Config
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.series import held_at, step_means
 from edge_agent.pipeline.predictors.trained.streams import Stream, poll_of
 from edge_agent.store.history import History
 from edge_agent.store.rows import SECOND, survey
@@ -84,23 +85,16 @@ def _pieces(history: History, names: Collection[str]) -> Iterator[tuple[str, Flo
 def _means(series: Series, edges: Floats, hold_s: float) -> Floats:
     """Of the good readings between each two edges. A signal that is slower than the step holds its value."""
     times, values = series
-    good, count = np.isfinite(values), len(edges)
-    steps = np.searchsorted(edges, times[good])
-    totals, counts = (np.bincount(steps, weights, count + 1)[1:count] for weights in (values[good], None))
-    return np.divide(totals, counts, out=_latest(series, edges[1:], hold_s), where=counts > 0)
-
-
-def _latest(series: Series, moments: Floats, hold_s: float) -> Floats:
-    times, values = np.append(-np.inf, series[0]), np.append(np.nan, series[1])
-    found = np.searchsorted(times, moments, side="right") - 1
-    return np.where(moments - times[found] <= hold_s, values[found], np.nan)
+    bounds = np.searchsorted(times, edges, side="right")
+    means = step_means(values, bounds[:-1], bounds[1:])
+    return np.where(np.isnan(means), held_at(edges[1:], *series, hold_s), means)
 
 
 def _next(series: Series, moments: Floats, poll_s: float, hold_s: float) -> Floats:
     """Once a counter has moved, the daemon waits for a fresh reading of each polled input."""
     times, values = np.append(series[0], np.inf), np.append(series[1], np.nan)
     found = np.searchsorted(times, moments)
-    return np.where(times[found] - moments <= 1.5 * poll_s, values[found], _latest(series, moments, hold_s))
+    return np.where(times[found] - moments <= 1.5 * poll_s, values[found], held_at(moments, *series, hold_s))
 
 
 def _changes(series: Series) -> Series:

@@ -15,6 +15,7 @@ from msgspec import UNSET, Struct
 from numpy.typing import NDArray
 
 from edge_agent.core.events import Reading
+from edge_agent.core.series import forward_fill
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -152,8 +153,7 @@ def _block(readings: list[_Loose]) -> Block:
     for row, column, _ in huge:
         values[column, row] = 0
     if nulls.any():  # a null repeats the value before it, which costs nothing
-        latest = np.maximum.accumulate(np.where(nulls, 0, np.arange(len(rows))), axis=1)
-        values = np.nan_to_num(np.take_along_axis(values, latest, axis=1))
+        values = np.nan_to_num(np.ascontiguousarray(forward_fill(values.T).T))
     decimals, whole = _as_whole_numbers(values)
     for column, row in enumerate(nulls.argmin(axis=1).tolist()):
         if decimals[column] == 0 and isinstance(rows[row][column], int):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.config.settings import Config
+from edge_agent.core.series import last_known
 from edge_agent.store.codec import Block, microseconds
 
 SECOND = 1_000_000
@@ -121,7 +122,7 @@ class RowMaker:
             columns = np.array([self._index.get(f"{block.device}.{name}", -1) for name in block.names])
             cells = np.ix_(rows, columns[columns >= 0])
             values[cells], read_at[cells] = block.values()[:, columns >= 0], own[:, None]
-        source = np.maximum.accumulate(np.where(read_at > -np.inf, np.arange(len(values))[:, None], 0))
+        source = last_known(read_at > -np.inf)
         values, read_at = np.take_along_axis(values, source, 0), np.take_along_axis(read_at, source, 0)
         fresh = np.abs(row_times[:, None] - read_at) <= np.maximum(self._holds, self._period)
         values[~fresh] = np.nan

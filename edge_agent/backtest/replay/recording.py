@@ -9,6 +9,7 @@ from edge_agent.config.settings import Config
 from edge_agent.config.values import Duration
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
+from edge_agent.core.series import held_at
 from edge_agent.core.units import same_units
 from edge_agent.pipeline.predictors.outlook import horizon_of
 from edge_agent.tables.table import Floats, Table
@@ -69,5 +70,4 @@ def _held(column: Floats, table: Table) -> Floats:
     spacing = np.median(np.diff(table.times[known])) if known.sum() > 2 else 0
     if spacing < SPARSE * table.period_s:
         return column
-    last = np.maximum.accumulate(np.where(known, np.arange(len(column)), 0))
-    return np.where(table.times - table.times[last] <= SPARSE * spacing, column[last], np.nan)
+    return held_at(table.times, table.times[known], column[known], SPARSE * spacing)

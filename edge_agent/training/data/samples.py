@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from edge_agent.backtest.feed import row_clock
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.series import last_known, step_means
 from edge_agent.inference.window import RESTART, Singles, filler, measure_gap, stride
 from edge_agent.pipeline.predictors.trained.step_clock import StepClock
 from edge_agent.tables.table import Floats, Table
@@ -40,7 +41,7 @@ class Samples:
     def age(self) -> Indices:
         """How many samples lie between each one and the last restart."""
         order = np.arange(len(self))
-        return order - np.maximum.accumulate(np.where(self.steps == RESTART, order, 0))
+        return order - last_known(self.steps == RESTART)
 
     def windows(self, which: Indices | slice) -> Singles:
         views = np.lib.stride_tricks.sliding_window_view(self.tape, self.window, axis=0)
@@ -58,7 +59,7 @@ def cut_samples(table: Table, manifest: Manifest) -> Samples:
     firsts, rows = firsts[-MOST_SAMPLES:], rows[-MOST_SAMPLES:]
     gaps = [measure_gap(manifest, elapsed) for elapsed in np.diff(clock[rows], prepend=-math.inf).tolist()]
     steps, pauses = np.array(gaps).reshape(-1, 2).T
-    samples = np.column_stack((_means(values, firsts, rows), pauses)).astype(np.float32)
+    samples = np.column_stack((step_means(values, firsts, rows + 1), pauses)).astype(np.float32)
     steps = steps.astype(np.intp)
     ends = np.cumsum(np.where(steps == RESTART, manifest.window, steps)) - 1
     tape = np.empty((ends[-1] + 1 if len(ends) else 0, samples.shape[1]), np.float32)
@@ -71,7 +72,7 @@ def cut_samples(table: Table, manifest: Manifest) -> Samples:
         labels = _futures(samples[:, : len(manifest.targets)], np.cumsum(strides), manifest.steps)
     else:
         measured = np.column_stack([table.column(target.name) for target in manifest.targets])
-        labels = _means(measured, firsts, rows)[:, :, None]
+        labels = step_means(measured, firsts, rows + 1)[:, :, None]
     return Samples(tape, ends, manifest.window, rows, clock[rows], steps, strides, labels)
 
 
@@ -90,17 +91,6 @@ def _step_clock(clock: Floats, values: Floats, complete: Indices, pace: StepCloc
         first = row + 1
     firsts, rows = np.array(spans, np.intp).reshape(-1, 2).T
     return firsts, rows
-
-
-def _means(values: Floats, firsts: Indices, lasts: Indices) -> Floats:
-    if (firsts == lasts).all():
-        return values[lasts]
-    known = np.isfinite(values)
-    bounds = np.column_stack((firsts, lasts + 1)).ravel()
-    totals, counts = (
-        np.add.reduceat(np.pad(part, ((0, 1), (0, 0))), bounds)[::2] for part in (np.where(known, values, 0), known * 1)
-    )
-    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)
 
 
 def _futures(targets: Singles, places: Indices, steps: int) -> Floats:
