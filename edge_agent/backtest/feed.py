@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from edge_agent.core import faults
 from edge_agent.core.events import Event, Reading
+from edge_agent.core.jumps import patience
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.tables.table import Table
 
@@ -44,9 +45,24 @@ def feed(
             for device, values, missing in of_row:
                 if alarms := pipeline.feed(Reading(device, time, True, row, values, missing), at):
                     events += alarms
+                if missing and faults.JUMP in missing.values() and _is_last_word(clock, row):
+                    again: dict[str, float | None] = {
+                        name: float(columns[f"{device}.{name}"][row]) for name in _jumps(missing)
+                    }
+                    events += pipeline.feed(Reading(device, time, True, row, again, {}), at)
             if at >= pipeline.due:
                 events += pipeline.tick(at, time)
             yield row, at, time, events
+
+
+def _jumps(reasons: dict[str, str]) -> list[str]:
+    return [name for name, reason in reasons.items() if reason == faults.JUMP]
+
+
+def _is_last_word(clock: NDArray[np.float64], row: int) -> bool:
+    """Whether a jump in this row is believed, as a topic's is when no further message comes in time."""
+    gap_s = clock[row + 1] - clock[row] if row + 1 < len(clock) else np.inf
+    return bool(gap_s > patience(gap_s))
 
 
 def _polls(

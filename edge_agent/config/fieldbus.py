@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from edge_agent.config.bus import BaseBus
+from edge_agent.config.formulas import Formula
+from edge_agent.config.limits import When
 from edge_agent.config.registers import (
     BIT_TABLES,
     Bit,
@@ -27,6 +29,7 @@ Parity = Literal["none", "even", "odd"]
 
 _REGISTER_KEYS = ("table", "type", "order", "decimals", "exponent", "status", "sampled_at")
 _TOPIC_KEYS = ("field", "where", "quality_field", "time_field", "max_age")
+_RAW_KEYS = ("scale", "offset", "states", "fault_words", "named_faults", "bit", "bits", "range", "fahrenheit")
 
 
 def _check_between(key: str, seconds: float | None, least: float, most: float) -> None:
@@ -119,6 +122,8 @@ class Signal(Watched, frozen=True, kw_only=True):
     time_field: str = "time"
     max_age: Duration = Duration(60)
 
+    formula: str | None = None  # from other signals, on a device that has no bus
+
     # A lab value in a register: the signal of the same device that holds its sampling time, in Unix seconds.
     sampled_at: str | None = None
 
@@ -136,6 +141,9 @@ class Signal(Watched, frozen=True, kw_only=True):
             self._check_topic(self.topic)
         elif self.address is not None or self.reference is not None:
             self._check_register()
+        elif self.formula is not None:
+            _refuse_keys(self, (*_REGISTER_KEYS, *_RAW_KEYS, *_TOPIC_KEYS), "beside a formula")
+            Formula(self.formula)
         self._check_conversion()
 
     @property
@@ -213,6 +221,7 @@ class Device(Table, frozen=True, kw_only=True):
     max_gap: Annotated[int, Meta(ge=0, le=123)] = 0  # unwanted registers that one read may cross
     profile: str | None = None  # a shipped profile's name, or a .toml file; its channels are already in `signal`
     channels: tuple[int | str | dict[str, Any], ...] | None = None
+    off_when: When | None = None  # for each of its signals that has none of its own
     signal: tuple[Signal, ...] = ()
 
     def __hash__(self) -> int:

@@ -1,6 +1,7 @@
 """Alarm settings, the same for a measured signal and an estimate."""
 
 import itertools
+import math
 
 from edge_agent.config.values import Duration, Table
 
@@ -12,8 +13,8 @@ class Rise(Table, frozen=True, kw_only=True):
     high: float
 
 
-class Suppress(Table, frozen=True, kw_only=True):
-    """The machine state in which a signal's limit alarms and warnings stay quiet."""
+class When(Table, frozen=True, kw_only=True):
+    """A state of the machine, as one signal tells it."""
 
     signal: str
     equals: float | None = None
@@ -23,6 +24,11 @@ class Suppress(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.equals, self.below, self.above).count(None) != 2:
             raise ValueError("the machine state is unclear. Give exactly one of equals, below and above")
+
+    def holds(self, value: float) -> bool:
+        if self.below is not None:
+            return value < self.below
+        return value == self.equals if self.above is None else value > self.above
 
 
 class Limits(Table, frozen=True, kw_only=True):
@@ -35,7 +41,8 @@ class Limits(Table, frozen=True, kw_only=True):
     deadband: float | None = None
     on_delay: Duration = Duration(0)
     off_delay: Duration = Duration(0)
-    suppress_when: Suppress | None = None
+    suppress_when: When | None = None
+    off_when: When | None = None
 
     def __post_init__(self) -> None:
         for (lower, below), (upper, above) in itertools.pairwise(self.levels.items()):
@@ -51,5 +58,16 @@ class Limits(Table, frozen=True, kw_only=True):
         return {key: limit for key in keys if (limit := getattr(self, key)) is not None}
 
     @property
+    def floor(self) -> float:
+        """The first limit that a falling value meets."""
+        return self.low if self.low is not None else -math.inf if self.low_low is None else self.low_low
+
+    @property
+    def ceiling(self) -> float:
+        """The first limit that a rising value meets."""
+        return self.high if self.high is not None else math.inf if self.high_high is None else self.high_high
+
+    @property
     def is_temperature(self) -> bool:
-        return (self.units or "").upper().replace("DEG", "").strip(" °º") in {"C", "F", "K", "℃", "℉"}
+        units = (self.units or "").upper().replace("DEGREES", "").replace("DEG", "").strip(" °º˚._")
+        return units in {"C", "F", "K", "℃", "℉", "CELSIUS", "FAHRENHEIT", "KELVIN"}

@@ -6,13 +6,17 @@ from types import GenericAlias
 from typing import Any
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from edge_agent.config.explain import explain, refuse_non_finite
 from edge_agent.config.profiles import expand_profiles
 from edge_agent.config.protocols import bus_type
+from edge_agent.config.reachable import check_reachable
 from edge_agent.config.references import check_references
 from edge_agent.config.settings import Config, Settings
+from edge_agent.config.staleness import lifetime_s
 from edge_agent.config.toml_file import read_toml
+from edge_agent.config.values import Duration
 from edge_agent.config.wiring import check_wiring
 
 
@@ -45,6 +49,10 @@ def build_config(document: dict[str, Any], file: Path) -> Config:
     config = Config(file=file, **msgspec.structs.asdict(settings))
     check_references(config)
     check_wiring(config)
+    check_reachable(config)
+    for name, formula in config.formulas.items():  # a result holds for as long as its inputs do
+        lifetime = min(lifetime_s(config.device_of(each), config.signals[each]) for each in formula.inputs)
+        force_setattr(config.signals[name], "max_age", Duration(lifetime + config.device_of(name).poll))
     return config
 
 

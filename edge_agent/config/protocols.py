@@ -20,6 +20,7 @@ class Protocol(NamedTuple):
 PROTOCOLS = [
     Protocol("edge_agent.sources.modbus:ModbusSource", ("address", "reference"), Bus, ("serial", "tcp")),
     Protocol("edge_agent.sources.topics.source:TopicSource", ("topic",)),
+    Protocol(None, ("formula",)),
 ]
 
 

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from graphlib import CycleError
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.limits import Limits, When
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
 
 MOST_SIGNALS = 20_000
+_OVER_ITSELF = "a signal never rises over itself", "Name another, such as ambient"
 
 
 def check_references(config: Config) -> None:
@@ -27,11 +29,43 @@ def check_references(config: Config) -> None:
         if device.bus is not None and device.bus not in buses:
             raise UserError(f"{place}, bus", f'there is no bus "{device.bus}"', suggest(device.bus, buses))
         _unique(config, f'device "{device.name}", signal', (signal.name for signal in device.signal))
-    for place, name in _signal_references(config):
+    _check_recipes(config)
+    for name, signal in config.signals.items():
+        if signal.drivers and name not in config.limited:
+            cause = "drivers serve the forecast of a limit, and there is none"
+            raise UserError(f'{config.file}: signal "{name}"', cause, "Add high, or remove drivers")
+    for place, name in (*_signal_references(config), *_formula_references(config)):
         if name not in config.signals:
             same = [known for known in config.signals if known.partition(".")[2] == name]
             cure = f'Write it in full, as "{same[0]}"' if same else suggest(name, config.signals)
             raise UserError(f"{config.file}: {place}", f'there is no signal "{name}"', cure)
+
+
+def _check_recipes(config: Config) -> None:
+    _unique(config, "recipe", (recipe.name for recipe in config.recipe))
+    first: dict[tuple[When, str], str] = {}
+    for recipe in config.recipe:
+        place = f'{config.file}: recipe "{recipe.name}"'
+        for name, changes in recipe.limits.items():
+            if name not in config.own_limits:
+                cure = suggest(name, config.own_limits)
+                if any(model.name == name.partition(".")[0] for model in config.model):
+                    cure = "If it is an estimate, name it in the limits of its [[model]] too"
+                raise UserError(f"{place}, limits", f'there is no signal "{name}"', cure)
+            if changes.rise and changes.rise.over == name:
+                raise UserError(f"{place}, rise, over", *_OVER_ITSELF)
+            if (other := first.setdefault((recipe.when, name), recipe.name)) != recipe.name:
+                raise UserError(f"{place}, when", f'"{other}" has the same, and always comes first', "Correct one")
+
+
+def _formula_references(config: Config) -> Iterator[tuple[str, str]]:
+    try:
+        formulas = config.formulas
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        place, cause = f'{config.file}: signal "{cycle[0]}", formula', f"it rests on itself: {' needs '.join(cycle)}"
+        raise UserError(place, cause, "Calculate one of these from other signals") from None
+    return ((f'signal "{name}", formula', each) for name, formula in formulas.items() for each in formula.inputs)
 
 
 def _unique(config: Config, what: str, names: Iterable[str]) -> None:
@@ -41,12 +75,17 @@ def _unique(config: Config, what: str, names: Iterable[str]) -> None:
 
 
 def _signal_references(config: Config) -> Iterator[tuple[str, str]]:
+    for recipe in config.recipe:
+        yield f'recipe "{recipe.name}", when, signal', recipe.when.signal
+        rises = (changes.rise for changes in recipe.limits.values() if changes.rise)
+        yield from ((f'recipe "{recipe.name}", rise, over', rise.over) for rise in rises)
     for device in config.device:
+        if device.off_when:
+            yield f'device "{device.name}", off_when, signal', device.off_when.signal
         for signal in device.signal:
             place = f'device "{device.name}", signal "{signal.name}"'
             if signal.rise and signal.rise.over == f"{device.name}.{signal.name}":
-                cause = "a signal never rises over itself"
-                raise UserError(f"{config.file}: {place}, rise, over", cause, "Name another, such as ambient")
+                raise UserError(f"{config.file}: {place}, rise, over", *_OVER_ITSELF)
             yield from _limit_references(place, signal)
             yield from ((f"{place}, drivers", name) for name in signal.drivers)
             if signal.sampled_at:
@@ -65,3 +104,5 @@ def _limit_references(place: str, limits: Limits) -> Iterator[tuple[str, str]]:
         yield f"{place}, rise, over", limits.rise.over
     if limits.suppress_when:
         yield f"{place}, suppress_when, signal", limits.suppress_when.signal
+    if limits.off_when:
+        yield f"{place}, off_when, signal", limits.off_when.signal

@@ -1,6 +1,7 @@
 """The whole config file."""
 
 from functools import cached_property
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +10,11 @@ from msgspec import field
 from edge_agent.config.bus import BaseBus
 from edge_agent.config.delivery import History, Mqtt
 from edge_agent.config.fieldbus import Device, Signal
+from edge_agent.config.formulas import Formula
+from edge_agent.config.limits import Limits
 from edge_agent.config.models import Model
 from edge_agent.config.outputs import HomeAssistant, ModbusServer, Sparkplug, Web
+from edge_agent.config.recipes import Recipe
 from edge_agent.config.values import Table, check_name
 from edge_agent.config.warnings import Warnings
 
@@ -34,6 +38,7 @@ class Settings(Table, frozen=True, kw_only=True):
     bus: tuple[BaseBus, ...] = ()
     device: tuple[Device, ...] = ()
     model: tuple[Model, ...] = ()
+    recipe: tuple[Recipe, ...] = ()
     web: Web | None = None
     home_assistant: HomeAssistant | None = None
     sparkplug: Sparkplug | None = None
@@ -52,6 +57,30 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def devices(self) -> dict[str, Device]:
         return {device.name: device for device in self.device}
+
+    @cached_property
+    def own_limits(self) -> dict[str, Limits]:
+        """The alarm settings that hold while no recipe does, of each signal and of each estimate that has some."""
+        found = {f"{model.name}.{target}": each for model in self.model for target, each in model.limits.items()}
+        for name, signal in self.signals.items():
+            keys = {key: getattr(signal, key) for key in Limits.__struct_fields__}
+            if (shared := self.device_of(name).off_when) and shared.signal != name:
+                keys["off_when"] = signal.off_when or shared
+            found[name] = Limits(**keys)
+        return found
+
+    @cached_property
+    def limited(self) -> dict[str, Limits]:
+        """Those of `own_limits` that have a limit, be it only in a recipe."""
+        named = {name for recipe in self.recipe for name in recipe.limits}
+        return {name: each for name, each in self.own_limits.items() if each.levels or each.rise or name in named}
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        """Each after those that it rests on. Raises `CycleError`."""
+        found = {name: Formula(signal.formula) for name, signal in self.signals.items() if signal.formula is not None}
+        order = TopologicalSorter({name: formula.inputs for name, formula in found.items()}).static_order()
+        return {name: found[name] for name in order if name in found}
 
     def device_of(self, signal: str) -> Device:
         return self.devices[signal.partition(".")[0]]

@@ -32,8 +32,6 @@ class Watched(Limits, frozen=True, kw_only=True):
             raise ValueError(f"there are over {MOST_DRIVERS} drivers. Keep those that make most heat, and ambient")
         if len(set(self.drivers)) < len(self.drivers):
             raise ValueError("a driver is named twice. Remove one")
-        if self.drivers and not (self.levels or self.rise):
-            raise ValueError("drivers serve the forecast of a limit, and there is none. Add high, or remove drivers")
 
 
 def _check_horizon(horizon: Duration | None) -> None:

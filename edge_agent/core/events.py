@@ -111,7 +111,7 @@ class SignalState(Struct, kw_only=True):
     suppressed: bool
 
 
-Event = Reading | Forecast | Estimate | Alarm | Health
+Event = Reading | Forecast | Estimate | Alarm | SignalState | Health
 
 
 class Condition(Struct, frozen=True):

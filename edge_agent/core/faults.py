@@ -12,6 +12,7 @@ NOT_A_NUMBER = "not a number"
 NO_READING = "no reading yet"
 FROZEN = "frozen"
 SPIKE = "spike"
+COLLAPSED = "probe lost: it fell to 0 or below in one poll"
 JUMP = "jump, not yet confirmed"  # a source that finds this in its reading afterwards should read again
 OVER_RANGE, UNDER_RANGE = "over range", "under range"  # beyond what the instrument can measure
 LOOP_HIGH = "loop fault: over 21 mA"

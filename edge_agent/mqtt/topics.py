@@ -12,6 +12,7 @@ class Topics:
         # Each of these is followed by a name.
         self.readings, self.backlog = f"{root}/readings/", f"{root}/backlog/"
         self.forecast, self.estimate = f"{root}/forecast/", f"{root}/estimate/"
+        self.state = f"{root}/state/"
         self.command, self._alarm = f"{root}/command/", f"{root}/alarm/"
 
     def alarm(self, source: str, kind: str) -> str:

@@ -9,7 +9,7 @@ import structlog
 
 from edge_agent.config.settings import Config
 from edge_agent.core.commands import Command, LabValue
-from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
+from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading, SignalState
 from edge_agent.core.health import OutboxHealth
 from edge_agent.mqtt.alarms import AlarmSender
 from edge_agent.mqtt.backlog import BacklogSender
@@ -66,6 +66,8 @@ class Uplink:
             self.connection.publish(self._topics.estimate + event.signal, payload, self._qos)
         elif isinstance(event, Alarm):
             self._alarms.add(event)
+        elif isinstance(event, SignalState):
+            self.connection.publish(self._topics.state + event.signal, _encode(event), 1, retain=True)
         else:
             self.connection.publish(self._topics.health, _encode(event), 1, retain=True)
             if self._online.done() and self._online.result():  # it was refused, and the will's "offline" still stands

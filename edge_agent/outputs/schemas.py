@@ -14,7 +14,7 @@ from edge_agent.config.protocols import PROTOCOLS
 from edge_agent.config.settings import Settings
 from edge_agent.config.values import Duration, Endpoint, Size
 from edge_agent.core.commands import VERBS, Reply
-from edge_agent.core.events import Alarm, Estimate, Forecast, Reading
+from edge_agent.core.events import Alarm, Estimate, Forecast, Reading, SignalState
 from edge_agent.core.health import Health
 
 # Named after the level below edge/<gateway>/.
@@ -26,6 +26,7 @@ SCHEMAS: dict[str, Any] = {
     "estimate": Estimate,
     "alarm": Alarm,
     "events": Alarm,
+    "state": SignalState,
     "health": Health,
     "reply": Reply,
     **{f"command-{verb}": command for verb, command in VERBS.items()},

@@ -19,10 +19,10 @@ from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, 
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.early_warning import EarlyWarnings
-from edge_agent.pipeline.alarms.limits import LimitWatch
+from edge_agent.pipeline.monitor import Monitor
 from edge_agent.pipeline.predictors.forecasting import Forecasting
 from edge_agent.pipeline.signals.channels import Channels
-from edge_agent.pipeline.signals.conditioning import Conditioner
+from edge_agent.pipeline.signals.formulas import Formulas
 
 RETRY_S = 10
 
@@ -30,38 +30,57 @@ RETRY_S = 10
 class Pipeline:
     def __init__(self, config: Config, run_id: str = "0") -> None:
         """Loads the models, so it is slow and may raise `UserError`. `run_id` makes alarm ids unique across runs."""
-        self._config, self._channels = config, Channels()
-        for name, signal in config.signals.items():
-            if signal.levels or signal.rise:
-                self._channels[name].limits = signal
-        self._forecasting = Forecasting(config, self._channels)
-        self._retry_at, self._test_ends = -math.inf, math.inf
-        self._estimate_limits = _estimate_limits(config, self._forecasting.estimates)
-        self._attach(AlarmBook(run_id))
+        self._config, channels = config, Channels()
+        self.alarms = AlarmBook(run_id)
+        for name, limits in config.limited.items():
+            channels[name].limits = limits
+        self._forecasting = Forecasting(config, channels)
+        estimate_limits = _estimate_limits(config, self._forecasting.estimates)
+        for name, limits in estimate_limits.items():
+            channels[name].limits = limits
+        self._monitor = Monitor(config, config.limited | estimate_limits, channels, self.alarms)
+        self._limits, self._conditioners = self._monitor.limits, self._monitor.conditioners
+        self._formulas = Formulas(config, self._condition) if config.formulas else None
+        self._early_warnings = EarlyWarnings(self._limits, self.alarms)
+        self._started = False
+        self._retry_at = self._test_ends = -math.inf
         self.catalog = self._catalog()
 
     def resume(self, alarms: AlarmBook, time: datetime) -> list[Alarm]:
         """Carry on with the alarms of the run or config before, dropping those that this config cannot raise."""
-        self._attach(alarms)
-        alarms.keep_only(self._possible, time)
-        alarms.clear(GATEWAY, TEST, "The test alarm has ended", time)
-        return alarms.take()
+        self.alarms.take_over(alarms)
+        self.alarms.keep_only(self._possible, time)
+        self._monitor.rouse()
+        self._started = False
+        return self.alarms.take()
 
     @property
     def due(self) -> float:
-        return min(max(self._forecasting.due, self._retry_at), self.alarms.due, self._test_ends)
+        """Asked after every reading."""
+        if not self._started:
+            return -math.inf
+        due = min(max(self._forecasting.due, self._retry_at), self.alarms.due, self._monitor.rechecks.due)
+        return min(due, self._formulas.due) if self._formulas else due
 
     def feed(self, reading: Reading, at: float) -> Sequence[Event]:
+        """Nulls, in `reading` itself, what cannot be trusted. It may hold only some of its device's signals."""
+        if not self._started:
+            self._start(at, reading.time)
         self._conditioners[reading.device].feed(reading, at)
-        return self.alarms.take() if self.alarms.pending else ()
+        if self._formulas:
+            self._formulas.hear(reading, at)
+        return self._news(reading.time) if self.alarms.pending or self._monitor.changed else ()
 
     def tick(self, at: float, time: datetime) -> Sequence[Event]:
+        if not self._started:
+            self._start(at, time)
         events: list[Event] = []
+        if self._formulas and at >= self._formulas.due:
+            events += self._formulas.step(at, time)
+        if at >= self._monitor.rechecks.due:
+            self._monitor.rechecks.run(at, time)
         if at >= self.alarms.due:
             self.alarms.tick(at, time)
-        if at >= self._test_ends:
-            self._test_ends = math.inf
-            self.alarms.clear(GATEWAY, TEST, "The test alarm has ended", time)
         if at >= max(self._forecasting.due, self._retry_at):
             for result in self._predict(at, time):
                 if isinstance(result, Condition):
@@ -72,7 +91,8 @@ class Pipeline:
                     self._early_warnings.review(result, at)
                 elif result.value is not None and result.signal in self._limits:
                     self._limits[result.signal].check(result.value, at, time)
-        return [*events, *self.alarms.take()]
+        events += self._news(time)
+        return events
 
     def report(self, condition: Condition, at: float, time: datetime) -> Sequence[Event]:
         self._apply(condition, time)
@@ -87,6 +107,7 @@ class Pipeline:
                 reply = self._shelve(command, at, time)
             case RaiseTestAlarm():
                 self._test_ends = at + command.duration_s
+                self._monitor.rechecks.add(self._recheck_test, at)
                 self.alarms.raise_(GATEWAY, TEST, "This is a test alarm", time)
                 reply = f"The test alarm stands for {format_duration(command.duration_s)}"
             case LabValue() | ResetBaseline():
@@ -97,22 +118,34 @@ class Pipeline:
         return self._forecasting.health()
 
     def snapshot(self, at: float) -> dict[str, Any]:
-        return self._forecasting.snapshot(at)
+        own = {"alarms": self._monitor.snapshot(at), "test_alarm_s": self._test_ends - at}
+        return self._forecasting.snapshot(at) | own
 
     def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        """What has been seen since the start is newer than any saved timer, and stays."""
+        if "alarms" in state and not self._started:
+            self._monitor.restore(state["alarms"], at, downtime_s)
+            self._test_ends = at + state["test_alarm_s"] - downtime_s
         self._forecasting.restore(state, at, downtime_s)
 
-    def _attach(self, alarms: AlarmBook) -> None:
-        self.alarms = alarms
-        self._limits = {
-            source: LimitWatch(source, limits, self._channels, alarms)
-            for source, limits in (self._config.signals | self._estimate_limits).items()
-            if limits.levels or limits.rise
-        }
-        self._early_warnings = EarlyWarnings(self._limits, alarms)
-        self._conditioners = {
-            device.name: Conditioner(device, self._channels, self._limits, alarms) for device in self._config.device
-        }
+    def _start(self, at: float, time: datetime) -> None:
+        self._started = True
+        self._monitor.start(at, time)
+        if self._recheck_test(at, time):
+            self._monitor.rechecks.add(self._recheck_test, at)
+
+    def _recheck_test(self, at: float, time: datetime) -> bool:
+        if at >= self._test_ends:
+            self.alarms.clear(GATEWAY, TEST, "The test alarm has ended", time)
+        return at < self._test_ends
+
+    def _condition(self, reading: Reading, at: float) -> bool:
+        before = len(self.alarms.pending)
+        self._conditioners[reading.device].feed(reading, at)
+        return len(self.alarms.pending) > before
+
+    def _news(self, time: datetime) -> Sequence[Event]:
+        return [*self._monitor.take_states(time), *self.alarms.take()]
 
     def _predict(self, at: float, time: datetime) -> Sequence[Forecast | Estimate | Condition]:
         for conditioner in self._conditioners.values():
@@ -149,7 +182,7 @@ class Pipeline:
         alarms: dict[str, tuple[str, ...]] = defaultdict(tuple, {GATEWAY: kinds_of("gateway")})
         for bus in self._config.bus:
             alarms[bus.name] += kinds_of("bus")
-        for source in [*signals, *self._estimate_limits]:
+        for source in dict.fromkeys([*signals, *self._limits]):
             kinds = self._limits[source].kinds if source in self._limits else ()
             if kinds and source in forecasts:
                 kinds += (EARLY_WARNING,)

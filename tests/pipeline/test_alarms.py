@@ -6,7 +6,6 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.core.commands import Acknowledge, RaiseTestAlarm, Refused, Shelve
 from edge_agent.core.events import Alarm, Condition
-from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.predictors.forecasting import Forecasting
 from tests.support.rig import Rig, head
 
@@ -14,12 +13,8 @@ BEARING = {"signal": "head.bearing", "kind": "overheat"}
 WHILE_RUNNING = 'low = 30\nsuppress_when = { signal = "head.running", equals = 0 }'
 
 
-def restarted(rig, text):
-    fresh, book = Rig(text), AlarmBook("next")
-    fresh.at, fresh.clock_error = rig.at, rig.clock_error
-    book.restore(rig.pipeline.alarms.standing(), fresh.at, fresh.time)
-    fresh.events += fresh.pipeline.resume(book, fresh.time)
-    return fresh
+def pushed(keys=""):
+    return f'[[device]]\nname = "cnc"\n[[device.signal]]\nname = "load"\ntopic = "load"\n{keys}'
 
 
 def test_overheat_rises_at_the_limit_and_clears_below_the_deadband():
@@ -46,6 +41,46 @@ def test_a_noisy_signal_crosses_its_limit_once(units, limit, kind, start, end, n
 def test_a_limit_close_to_the_normal_value_clears_in_the_end():
     rig = Rig(head("high = 50.5", units="Hz")).play([50, 50.6] + [50] * 400)
     assert rig.story("overheat") == [(2, "raised"), (302, "cleared")]
+
+
+def test_a_chiller_that_returns_to_its_usual_level_alarms_again_next_time():
+    rig = Rig(head("high = 21")).play([20] * 60 + [21.3] * 30 + [20] * 400 + [21.3])
+    assert rig.story("overheat") == [(61, "raised"), (390, "cleared"), (491, "raised")]
+
+
+def test_an_on_delay_runs_through_a_reload_and_a_dead_sensor():
+    before = Rig(head('high = 70\non_delay = "10s"')).play([71] * 6)
+    assert before.restarted().play([71] * 6).story("overheat") == [(11, "raised")]
+    assert before.restarted(downtime_s=100).play([71] * 12).story("overheat") == [(117, "raised")]
+    assert before.play(["open"] * 6).story("overheat") == [(11, "raised")]
+
+
+def test_a_dead_sensor_does_not_count_towards_an_off_delay():
+    rig = Rig(head('high = 70\noff_delay = "5s"')).play([70, 67, *["open"] * 10, *[67] * 6])
+    assert rig.story("overheat") == [(1, "raised"), (18, "cleared")]
+
+
+def test_a_value_that_is_sent_only_once_still_ends_its_delays():
+    rig = Rig(pushed('high = 120\non_delay = "3s"\noff_delay = "3s"\nmax_age = "1h"'))
+    rig.feed("cnc", {"load": 180})
+    rig.wait(10).feed("cnc", {"load": "bad quality"})
+    rig.wait(10).feed("cnc", {"load": 40})
+    assert rig.wait(10).story("overheat") == [(3, "raised"), (23, "cleared")]
+    assert rig.story("sensor") == [(10, "raised"), (25, "cleared")]
+
+
+def test_a_flood_of_messages_around_a_limit_is_no_flood_of_alarms():
+    rig = Rig(pushed("high = 120\ndeadband = 0"))
+    for number in range(2000):
+        rig.wait(0.001).feed("cnc", {"load": 180 if number % 2 else 40})
+    assert 2 <= len(rig.wait(2).alarms("overheat")) <= 10
+
+
+def test_a_suppression_ends_at_once_when_its_source_is_lost():
+    rig = Rig(head('high = 70\nsuppress_when = { signal = "cnc.load", below = 10 }', pushed()))
+    rig.feed("cnc", {"load": 0})
+    rig.play([90] * 3).feed("cnc", {"load": faults.BUS_DOWN})
+    assert rig.play([90]).story("overheat") == [(4, "raised")]
 
 
 def test_a_bit_alarms_and_clears_at_once_unless_it_bounces():
@@ -86,8 +121,8 @@ def test_a_failed_sensor_raises_its_own_alarm_and_never_clears_an_overheat():
     rig = Rig(head("high = 70\nvalid = [1, 150]")).play([71, 0, 0, "no sensor", *[faults.NO_REPLY] * 100])
     assert rig.story("overheat") == [(1, "raised")]
     assert rig.story("sensor") == [(2, "raised")]
-    assert rig.readings[1].values["bearing"] is None
-    assert rig.readings[1].faults == {"bearing": faults.OUT_OF_RANGE}
+    assert rig.readings[2].values["bearing"] is None
+    assert rig.readings[2].faults == {"bearing": faults.OUT_OF_RANGE}
 
 
 def test_a_lost_frame_is_no_sensor_fault_but_three_are():
@@ -149,7 +184,7 @@ def test_machine_state_suppresses_but_an_unknown_state_does_not():
 
 def test_a_lost_frame_does_not_lift_a_suppression_but_a_failed_state_does():
     rig = Rig(head(WHILE_RUNNING)).play([20], running=0).play([20], running=faults.NO_REPLY).play([20] * 3, running=0)
-    assert rig.play([20] * 4, running=faults.NO_REPLY).story("low") == [(9, "raised")]
+    assert rig.play([20] * 4, running=faults.NO_REPLY).story("low") == [(8, "raised")]
 
 
 def test_a_stop_in_the_same_poll_suppresses_whatever_the_order_of_the_signals():
@@ -159,13 +194,13 @@ def test_a_stop_in_the_same_poll_suppresses_whatever_the_order_of_the_signals():
 
 
 def test_a_start_waits_a_little_for_the_machine_state():
-    assert Rig(head(WHILE_RUNNING)).play([20] * 15, running=faults.NO_READING).story("low") == [(11, "raised")]
+    assert Rig(head(WHILE_RUNNING)).play([20] * 15, running=faults.NO_READING).story("low") == [(12, "raised")]
 
 
 def test_a_reload_remembers_the_machine_state():
-    before, after = Rig(head(WHILE_RUNNING)).play([20], running=0), Rig(head(WHILE_RUNNING))
-    after.pipeline.resume(before.pipeline.alarms, after.time)
-    assert after.play([20] * 60, running=faults.NO_READING).play([20], running=1).story("low") == [(61, "raised")]
+    after = Rig(head(WHILE_RUNNING)).play([20], running=0).restarted()
+    assert not after.play([20] * 4, running=faults.NO_READING).alarms("low")
+    assert after.play([20] * 4, running=faults.NO_READING).story("low") == [(7, "raised")]  # but not for ever
 
 
 def test_the_test_alarm_clears_itself():
@@ -174,9 +209,17 @@ def test_the_test_alarm_clears_itself():
     assert rig.play([40] * 5).story("test") == [(0, "raised"), (3, "cleared")]
 
 
+def test_the_test_alarm_keeps_its_time_through_a_reload_and_ends_after_a_kill():
+    rig = Rig(head())
+    before_it = rig.saved()
+    rig.command(RaiseTestAlarm(duration_s=10))
+    assert rig.play([40] * 4).restarted().play([40] * 10).story("test") == [(10, "cleared")]
+    assert rig.restarted(state=before_it).play([40]).story("test") == [(5, "cleared")]
+
+
 def test_a_restart_neither_repeats_nor_forgets_an_alarm():
     before = Rig(head("high = 70")).play([70])
-    after = restarted(before, head("high = 70")).play([70, 69, 67])
+    after = before.restarted().play([70, 69, 67])
     assert after.story("overheat") == [(4, "cleared")]
     assert after.alarms("overheat")[0].occurrence == before.alarms("overheat")[0].occurrence
 
@@ -185,13 +228,13 @@ def test_shelving_outlives_a_restart_but_not_its_length_when_the_box_boots_in_th
     before = Rig(head("high = 70")).play([70])
     before.command(Shelve(**BEARING, duration_s=5))
     before.clock_error = timedelta(days=-365)
-    after = restarted(before, head("high = 70"))
+    after = before.restarted()
     assert not after.play([70] * 4).alarms("overheat")
     assert after.play([70]).alarms("overheat")[-1].active
 
 
 def test_an_alarm_that_is_no_longer_configured_is_removed():
-    after = restarted(Rig(head("high = 70")).play([70]), head())
+    after = Rig(head("high = 70")).play([70]).restarted(head())
     assert [(alarm.change, alarm.active) for alarm in after.alarms("overheat")] == [("removed", False)]
     assert not after.pipeline.alarms.standing()
 

@@ -37,56 +37,124 @@ def test_a_live_probe_is_never_frozen_however_quiet(noise, polls_per_update):
     assert not any(check.frozen(value, at) for at, value in enumerate(polled))
 
 
-@pytest.mark.parametrize("spike", [[150], [0], [85, 85]])
-def test_a_spike_is_a_sensor_fault_and_no_overheat(spike):
-    rig = Rig(head("high = 70")).play(noisy(100) + spike + noisy(60))
+def published(rig):
+    return [reading.values["bearing"] for reading in rig.readings]
+
+
+@pytest.mark.parametrize("saved", ["at the stop", "before it froze"])
+def test_a_frozen_probe_stays_frozen_through_a_restart(saved):
+    before = Rig(head("high = 70")).play(noisy(10))
+    early = before.saved()
+    before.play(noisy(300) + [45.1] * 200)
+    after = before.restarted(state=None if saved == "at the stop" else early).play([45.1] * 100)
+    assert not after.alarms("sensor")
+    assert set(published(after)) == {None}
+    assert [change for _, change in after.play(noisy(20)).story("sensor")] == ["cleared"]
+
+
+@pytest.mark.parametrize("spike", [850, 85, 0, -127])
+@pytest.mark.parametrize("period", [1, 6, 300])
+def test_a_spike_is_a_sensor_fault_and_is_never_published(spike, period):
+    rig = Rig(head("high = 70")).play([*noisy(100), [spike, 45], *noisy(60)], period)
     assert [change for _, change in rig.story("sensor")] == ["raised", "cleared"]
     assert not rig.alarms("overheat")
     assert not rig.alarms("early-warning")
-    assert faults.SPIKE in " ".join(forecast.reason or "" for forecast in rig.forecasts)
+    assert spike not in published(rig)
 
 
-def test_a_probe_known_to_spike_publishes_no_further_spike():
-    rig = Rig(head("high = 70")).play([*noisy(20), 150, 45, 45.1, 150, 45])
-    assert rig.readings[-2].values["bearing"] is None
+def test_a_false_first_reading_raises_nothing():
+    assert not Rig(head("high = 70")).play([[85, 41], 41, 41]).alarms("overheat")
+
+
+def test_a_false_first_reading_after_a_reload_raises_nothing():
+    assert not Rig(head("high = 70")).play([41] * 5).restarted().play([[85, 41], 41]).alarms("overheat")
+
+
+@pytest.mark.parametrize(("later", "alarms"), [(41, 0), (85, 1)])
+def test_a_probe_that_repeats_its_power_on_value_is_given_time_to_convert(later, alarms):
+    rig = Rig(head("high = 70")).play([41] * 5)
+    for wait_s, value in (1, 85), (0.01, 85), (0.8, later):
+        rig.wait(wait_s).feed("head", {"bearing": value})
+    assert len(rig.alarms("overheat")) == alarms
 
 
 @pytest.mark.parametrize(
     ("rise", "alarm_at"),
-    [([55, 65, 75, 85], 103), ([48, 54, 62, 72, 84], 104), ([90, 90, 90, 90], 103), ([80, 115], 102)],
+    [([55, 65, 75, 85], 103), ([48, 54, 62, 72, 84], 104), ([90, 90], 101), ([[80, 115]], 101), ([[100, 75]], 101)],
 )
-def test_a_real_fast_rise_alarms_within_two_seconds(rise, alarm_at):
+def test_a_real_fast_rise_alarms_in_the_poll_that_shows_it(rise, alarm_at):
     rig = Rig(head("high = 70")).play(noisy(100) + rise)
     assert rig.story("overheat") == [(alarm_at, "raised")]
     assert not rig.alarms("sensor")
-    assert [reading.values["bearing"] for reading in rig.readings[100:]] == rise
+
+
+def test_real_steps_do_not_let_a_spike_pass():
+    rig = Rig(head("high = 70")).play([20, 20, 60, 60] * 3 + [20, [85, 20]])
+    assert not rig.alarms("overheat")
+
+
+def test_a_signal_that_always_swings_is_soon_taken_as_it_comes():
+    rig = Rig(head("high = 300")).play([150, 190, 170, 160] * 50)
+    assert None not in published(rig)[-100:]
 
 
 def test_a_real_rise_alarms_while_the_probe_is_discredited():
-    rig = Rig(head("high = 70")).play([69, 69, 0, 69, 69.5, 70])
+    rig = Rig(head("high = 70")).play([69, 69, [0, 69], 69, 69.5, 70])
     assert rig.story("overheat") == [(6, "raised")]
 
 
-def test_slow_polls_take_every_jump_as_real():
-    assert Rig(head("high = 70")).play([45, 45, 90], period=300).story("overheat") == [(900, "raised")]
+def test_a_jump_that_nothing_refutes_alarms():
+    rig = Rig(head("high = 70")).play([40, 40, [95, "open"], *["open"] * 6])
+    assert rig.story("overheat") == [(8, "raised")]
 
 
-def test_a_slow_poll_alarms_at_the_first_jump_and_no_spike_clears_it():
-    rig = Rig(head("high = 70").replace('bus = "chain"', 'bus = "chain"\npoll = "30s"'))
-    assert rig.play([60, 60, 75, 75, 75, 0, 75], period=30).story("overheat") == [(90, "raised")]
+@pytest.mark.parametrize("beyond", [faults.LOOP_HIGH, faults.OVER_RANGE, 180])
+@pytest.mark.parametrize(
+    "rise", [lambda top: [[78, top]], lambda top: [[60, top]], lambda top: [50, 62, top], lambda _: [69] * 60]
+)
+def test_over_range_after_a_rise_is_an_overheat_too(beyond, rise):
+    rig = Rig(head("high = 70\nhigh_high = 90\nvalid = [-20, 100]")).play([40] * 5 + rise(beyond) + [beyond] * 30)
+    for kind in "overheat", "high-high", "sensor":
+        assert [change for _, change in rig.story(kind)] == ["raised"]
 
 
-def test_a_speed_with_no_units_may_stop_and_jog():
-    rig = Rig(head("high = 12000", units=None)).play(noisy(200, 8000, 5) + [0] * 200 + [3000, 0, 0])
+@pytest.mark.parametrize("polls", [[40] * 5 + [faults.LOOP_HIGH] * 30, [40, 44, 48, 52, 850, 56]])
+def test_a_broken_lead_or_one_wild_value_is_no_overheat(polls):
+    rig = Rig(head("high = 70\nvalid = [-20, 100]")).play(polls)
+    assert rig.alarms("sensor")
+    assert not rig.alarms("overheat")
+
+
+@pytest.mark.parametrize("dead", [0, -127])
+@pytest.mark.parametrize("restart", ["none", "clean", "killed"])
+def test_a_drop_to_zero_is_a_lost_probe_and_clears_nothing(dead, restart):
+    rig = Rig(head("high = 70"))
+    early = rig.saved()
+    rig.play([90] * 5 + [dead] * 5)
+    assert faults.COLLAPSED in rig.alarms("sensor")[0].message
+    if restart != "none":
+        rig = rig.restarted(state=early if restart == "killed" else None)
+    rig.play([dead] * 400)
+    assert all(alarm.active for alarm in rig.pipeline.alarms.standing() if alarm.kind in ("overheat", "sensor"))
+    assert dead not in published(rig)
+    rig.play([40] * 30)
+    assert not rig.alarms("overheat")[-1].active
+    assert not rig.alarms("sensor")[-1].active
+
+
+def test_a_probe_that_is_lost_while_the_gateway_is_down_clears_nothing():
+    rig = Rig(head("high = 70"))
+    early = rig.saved()
+    assert not rig.play([90] * 5).restarted(state=early).play([0] * 20).alarms("overheat")
+
+
+def test_a_real_frost_is_believed():
+    rig = Rig(head("low = 2")).play([4, 2.5, 1, 0, 0, 0, 20, 20, -5, -5])
+    assert [change for _, change in rig.story("low")] == ["raised", "cleared", "raised"]
     assert not rig.alarms("sensor")
 
 
-def test_a_flow_with_no_units_may_run_down_and_rest_at_zero():
-    run_down = [max(round(value - second / 10, 1), 0) for second, value in enumerate(noisy(600, 30, 0.5))]
-    assert not Rig(head("high = 70", units=None)).play(run_down).alarms("sensor")
-
-
-def test_a_temperature_with_no_units_is_checked_too():
-    rig = Rig(head("high = 70", units=None)).play([*noisy(100), 150, *noisy(200), *[45.1] * 200])
-    spike, _, freeze = rig.alarms("sensor")
-    assert faults.SPIKE in spike.message and faults.FROZEN in freeze.message
+def test_a_peak_in_anything_but_a_temperature_alarms_at_once():
+    rig = Rig(head("high = 120", units=None)).play([40] * 8 + [[180, 40]] + [40] * 200 + [0] * 200)
+    assert rig.story("overheat")[0] == (9, "raised")
+    assert not rig.alarms("sensor")

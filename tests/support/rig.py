@@ -1,6 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
+import msgspec
+
 from edge_agent.core.events import Alarm, Forecast, Reading
+from edge_agent.core.faults import JUMP
+from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.pipeline import Pipeline
 from tests.support.configs import config_from
 
@@ -32,10 +36,13 @@ address = 0
 
 
 class Rig:
-    """A pipeline on a handed-in clock, polled once a second. A text in place of a value is a fault."""
+    """A pipeline on a handed-in clock, polled once a second. A text in place of a value is a fault.
+
+    A jump is read again at once, as on a bus. A list in place of a value gives each of those reads in turn.
+    """
 
     def __init__(self, text):
-        self.pipeline = Pipeline(config_from(text))
+        self.text, self.pipeline = text, Pipeline(config_from(text))
         self.at, self.clock_error, self.events, self.readings = 0.0, timedelta(), [], []
 
     @property
@@ -46,13 +53,44 @@ class Rig:
         for bearing in bearings:
             self.at += period
             given = {"ambient": 20, "running": 1, "bearing": bearing} | others
-            faults = {name: value for name, value in given.items() if isinstance(value, str)}
-            reading = Reading("head", self.time, True, len(self.readings), given | dict.fromkeys(faults), faults)
-            self.readings.append(reading)
-            self.events += self.pipeline.feed(reading, self.at)
-            if self.at >= self.pipeline.due:
-                self.events += self.pipeline.tick(self.at, self.time)
+            reads = bearing if isinstance(bearing, list) else [bearing]
+            for read in (*reads, reads[-1], reads[-1]):
+                if JUMP not in self.feed("head", given | {"bearing": read}).faults.values():
+                    break
+            self.wait(0)
         return self
+
+    def feed(self, device, given):
+        faults = {name: value for name, value in given.items() if isinstance(value, str)}
+        reading = Reading(device, self.time, True, len(self.readings), given | dict.fromkeys(faults), faults)
+        self.readings.append(reading)
+        self.events += self.pipeline.feed(reading, self.at)
+        return reading
+
+    def wait(self, seconds):
+        """Let time pass with no reading."""
+        end = self.at + seconds
+        while self.pipeline.due <= end:
+            self.at = max(self.at, self.pipeline.due)
+            self.events += self.pipeline.tick(self.at, self.time)
+            if self.at == end:
+                break
+            self.at = min(self.at + 0.001, end)
+        self.at = end
+        return self
+
+    def restarted(self, text=None, downtime_s=0, state=None):
+        """The next run, with the stored alarms. `state` is what was last saved; by default, that of this moment."""
+        fresh, book = Rig(text or self.text), AlarmBook(f"run{len(self.events)}-{self.at}")
+        fresh.at, fresh.clock_error = self.at + downtime_s, self.clock_error
+        saved_at, saved = state or self.saved()
+        fresh.pipeline.restore(msgspec.msgpack.decode(saved), fresh.at, fresh.at - saved_at)
+        book.restore(self.pipeline.alarms.standing(), fresh.at, fresh.time)
+        fresh.events += fresh.pipeline.resume(book, fresh.time)
+        return fresh
+
+    def saved(self):
+        return self.at, msgspec.msgpack.encode(self.pipeline.snapshot(self.at))
 
     def command(self, command):
         reply, events = self.pipeline.command(command, self.at, self.time)

@@ -21,7 +21,6 @@ class AlarmBook:
     def __init__(self, run_id: str) -> None:
         self.pending: list[Alarm] = []
         self.due = math.inf  # when the next shelving ends
-        self.machine_states: dict[str, float] = {}  # each one's last good value, kept here to outlast a reload
         self._ids = (f"{run_id}-{number}" for number in itertools.count(1))
         self._latest: dict[Key, Alarm] = {}
         self._causes: dict[Key, str] = {}  # the conditions that hold, shelved or not, with their messages
@@ -32,6 +31,15 @@ class AlarmBook:
 
     def holds(self, source: str, kind: str) -> bool:
         return (source, kind) in self._causes
+
+    def cause(self, source: str, kind: str) -> str:
+        """The message of a condition that holds, or else nothing."""
+        return self._causes.get((source, kind), "")
+
+    def take_over(self, other: "AlarmBook") -> None:
+        """Carry on from the book of the run or config before."""
+        self.pending, self._ids, self.due = other.pending, other._ids, other.due
+        self._latest, self._causes, self._shelved = other._latest, other._causes, other._shelved
 
     def take(self) -> list[Alarm]:
         taken, self.pending = self.pending, []

@@ -1,38 +1,54 @@
-"""Whether the machine is in the state that keeps a signal's alarms quiet."""
+"""The signals that tell a machine's state: whether it is off, which recipe it runs, whether alarms are suppressed."""
 
 import math
+from collections.abc import Callable
+from datetime import datetime
 
-from edge_agent.config.limits import Suppress
 from edge_agent.core import faults
-from edge_agent.core.alarm_kinds import SENSOR
-from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.signals.channels import Channel
+from edge_agent.pipeline.alarms.sensors import LOST_POLLS
 
 FIRST_READING_S = 10
 
 
 class MachineState:
-    """A state that cannot be read suppresses nothing, but a lost frame or a reload does not make it unknown."""
+    """One such signal. `value` is NaN once it cannot be read, but a lost frame or a reload does not make it so."""
 
-    def __init__(self, rule: Suppress, channel: Channel, book: AlarmBook) -> None:
-        self._rule, self._channel, self._book = rule, channel, book
-        self._awaited_until = math.inf
-        channel.listeners.append(self._remember)
+    def __init__(self, lifetime_s: float) -> None:
+        self.value = math.nan
+        self.awaited = True  # its first reading is about to come, and is worth waiting for
+        self.expires = math.inf
+        self.followers: list[Callable[[float, datetime], None]] = []
+        self._lifetime_s, self._lost_polls = lifetime_s, 0
 
-    def awaited(self, at: float) -> bool:
-        """Whether its first reading is about to come, and is worth waiting for."""
-        self._awaited_until = min(self._awaited_until, at + FIRST_READING_S)
-        unread = self._channel.fault == faults.NO_READING and self._channel.name not in self._book.machine_states
-        return unread and at < self._awaited_until
+    def good(self, value: float, at: float, time: datetime) -> None:
+        self.expires, self._lost_polls = at + self._lifetime_s, 0
+        if value != self.value:
+            self._become(value, at, time)
 
-    def suppression(self) -> str | None:
-        rule, name, fault = self._rule, self._channel.name, self._channel.fault
-        if fault and (self._book.holds(name, SENSOR) or not (fault == faults.NO_READING or fault in faults.PASSING)):
-            self._book.machine_states.pop(name, None)
-        value = self._book.machine_states.get(name, math.nan)
-        below = rule.below is not None and value < rule.below
-        above = rule.above is not None and value > rule.above
-        return f"Suppressed while {name} is {value:g}" if below or above or value == rule.equals else None
+    def bad(self, reason: str, at: float, time: datetime) -> None:
+        self._lost_polls += reason in faults.PASSING
+        if self._lost_polls >= LOST_POLLS or not (reason in faults.PASSING or reason == faults.NO_READING):
+            self._lose(at, time)
 
-    def _remember(self, channel: Channel) -> None:
-        self._book.machine_states[channel.name] = channel.value
+    def _lose(self, at: float, time: datetime) -> None:
+        self.expires = math.inf
+        if self.awaited or not math.isnan(self.value):
+            self._become(math.nan, at, time)
+
+    def recheck(self, at: float, time: datetime) -> bool:
+        if at >= self.expires:
+            self._lose(at, time)
+        return True
+
+    def start(self, at: float) -> None:
+        if self.awaited:
+            self.expires = at + FIRST_READING_S
+
+    def restore(self, value: float, left_s: float, at: float) -> None:
+        if left_s > 0 and not math.isnan(value):
+            self.value, self.awaited, self.expires = value, False, at + min(left_s, self._lifetime_s)
+
+    def _become(self, value: float, at: float, time: datetime) -> None:
+        self.value, self.awaited = value, False
+        for follower in self.followers:
+            follower(at, time)

@@ -1,100 +1,138 @@
-"""Telling a frozen or spiking temperature probe from a steady reading or a real fast rise."""
+"""Telling a false, lost or frozen temperature probe from a real fast rise or a steady reading."""
 
 import math
 
+from msgspec import Struct
+
 from edge_agent.core import faults
+from edge_agent.core.jumps import POWER_ON_DEGREES, POWER_ON_S
 
-DOUBTFUL = "doubtful"  # a jump that the next samples will confirm or expose
+JUMP_DEGREES = 5.0  # no smaller change is a jump
+JUMP_STEPS = 8  # nor one that is under so many times the usual change
+FURTHEST_SEQUEL = 4  # a sample confirms a jump if it lies up to so many times as far out
+COLLAPSE_TO_ZERO, COLLAPSE_BELOW_ZERO = 10, 100  # degrees lost in one poll
 
-SLOWEST_SPIKE_S = 60.0  # over a longer interval any jump may be real
-DOUBT_S = 1.9  # the longest that a jump is doubted once a further sample agrees with it
 FEWEST_FROZEN_SAMPLES = 60
 SHORTEST_FREEZE_S = 30
 MEMORY = 64  # changes
 SHARE = 1 / MEMORY
 
 
-class SpikeCheck:
-    """A spike is a jump that comes straight back. A jump that stays, or goes further, is real."""
+class JumpCheck(Struct, gc=False):
+    """A jump is believed once the next sample is on its side too. If that comes straight back, it was a spike."""
 
-    __slots__ = ("_at", "_doubted", "_doubted_at", "_floor", "_step", "_typical", "_value", "has_jumped")
-
-    def __init__(self, smallest_jump: float) -> None:
-        self._floor = float(smallest_jump)
-        self._value = self._step = self._typical = self._doubted_at = 0.0
-        self._at = -math.inf
-        self._doubted: float | None = None
-        self.has_jumped = False  # and stayed there
+    value: float = math.nan  # the last that was believed
+    step: float = 0.0
+    usual_step: float = 0.0
+    doubted: float | None = None
+    doubted_at: float = 0.0
+    spiked: bool = False  # set when a jump is refuted, for the caller to reset
 
     def judge(self, value: float, at: float) -> str | None:
-        """DOUBTFUL for this sample, SPIKE for the doubted ones before it, or None."""
-        step, verdict = value - self._value, None
-        if at - self._at > SLOWEST_SPIKE_S:
-            step, self._doubted = 0.0, None
-        elif self._doubted is not None:
-            progress = step / (self._doubted - self._value)
-            if abs(progress) < 0.3:
-                verdict = faults.SPIKE
-            elif progress < 1.3 and at - self._doubted_at < DOUBT_S:
-                return DOUBTFUL
-            else:
-                step = value - self._doubted
-                self.has_jumped |= progress < 1.3
-            self._doubted = None
-        elif abs(step) > self._floor and min(abs(step), abs(step - self._step)) > max(self._floor, 8 * self._typical):
-            self._doubted, self._doubted_at, self._at = value, at, at
-            return DOUBTFUL
-        self._typical += (abs(step) - self._typical) * SHARE
-        self._value, self._step, self._at = value, step, at
-        return verdict
+        """Why this sample cannot be believed, if it cannot."""
+        step = value - self.value
+        size = abs(step)
+        if size <= JUMP_DEGREES and self.doubted is None:
+            self.value, self.step = value, step
+            self.usual_step += (size - self.usual_step) * SHARE
+            return None
+        if self.doubted is not None:
+            return self._judge_sequel(value, self.doubted, at)
+        return self.doubt(value, at) if self.jumps(value) else self._believe(value, self.value)
+
+    def jumps(self, value: float) -> bool:
+        """A ramp that goes on is none, however steep."""
+        step = value - self.value
+        return min(abs(step), abs(step - self.step)) > self._smallest_jump()
+
+    def doubt(self, value: float, at: float) -> str:
+        self.doubted, self.doubted_at = value, at
+        return faults.JUMP
+
+    def confirm(self, doubted: float) -> None:
+        self._believe(doubted, self.value)
+
+    def collapses(self, value: float) -> bool:
+        """An input module reads 0, or the bottom of its scale, when its probe is gone."""
+        if value == 0:
+            return abs(self.value) >= COLLAPSE_TO_ZERO
+        return value < 0 < self.value and self.value - value >= COLLAPSE_BELOW_ZERO
+
+    def _judge_sequel(self, value: float, doubted: float, at: float) -> str | None:
+        if value == doubted == POWER_ON_DEGREES and 0 < at - self.doubted_at < POWER_ON_S:
+            return faults.JUMP
+        if not self.jumps(doubted):  # it was doubted as the first of a run, with nothing to hold it against
+            return self.doubt(value, at) if self.jumps(value) else self._believe(value, value)
+        if self.collapses(doubted):
+            if value == doubted:
+                return faults.COLLAPSED
+            if abs(value - doubted) <= JUMP_DEGREES:  # it moves, so it is alive
+                return self._believe(value, doubted)
+        progress = (value - self.value) / (doubted - self.value)
+        if not self.jumps(value):
+            self.spiked = progress < 0.3
+            return self._believe(value, self.value)
+        if progress < 0 or self.collapses(doubted):
+            self.spiked = True
+            return self.doubt(value, at)
+        if progress > FURTHEST_SEQUEL or self.collapses(value):
+            self.confirm(doubted)
+            return self.doubt(value, at)
+        self._believe(value, self.value)
+        self.step = value - doubted
+        return None
+
+    def _smallest_jump(self) -> float:
+        return max(JUMP_DEGREES, JUMP_STEPS * self.usual_step)
+
+    def _believe(self, value: float, before: float) -> None:
+        """A large step counts as a small jump only, or one real step would let the next false reading pass."""
+        self.step = 0.0 if math.isnan(before) else value - before
+        self.usual_step += (min(abs(self.step), self._smallest_jump()) - self.usual_step) * SHARE
+        self.value, self.doubted = value, None
 
 
-class FreezeCheck:
+class FreezeCheck(Struct, gc=False):
     """A probe is frozen when it repeats one value although its noise used to span several steps of its resolution.
 
     A probe that only flickers between neighbouring values may rest on one of them for ever.
     """
 
-    __slots__ = (
-        "_at",
-        "_changes",
-        "_patience",
-        "_resolution",
-        "_run",
-        "_step",
-        "_turns",
-        "_usual_run",
-        "_value",
-        "_wide_turns",
-    )
-
-    def __init__(self) -> None:
-        self._value, self._at, self._step, self._resolution = math.nan, 0.0, 0.0, math.inf
-        self._run = self._changes = 0
-        self._usual_run = self._turns = self._wide_turns = 0.0
-        self._patience = FEWEST_FROZEN_SAMPLES
+    value: float = math.nan
+    changed_at: float = 0.0
+    step: float = 0.0
+    resolution: float = math.inf
+    run: int = 0  # samples since the last change
+    changes: int = 0
+    usual_run: float = 0.0
+    turns: float = 0.0  # the share of changes that reverse the one before
+    wide_turns: float = 0.0
+    patience: int = FEWEST_FROZEN_SAMPLES
+    stuck: bool = False  # it stays frozen until it moves
 
     def frozen(self, value: float, at: float) -> bool:
-        self._run += 1
-        if value == self._value:
-            return self._run > self._patience and at - self._at >= SHORTEST_FREEZE_S and self._too_still()
-        if self._changes:
-            step = value - self._value
-            size, turned = abs(step), 1.0 if step * self._step < 0.0 else 0.0
-            share = 1 / self._changes if self._changes < MEMORY else SHARE
-            if size < self._resolution:
-                self._resolution = size
-            self._turns += share * (turned - self._turns)
-            self._wide_turns += share * ((turned if size > 1.5 * self._resolution else 0.0) - self._wide_turns)
-            self._usual_run += share * (self._run - self._usual_run)
-            self._step = step
-            if 4 * self._run > self._patience and not self._too_still():
-                self._patience = 4 * self._run  # it has rested like this, and was alive
-        self._value, self._at, self._run = value, at, 0
-        self._changes += 1
+        self.run += 1
+        if value == self.value:
+            if self.run > self.patience and at - self.changed_at >= SHORTEST_FREEZE_S and self._too_still():
+                self.stuck = True
+            return self.stuck
+        if self.changes:
+            step = value - self.value
+            size, turned = abs(step), 1.0 if step * self.step < 0.0 else 0.0
+            share = 1 / self.changes if self.changes < MEMORY else SHARE
+            if size < self.resolution:
+                self.resolution = size
+            self.turns += share * (turned - self.turns)
+            self.wide_turns += share * ((turned if size > 1.5 * self.resolution else 0.0) - self.wide_turns)
+            self.usual_run += share * (self.run - self.usual_run)
+            self.step = step
+            if 4 * self.run > self.patience and not (self.stuck or self._too_still()):
+                self.patience = 4 * self.run  # it has rested like this, and was alive
+        self.value, self.changed_at, self.run, self.stuck = value, at, 0, False
+        self.changes += 1
         return False
 
     def _too_still(self) -> bool:
         # Whole degrees turn by two now and then from real heat alone, so they must show more noise.
-        noisy = self._turns > 0.45 and self._wide_turns > (0.02 if self._resolution < 0.45 else 0.25)
-        return noisy and self._changes > 20 and self._run > FEWEST_FROZEN_SAMPLES * self._usual_run
+        noisy = self.turns > 0.45 and self.wide_turns > (0.02 if self.resolution < 0.45 else 0.25)
+        return noisy and self.changes > 20 and self.run > FEWEST_FROZEN_SAMPLES * self.usual_run

@@ -28,7 +28,7 @@ class Builtin:
         for name, signal in config.signals.items():
             if name in signal.drivers:
                 raise UserError(f'{config.file}: signal "{name}", drivers', "it names the signal itself", "Remove it")
-            if signal.levels or signal.rise:
+            if name in config.limited:
                 horizon_s = horizon_of(signal, config)
                 step_s = max(horizon_s / STEPS, float(config.device_of(name).poll), SHORTEST_STEP_S)
                 groups.setdefault(Plan(horizon_s, step_s, len(signal.drivers)), []).append(name)
