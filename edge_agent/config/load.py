@@ -11,7 +11,6 @@ from msgspec.structs import force_setattr
 from edge_agent.config.explain import explain, refuse_non_finite
 from edge_agent.config.profiles import expand_profiles
 from edge_agent.config.protocols import bus_type
-from edge_agent.config.reachable import check_reachable
 from edge_agent.config.references import check_references
 from edge_agent.config.settings import Config, Settings
 from edge_agent.config.staleness import lifetime_s
@@ -49,7 +48,6 @@ def build_config(document: dict[str, Any], file: Path) -> Config:
     config = Config(file=file, **msgspec.structs.asdict(settings))
     check_references(config)
     check_wiring(config)
-    check_reachable(config)
     for name, formula in config.formulas.items():  # a result holds for as long as its inputs do
         lifetime = min(lifetime_s(config.device_of(each), config.signals[each]) for each in formula.inputs)
         force_setattr(config.signals[name], "max_age", Duration(lifetime + config.device_of(name).poll))

@@ -17,6 +17,7 @@ ANY: Span = (-math.inf, math.inf)
 
 
 def check_reachable(config: Config) -> None:
+    """Not a part of loading: a recording is bound by no register's range."""
     for place, cause, cure in _flaws(config):
         raise UserError(f"{config.file}: {place}", cause, cure)
 
@@ -47,13 +48,8 @@ def _flaws(config: Config) -> Iterator[tuple[str, str, str]]:
         if not (rule.holds(low) or rule.holds(high) or (rule.equals is not None and low < rule.equals < high)):
             yield f"{place}, when", f"it never holds: {rule.signal} reads {_words((low, high))}", "Correct its value"
         for name, changes in recipe.limits.items():
-            try:
-                limits = changes.over(config.limited[name])
-            except ValueError as error:
-                cause = f"with the signal's own limits, {str(error).rpartition('. ')[0]}"
-                yield f'{place}, limits "{name}"', cause, "Correct it in the recipe"
-            else:
-                yield from ((f'{place}, limits "{name}"', *flaw) for flaw in of_limits(name, limits))
+            flaws = of_limits(name, changes.over(config.limited[name]))
+            yield from ((f'{place}, limits "{name}"', *flaw) for flaw in flaws)
 
 
 def _level_flaws(limits: Limits, span: Span) -> Iterator[tuple[str, str]]:

@@ -52,6 +52,11 @@ def _check_recipes(config: Config) -> None:
                 if any(model.name == name.partition(".")[0] for model in config.model):
                     cure = "If it is an estimate, name it in the limits of its [[model]] too"
                 raise UserError(f"{place}, limits", f'there is no signal "{name}"', cure)
+            try:
+                changes.over(config.own_limits[name])
+            except ValueError as error:
+                cause = f"with the signal's own limits, {str(error).rpartition('. ')[0]}"
+                raise UserError(f'{place}, limits "{name}"', cause, "Correct it in the recipe") from None
             if changes.rise and changes.rise.over == name:
                 raise UserError(f"{place}, rise, over", *_OVER_ITSELF)
             if (other := first.setdefault((recipe.when, name), recipe.name)) != recipe.name:

@@ -1,5 +1,6 @@
 """Reading a TOML file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from edge_agent.core.errors import UserError
 
 LARGEST_FILE = 8_000_000
+# The parser's time and memory grow with the square of a dotted key's length.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -15,7 +18,11 @@ def read_toml(file: Path) -> dict[str, Any]:
             data = stream.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             raise UserError(file, f"the file is over {LARGEST_FILE // 10**6} MB", "Check that it is the right file")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        if deep := _DEEP_KEY.search(text):
+            line = text.count("\n", 0, deep.start()) + 1
+            raise UserError(f"{file}: line {line}", "a key has over 32 parts", "Check that it is the right file")
+        return tomllib.loads(text)
     except OSError as error:
         raise UserError(file, f"cannot read it ({error.strerror})", "Check the path and its permissions") from None
     except UnicodeDecodeError as error:

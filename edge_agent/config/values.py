@@ -11,6 +11,8 @@ from msgspec import Struct
 from edge_agent.core.durations import parse_duration
 
 LONGEST_NAME = 64
+LARGEST_SIZE = 1e15
+LONGEST_DURATION_S = 100 * 365 * 86400
 _BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
@@ -23,7 +25,9 @@ class Duration(float):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        return cls(parse_duration(text))
+        if (seconds := parse_duration(text)) > LONGEST_DURATION_S:
+            raise ValueError('that is over 100 years. Write a duration such as "30d"')
+        return cls(seconds)
 
 
 class Size(int):
@@ -34,7 +38,9 @@ class Size(int):
         match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmg]i?b)\s*", text.lower())
         if not match:
             raise ValueError(f'"{text}" is not a size. Write a number and a unit, such as "500MB"')
-        return cls(float(match[1]) * _BYTES[match[2]])
+        if (size := float(match[1]) * _BYTES[match[2]]) > LARGEST_SIZE:
+            raise ValueError('that is more than any disk holds. Write a size such as "500MB"')
+        return cls(size)
 
 
 class Endpoint(tuple[str, int]):

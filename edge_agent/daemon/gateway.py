@@ -103,7 +103,7 @@ class Gateway:
 
     async def _start_parts(self) -> None:
         self._sources.configure(self.config)
-        left_out = " ".join(f"Running without a model: {problem}" for problem in self._problems)
+        left_out = " ".join(f"Running without a part: {problem}" for problem in self._problems)
         self.report(Condition(GATEWAY, CONFIG, bool(left_out), left_out or "The config is in force"))
         if outputs := Outputs(self.config, self._pipeline.catalog, self._uplink, self._store):
             await outputs.start()

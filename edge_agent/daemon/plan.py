@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from edge_agent.config.load import load_config
+from edge_agent.config.reachable import check_reachable
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.mqtt.dialling import check_credentials
@@ -18,7 +19,7 @@ class Plan:
     config: Config
     pipeline: Pipeline
     output_notes: list[str]
-    problems: list[UserError]  # one for each model that was left out
+    problems: list[UserError]  # one for each model that was left out, and for a limit that cannot work
 
 
 def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
@@ -31,6 +32,12 @@ def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
             raise
         config, problems = _without_broken_models(config)
         pipeline = Pipeline(config)
+    try:
+        check_reachable(config)
+    except UserError as error:
+        if not skip_broken_models:
+            raise
+        problems.append(error)  # one useless limit must not stop the others
     return Plan(config, pipeline, describe(config, pipeline.catalog), problems)
 
 
