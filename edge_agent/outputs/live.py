@@ -32,6 +32,7 @@ class Point(NamedTuple):
     limits: Limits  # as configured; `LiveState.limits` has those in force
     units: str | None
     estimated: bool
+    has_recipes: bool
 
 
 class LiveValue(NamedTuple):
@@ -76,13 +77,12 @@ class LiveState:
 
     @cached_property
     def points(self) -> dict[str, Point]:
+        units = {name: signal.units for name, signal in self.config.signals.items()} | self.catalog.estimates
+        in_recipes = {name for recipe in self.config.recipe for name in recipe.limits}
         points = {}
-        for name, signal in self.config.signals.items():
-            points[name] = Point(name.partition(".")[0], signal.name, signal, signal.units, estimated=False)
-        limits = {model.name: model.limits for model in self.config.model}
-        for name, units in self.catalog.estimates.items():
-            model, _, target = name.partition(".")
-            points[name] = Point(model, target, limits.get(model, {}).get(target, Limits()), units, estimated=True)
+        for name in units:
+            (owner, _, label), limits = name.partition("."), self.config.own_limits.get(name, Limits())
+            points[name] = Point(owner, label, limits, units[name], name in self.catalog.estimates, name in in_recipes)
         return points
 
     def refuse_over(self, most: int, table: str) -> None:
@@ -90,7 +90,7 @@ class LiveState:
             cause = f"there are {len(self.points)} signals and estimates, and this output takes {most}"
             raise UserError(f"{self.config.file}: [{table}]", cause, "Spread them over several gateways")
 
-    def update(self, event: Event | SignalState) -> None:
+    def update(self, event: Event) -> None:
         if isinstance(event, Reading):
             at = self.clock()
             self._readings[event.device] = event, at
@@ -186,11 +186,15 @@ class LiveState:
     def off(self, name: str) -> bool:
         return name in self._states and self._states[name].off
 
+    def suppressed(self, name: str) -> bool:
+        return name in self._states and self._states[name].suppressed
+
     def beyond(self, name: str, at: float) -> str | None:
         """The setting of the furthest limit that the value is past, even if its alarm is shelved or not yet raised."""
         if (value := self.value(name, at).value) is None:
             return None
-        limits, rise = self.limits(name), self.points[name].limits.rise
+        limits = self.limits(name)
+        rise = None if self.recipe(name) or self.suppressed(name) else self.points[name].limits.rise
         passed = [key for key in ("high_high", "high") if value >= limits.get(key, math.inf)]
         passed += [key for key in ("low_low", "low") if value <= limits.get(key, -math.inf)]
         if rise and (reference := self.value(rise.over, at).value) is not None and value - reference >= rise.high:

@@ -92,7 +92,7 @@ def _belongs_to(sql: sqlite3.Connection, database: Database) -> bool:
     """False after a restore, or when the history has started afresh."""
     serial, time = _cursor(sql, "readings")
     batch = next(database.onward("readings", serial - 1), None)
-    return not serial or (batch is not None and (batch.serial >= serial or batch.start <= time <= batch.end))
+    return not serial or (batch is not None and batch.serial < serial and batch.start <= time <= batch.end)
 
 
 def _take_in(sql: sqlite3.Connection, database: Database, kind: Kind) -> bool:

@@ -138,6 +138,16 @@ class Inventory:
             yield "high", Entity(f"{label} high", lambda at: live.value(name, at).high, number)
             qualities = {"device_class": "enum", "options": get_args(Quality)}
             yield "quality", Entity(f"{label} quality", lambda at: live.value(name, at).quality, qualities)
+        if point.has_recipes:
+            yield "recipe", Entity(f"{label} recipe", lambda at: live.recipe(name) or "No recipe")
+        if point.limits.off_when:
+            running = Entity(
+                f"{label} machine",
+                lambda at: "OFF" if live.off(name) else "ON",
+                {"device_class": "running"},
+                "binary_sensor",
+            )
+            yield "running", running
         if name in live.catalog.forecasts:
             seconds = {"device_class": "duration", "unit_of_measurement": "s", "suggested_display_precision": 0}
             outlooks = {"device_class": "enum", "options": ["safe", "watch", "reaching-limit"]}

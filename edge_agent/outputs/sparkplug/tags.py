@@ -37,6 +37,10 @@ def node_tags(live: LiveState, source: str, at: float) -> Iterator[Tag]:
         yield f"Estimates/{path}/Low", DOUBLE, sample.low, units
         yield f"Estimates/{path}/High", DOUBLE, sample.high, units
         yield f"Estimates/{path}/Quality", STRING, sample.quality, None
+    if (point := live.points.get(source)) and point.has_recipes:
+        yield f"States/{path}/Recipe", STRING, live.recipe(source) or "", None
+    if point and point.limits.off_when:
+        yield f"States/{path}/Off", BOOLEAN, live.off(source), None
     active = live.active(source)
     for kind in live.catalog.alarms.get(source, ()):
         yield alarm_name(source, kind), BOOLEAN, kind in active, None

@@ -93,8 +93,8 @@ def _series(live: LiveState, at: float) -> Iterator[Series]:
         yield "value_good", labels, sample.quality == "good"
         for level, limit in live.limits(name).items():
             yield "limit", _labels(signal=name, level=level), limit
-        if live.off(name):
-            yield "machine_off", _labels(signal=name), 1
+        if point.limits.off_when:
+            yield "machine_off", _labels(signal=name), live.off(name)
         if recipe := live.recipe(name):
             yield "recipe", _labels(signal=name, recipe=recipe), 1
         if point.estimated:

@@ -138,7 +138,8 @@ class Page(Output):
     def _query(self, path: str, asked: Mapping[str, str]) -> Callable[[], object] | None:
         match path:
             case "/series":
-                return partial(self._past.series, set(self._view.names), *_times(asked, "since", "until"))
+                since, until = _times(asked, "since", "until")
+                return partial(self._past.series, set(self._view.names), since, until)
             case "/incidents":
                 return partial(self._past.incidents, *_times(asked, "since", "until"))
             case "/incident":

@@ -99,6 +99,7 @@ class View:
             "beyond": live.beyond(name, at),
             "recipe": live.recipe(name),
             "off": live.off(name),
+            "suppressed": live.suppressed(name),
             "held_lab_value": live.held_lab_value(name),
         }
         if latest := live.path(name, at):

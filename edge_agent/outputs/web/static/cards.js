@@ -36,6 +36,7 @@ export class Card {
     const source = estimated ? "estimate" : watched && now.forecast?.model && `forecast by ${now.forecast.model}`;
     const held = now.held_lab_value;
     const remarks = [
+      now.suppressed && "Its limits are suppressed in this state of the machine",
       now.advice,
       now.forecast?.cause,
       now.quality === "uncertain" && now.reason,
@@ -57,7 +58,7 @@ export class Card {
   outlook({ alarms, beyond, forecast, limits, off, outlook, quality, time_to_limit_s: left, value }) {
     const { units } = this.point;
     const passed = beyond ?? Object.entries(gateway.layout.kinds).find(([kind, row]) => row.limit && alarms.includes(kind))?.[1].limit;
-    if (passed && !(off && passed.startsWith("low"))) {
+    if (passed) {
       const note = passed === "rise" ? "beyond its allowed rise" : `limit ${withUnits(limits[passed], units)}`;
       return [passed.startsWith("low") ? "Too low" : "Too high", note, true];
     }
