@@ -139,6 +139,7 @@ def test_a_file_with_no_times_keeps_empty_readings_and_drops_totals(read):
         ("", "is empty"),
         (HEADER + "\n", "no rows of numbers"),
         (lines("Logger,7,1", "Interval,60,1", HEADER), "line 3: has names but no rows"),
+        ("Date Time;Temp, serial 1111\n", "has names but no rows"),
         ('[{"time": "2024-03-15T10:00Z", "a": 1}]', "is JSON"),
         ("time,state\n10:00,idle\n10:01,busy\n", "no column of numbers"),
         (CLEAN.replace(".", ","), "commas also stood inside the numbers"),

@@ -70,6 +70,8 @@ def find_table(sheet: Sheet, options: ReadOptions, notes: Notes) -> tuple[Sheet,
         notes.add(f"No line of {sheet.place} names the columns, so they are numbered; --header-line gives one.")
     elif layout.header_line > 1:
         notes.add(f"The names are at {sheet.at(layout.header_line)}; what stands above is no data.")
+    if layout.header_line and (between := layout.first_line - layout.header_line - 1) > 2:
+        notes.add(f"The {between} lines between the names and the rows of {sheet.place} are no data.")
     return sheet, layout
 
 
@@ -95,6 +97,8 @@ def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> L
         header = options.header_line
     else:
         raise UserError(sheet.place, f"has no data below line {options.header_line}", "Correct --header-line")
+    if not header and len(sample) == 1 and Kind.TEXT in kinds and options.header_line is None:
+        raise NoTable(sheet.place, "has names but no rows below them", "Export it again, for a time that has data")
     first = _first_row(top, separator, kinds, header, len(above))
     rows = [split_line(line, separator) for line in top[:first]]
     names, units = read_labels(rows, header, kinds)

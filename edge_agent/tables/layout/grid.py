@@ -2,8 +2,10 @@
 
 import io
 import re
+import unicodedata
 import warnings
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, Row, is_labelled, split_line
+from edge_agent.tables.cells.kinds import Kind, Row, is_labelled, kind_of, split_line
 from edge_agent.tables.cells.numbers import Column, parse_number, read_column
 from edge_agent.tables.cells.sheets import Sheet
 from edge_agent.tables.layout.find import Layout
@@ -46,7 +48,8 @@ class Grid:
     def labels(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's index into the column's different labels; -1 if it has none."""
         codes, cells = pd.factorize(self.cells[column].to_numpy(object))
-        texts = [f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split()) or None for cell in cells]
+        written = (f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        texts = [" ".join(unicodedata.normalize("NFC", text).split()) or None for text in written]
         same, labels = pd.factorize(np.array([*texts, None], object))
         return same[codes], labels.tolist()
 
@@ -162,7 +165,7 @@ def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, notes: N
     """Drop empty rows, the header where it comes again, and rows whose cells have slipped."""
     width = len(layout.names)
     beyond = cells.pop(width).dropna()
-    cells = cells.dropna(how="all") if cells[0].hasnans else cells
+    cells = cells.dropna(how="all") if all(cells[column].hasnans for column in reversed(range(width))) else cells
     slipped = beyond.index[np.array([parse_number(str(cell)) is not None for cell in beyond], bool)]
     if sheet.from_workbook or len(slipped) > max(1, len(cells) / 20):
         slipped = slipped[:0]
@@ -180,7 +183,9 @@ def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, notes: N
 def _repeated_headers(sheet: Sheet, layout: Layout, cells: pd.DataFrame) -> pd.Index:
     key = next((index for index, kind in enumerate(layout.kinds) if kind in (Kind.TIME, Kind.NUMBER)), 0)
     names = [fold(name) for name in layout.names]
-    if cells[key].dtype.kind != "O":
+    named = (index for index, name in enumerate(layout.names) if kind_of(name) is Kind.TEXT)
+    # A name that came again would have made text of its column.
+    if cells[key].dtype.kind != "O" or any(cells[index].dtype.kind != "O" for index in islice(named, 2)):
         return cells.index[:0]
     rows = cells[cells[key].isin([name for name in layout.names if name and not parse_number(name)])]
     for line, *row in rows.drop_duplicates().itertuples():

@@ -31,7 +31,7 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
         score += 0.6 * (len(cells) - len(set(cells))) * (score > 1)
         if Kind.TIME in kinds and any(words.TIME.search(fold(cell)) for cell in cells):
             score += len(used) / 2 + 0.1 * any(words.PLAIN_TIME.fullmatch(fold(cell)) for cell in cells)
-        elif kinds[0] is Kind.NUMBER and _is_time(row[0]) and is_names(row):
+        elif _heads_numeric_time(row, kinds):
             score += len(used) / 2
         # Of tags and their descriptions, the tags have the fewer spaces.
         return score - 0.01 * all(" " in cell for cell in cells[1:]), line
@@ -44,6 +44,12 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
     if score and sum(map(bool, above[line - 1])) == 1 < len(used) and above[line - 1][0]:
         return 0  # a title
     return above.index(above[line - 1]) + 1 if score else 0  # its first time, if it comes again
+
+
+def _heads_numeric_time(row: Row, kinds: list[Kind]) -> bool:
+    """And is no setting such as "Time,10:00"."""
+    timed = [column for column, cell in enumerate(row[: len(kinds)]) if kinds[column] is Kind.NUMBER and _is_time(cell)]
+    return bool(timed) and (is_names(row) or (timed[0] > 0 and Kind.TIME not in map(kind_of, row)))
 
 
 def _is_key_and_values(row: Row, cells: Row, kinds: list[Kind]) -> bool:
