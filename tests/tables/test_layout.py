@@ -57,6 +57,7 @@ SAVED = {
     "header again": lines(HEADER, *ROWS[:4], HEADER, *ROWS[4:]),
     "preamble again": lines("Logger,7", HEADER, ",C,rpm", *ROWS[:2], "Logger,7", HEADER, ",C,rpm", *ROWS[2:]),
     "cut short": CLEAN + "2024-03-15 10:08:00,2",
+    "cut in the last number": CLEAN + "2024-03-15 10:08:00,28.5,12",
     "cut in a quote": CLEAN + '"2024-03-15 10:08:00","28.5","12',
     "rows run together": CLEAN + "2024-03-15 10:08:00,22024-03-15 10:09:00,29.5,1209\n",
     "remark beyond the header": lines(HEADER, ROWS[0], ROWS[1] + ",tool change", *ROWS[2:]),

@@ -112,6 +112,7 @@ FILES = {
         "{n},{time},{a},{b}",
         TEN,
     ),
+    "Tinytag with Unix times": (",Time,1,2\nProperty,,bearing,ambient\n", "{n},17104{n:04}0,{a},{b}", 1710400000),
     "numbered rows": ('"#",Time,bearing,ambient\n', "{n},{time},{a},{b}", TEN),
     "empty rows": ("Time;bearing;ambient\n" + ";;\n" * 5000, "{time};{a};{b}" + "\n;;" * 30, TEN),
 }

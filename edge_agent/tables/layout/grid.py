@@ -140,13 +140,22 @@ def _whole_lines(sheet: Sheet, layout: Layout, notes: Notes) -> str:
     text, end = sheet.text, len(sheet.text)
     start = text.rfind("\n") + 1
     if layout.offset < start < end:
-        last, before = text[start:], text[text.rfind("\n", 0, start - 1) + 1 : start - 1]
-        if last.count('"') % 2 or 0 < len(split_line(last, layout.separator)) < len(
-            split_line(before, layout.separator)
-        ):
+        *before, last = text[max(layout.offset, start - 200_000) :].split("\n")[-20:]
+        if last.count('"') % 2 or _is_cut([split_line(line, layout.separator) for line in (*before, last)]):
             notes.add(f"Left out the last line of {sheet.place}, which is cut short.")
             end = start
     return text[layout.offset : end]
+
+
+def _is_cut(rows: list[Row]) -> bool:
+    """The last row lacks cells, or its last number has lost whole digits: 12 below 1207."""
+    *above, row = rows
+    if not row or len(row) != len(above[-1]):
+        return 0 < len(row) < len(above[-1])
+    numbers = [other[-1] for other in above if other and parse_number(other[-1])]
+    if len(numbers) < 5 or not row[-1] or row[-1][0] != numbers[-1][0]:
+        return False
+    return len(row[-1]) < min(len(re.split("[.,]", number)[0]) for number in numbers)
 
 
 def _swallows_rows(cells: pd.DataFrame, layout: Layout) -> bool:

@@ -22,7 +22,7 @@ def header_line(above: list[Row], kinds: list[Kind]) -> int:
         row = above[line - 1]
         cells = [row[index] for index in used if index < len(row) and row[index]]
         is_data = has_data(row if Kind.TIME in kinds else row[:1], kinds) or fits(row, kinds)
-        if len(cells) < len(used) / 2 or is_data or row[0].endswith(":"):
+        if len(cells) < len(used) / 2 or (is_data and not _heads_numeric_time(row, kinds)) or row[0].endswith(":"):
             return 0, line
         if not any(words.TIME.search(fold(cell)) for cell in cells) and _is_key_and_values(row, cells, kinds):
             return 0, line

@@ -26,6 +26,7 @@ Pairs = list[tuple[str, str]]
 Parser = Callable[[str], Pairs]  # no pairs for a line of another form
 Record = dict[str, str]
 
+MAX_LOG_BYTES = 100_000_000
 _TIME, _SOURCE = "time", "source"
 _NAME = r"[^\W\d][\w./\[\]()°%-]*"
 _KEY = re.compile(r"[^\W\d][\w.:/\[\]()°% -]*")
@@ -45,6 +46,9 @@ def as_table(sheet: Sheet, sample: list[str], notes: Notes) -> Sheet | None:
     named = (parse for parse in (_json, _line_protocol, _assignments) if _repeats_keys(parse, sample))
     if not (parse := partial(_alternating, mark) if mark else next(named, None)):
         return None
+    if len(sheet.text) > MAX_LOG_BYTES:
+        cause = f"is over the limit of {MAX_LOG_BYTES // 10**6} MB for a log of keys and values"
+        raise UserError(sheet.place, cause, "Split it, and give the parts")
     records = dict(_records(sheet, parse, notes, last_wins=mark == "|"))
     keys = list(dict.fromkeys(key for record in records.values() for key in record))
     if len(keys) > MAX_COLUMNS:
