@@ -1,18 +1,23 @@
 """Drives a pipeline over a table, as the daemon would have over the same samples."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count, repeat
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.config.load import build_config
+from edge_agent.config.settings import Config
 from edge_agent.core import faults
 from edge_agent.core.events import Event, Reading
 from edge_agent.core.jumps import patience
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.tables.table import Table
 
+DEVICE = "file"
 BETWEEN_RUNS_S = 30 * 86400.0
 _CHUNK = 512
 
@@ -23,6 +28,17 @@ def row_clock(table: Table) -> NDArray[np.float64]:
     """Each row's `at`. A long pause goes before each run, so that nothing takes one for the sequel of another."""
     run = np.searchsorted(table.run_starts, np.arange(len(table.times)), side="right") - 1
     return table.times - table.times[0] + run * BETWEEN_RUNS_S
+
+
+def offline_config(signals: Sequence[Mapping[str, Any]], poll_s: float, source: str, **tables: Any) -> Config:
+    """A plant with the one device `DEVICE`, whose bus is never opened."""
+    addressed = [{"address": address, **signal} for address, signal in enumerate(signals)]
+    document = {
+        "gateway": {"name": "offline"},
+        "bus": [{"name": "none", "tcp": "localhost:502"}],
+        "device": [{"name": DEVICE, "bus": "none", "poll": f"{poll_s:f}s", "signal": addressed}],
+    }
+    return build_config(document | tables, Path(source))
 
 
 def feed(

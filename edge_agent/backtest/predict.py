@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.backtest.feed import Progress, feed, row_clock
+from edge_agent.backtest.feed import DEVICE, Progress, feed, offline_config, row_clock
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.backtest.scoring.spans import within
-from edge_agent.config.load import build_config
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, OVERHEAT
 from edge_agent.core.commands import LabValue, Refused
@@ -29,7 +28,7 @@ from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.streams import POLL_TOLERANCE
 from edge_agent.tables.table import Floats, Table
 
-MODEL, DEVICE = "model", "file"
+MODEL = "model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,21 +160,14 @@ def _config(folder: Path, manifest: Manifest, table: Table, high: float | None) 
     _check_fit(manifest, table)
     signals: list[dict[str, Any]] = []
     for index, column in enumerate(manifest.columns):
-        signals.append({"name": str(index), "address": index, "units": column.units, "probe_checks": False})
+        signals.append({"name": str(index), "units": column.units, "probe_checks": False})
         if high is not None and manifest.steps and index < len(manifest.targets):
             signals[-1] |= {"high": high, "horizon": f"{manifest.steps * manifest.step_s:f}s"}
     names = {column.name: f"{DEVICE}.{index}" for index, column in enumerate(manifest.columns)}
     model: dict[str, Any] = {"path": str(folder.resolve()), "name": MODEL, "signals": names}
     if manifest.per_row:
-        signals.append({"name": "row", "address": len(signals)})
+        signals.append({"name": "row"})
         model["trigger"] = f"{DEVICE}.row"
     if high is not None and not manifest.steps:
         model["limits"] = {target.name: {"high": high} for target in manifest.targets}
-    poll = f"{min(table.period_s, manifest.step_s):f}s"
-    document = {
-        "gateway": {"name": "predict"},
-        "bus": [{"name": "none", "tcp": "localhost:502"}],
-        "device": [{"name": DEVICE, "bus": "none", "poll": poll, "signal": signals}],
-        "model": [model],
-    }
-    return build_config(document, Path(table.source))
+    return offline_config(signals, min(table.period_s, manifest.step_s), table.source, model=[model])

@@ -23,6 +23,8 @@ COMMANDS = {
     "wrap": ("train", "Make a model folder from your own ONNX file"),
     "predict": ("data", "Run a model over a data file"),
     "replay": ("data", "Show what a config would have warned of in a recording"),
+    "suggest": ("data", "Propose limits, horizons and drivers from a recording or the history"),
+    "review": (None, "Score the warnings that the gateway really gave"),
     "retrain": ("train", "Train on the gateway's history; keep the result only if it is better"),
     "history": (None, "Export what the gateway stored, as CSV"),
     "backup": (None, "Save config, models and state in one file"),

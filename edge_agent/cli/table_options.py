@@ -28,7 +28,7 @@ def table_options(args: argparse.Namespace) -> ReadOptions:
         time_columns=tuple(args.time_column or ()),
         time_format=args.time_format,
         date_order=args.date_order,
-        zone=_zone(args.timezone) if args.timezone else None,
+        zone=parse_zone(args.timezone) if args.timezone else None,
         period_s=_duration("--period", args.period) if args.period else None,
         hold_s=_duration("--hold", args.hold) if args.hold else None,
         decimal=None if args.decimal is None else "," if args.decimal == "comma" else ".",
@@ -39,7 +39,7 @@ def table_options(args: argparse.Namespace) -> ReadOptions:
     )
 
 
-def _zone(name: str) -> ZoneInfo:
+def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):

@@ -1,10 +1,10 @@
 """The text of a config that reads a playback."""
 
-import json
 from collections.abc import Iterator, Mapping
 
 from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.toml_text import table
 from edge_agent.simulator.playback import NO_READING, SAMPLED, Playback, devices_of
 from edge_agent.simulator.recording import Recording
 
@@ -27,12 +27,6 @@ def model_tables(path: str, manifest: Manifest, recording: Recording, trigger: s
     devices = {instrument.name: instrument.device for instrument in recording.instruments}
     signals = {each.name: f"{devices[each.name]}.{each.name}" for each in (*manifest.targets, *manifest.inputs)}
     return f"{table('[[model]]', path=path, trigger=trigger)}\n{table('[model.signals]', **signals)}"
-
-
-def table(header: str, **keys: object) -> str:
-    """One TOML table. JSON spells strings, numbers and arrays the way TOML does."""
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value is not None)
-    return f"{header}\n{''.join(lines)}"
 
 
 def _devices(playback: Playback, poll: str) -> Iterator[str]:

@@ -49,8 +49,8 @@ class Extremes:
         found: dict[str, tuple[Floats, Floats]] = {}
         for names, table in self._tables.items():
             for name, (low, high) in zip(names, table.transpose(2, 0, 1), strict=True):
-                before = found.get(name, (low, high))
-                found[name] = np.fmin(low, before[0]), np.fmax(high, before[1])
+                before = found.get(name)
+                found[name] = (np.fmin(low, before[0]), np.fmax(high, before[1])) if before else (low, high)
         return found
 
 

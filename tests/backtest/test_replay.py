@@ -104,7 +104,6 @@ def test_the_report_never_replaces_an_input(command, tmp_path):
     assert (tmp_path / "data.csv").read_text().startswith("time,")
 
 
-@pytest.mark.xfail(reason="tables do not carry their zone yet")
 def test_times_are_those_of_the_zone_given(command):
     out = command("--timezone", "Asia/Kolkata")[1]
     assert f"{datetime.fromisoformat(CROSSING).astimezone(ZoneInfo('Asia/Kolkata')):%Y-%m-%d %H:%M:%S}" in out
@@ -149,9 +148,36 @@ def test_hourly_rows_replay_whatever_the_poll_and_a_hot_start_is_no_miss():
     assert replayed({"t": 'high = 70\nhorizon = "6h"'}, table(times, t=values))[1][0].score.caught == 4
 
 
-@pytest.mark.xfail(reason="the pipeline does not announce suppression yet")
 def test_a_suppressed_state_counts_for_no_method():
     keys = {"t": 'high = 70\nsuppress_when = { signal = "m.test", equals = 1 }', "test": ""}
     replay, (signal,) = replayed(keys, table(t=HEAT, test=(T > 8000) * 1.0))
     assert {score.false_count for score in sweep(signal, replay.risks["m.t"], 0.5).values()} == {0}
     assert all(rule.score.warnings.max() < 8000 for rule in signal.rules.values())
+
+
+def test_a_machine_that_is_off_is_not_scored():
+    keys = {"t": 'high = 70\noff_when = { signal = "m.power", equals = 0 }', "power": ""}
+    _, (signal,) = replayed(keys, table(t=HEAT, power=(T < 1500) * 1.0))
+    assert (len(signal.overheats.spans), signal.score.crossings, signal.score.false_count) == (1, 0, 0)
+    assert signal.score.watched_s == 1490
+
+
+def test_limits_follow_the_recipe():
+    recipe = '[[recipe]]\nname = "small"\nwhen = { signal = "m.mould", equals = 2 }\nlimits."m.t" = { high = 60 }\n'
+    config = config_from(device({"t": "high = 90", "mould": ""}, more=recipe))
+    signal = run_replay(config, table(t=HEAT, mould=np.where(T % 600, np.nan, 1.0 + (T > 6000)))).scored("m.t")
+    assert signal.overheats.crossings.tolist() == [T[(T > 6000) & (HEAT >= 60)][0]]
+    assert signal.ceiling[[0, -1]].tolist() == [90, 60]
+    assert [rule.score.caught for rule in signal.rules.values()] == [1, 1]
+
+
+def test_a_formula_is_calculated_and_scored():
+    more = '[[device]]\nname = "calc"\nsignal = [{ name = "rise", formula = "m.t - 20", high = 50 }]\n'
+    replay = run_replay(config_from(device({"t": ""}, more=more)), table(t=HEAT))
+    assert replay.notes == []
+    assert replay.scored("calc.rise").overheats.crossings.tolist() == [T[HEAT >= 70][0]]
+
+
+def test_the_wait_for_a_jump_to_be_confirmed_is_no_lead():
+    _, (signal,) = replayed({"t": 'high = 70\nunits = "°C"'}, table(t=sensed(np.where(T < 5000, 40, 90))))
+    assert signal.overheats.crossings.tolist() == [5000]

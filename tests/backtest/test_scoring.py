@@ -33,7 +33,7 @@ def test_leads_catches_and_false_warnings(warnings, leads, caught, false):
 
 def test_a_gap_is_no_time_in_warning():
     score = OVERHEATS.score(np.array([[3500, 9100.0]]))
-    assert (score.false_count, score.stood_s.tolist(), OVERHEATS.watched_s) == (1, [595], 4990)
+    assert (score.false_count, score.stood_s.tolist(), score.watched_s, score.inside_s) == (1, [595], 4990, 4690)
 
 
 def test_an_overheat_just_after_a_gap_is_no_crossing():

@@ -1,10 +1,12 @@
 """A config and a table, fitted to each other."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
 
+from edge_agent.config.fieldbus import Signal
 from edge_agent.config.settings import Config
 from edge_agent.config.values import Duration
 from edge_agent.core.durations import format_duration
@@ -19,34 +21,52 @@ SPARSE = 1.5  # a column whose values are this many rows apart was logged more s
 
 def fit_recording(config: Config, table: Table) -> tuple[Config, dict[str, Floats], list[str]]:
     """The config as if it had polled at the table's rate, each signal's column, and notes for the user."""
-    if not table.timed:
-        raise UserError(table.source, "it has no times", "Give the time between rows with --period")
-    columns = _columns(config, table)
-    watched = [name for name, signal in config.signals.items() if signal.levels or signal.rise]
-    if not columns or (watched and not config.model and not columns.keys() & watched):
+    require_times(table)
+    columns = {name: column for name, column in columns_of(config, table).items() if name not in config.formulas}
+    watched, present = [name for name in config.signals if name in config.limited], {*columns, *config.formulas}
+    if not columns or (watched and not config.model and present.isdisjoint(watched)):
         example = (watched or list(config.signals))[0]
         cause = f'no column is named after a signal{" with a limit" * bool(watched)}, such as "{example}"'
         raise UserError(table.source, cause, f"Rename a column or a signal. The columns: {', '.join(table.names[:40])}")
     notes = []
-    if absent := [name for name in config.signals if name not in columns]:
+    if absent := [name for name in config.signals if name not in present]:
         notes.append(f"Left out, having no column: {', '.join(absent[:20])}{', ...' * (len(absent) > 20)}.")
-    drivers = {driver for signal in config.signals.values() for driver in signal.drivers}
-    for name in columns.keys() & {*watched, *drivers}:
-        columns[name] = _held(columns[name], table)
+    for name in columns.keys() & {*watched, *_referred_to(config)}:
+        columns[name] = held(columns[name], table)
     if any(horizon_of(config.signals[name], config) < 3 * table.period_s for name in columns.keys() & watched):
         period, horizon = format_duration(table.period_s), format_duration(6 * table.period_s)
         notes.append(f"Rows come only every {period}. A horizon of about {horizon} would suit them.")
     devices, poll = [], Duration(min(max(table.period_s, 0.001), 86400))
     for device in config.device:
-        lives = (
-            Duration(max(each.max_age, 3 * table.period_s) if each.topic else each.max_age) for each in device.signal
+        signals = tuple(
+            replace(each, max_age=Duration(max(each.max_age, 3 * table.period_s))) if each.topic else each
+            for each in device.signal
         )
-        signals = tuple(replace(each, max_age=life) for each, life in zip(device.signal, lives, strict=True))
         devices.append(replace(device, poll=poll, signal=signals))
     return replace(config, device=tuple(devices)), columns, notes
 
 
-def _columns(config: Config, table: Table) -> dict[str, Floats]:
+def _referred_to(config: Config) -> Iterator[str]:
+    """The signals that limits and forecasts rest on. A model's lab values are not among them: they stay sparse."""
+    yield from (driver for signal in config.signals.values() for driver in signal.drivers)
+    yield from (name for formula in config.formulas.values() for name in formula.inputs)
+    yield from (recipe.when.signal for recipe in config.recipe)
+    for limits in config.limited.values():
+        yield from (rule.signal for rule in (limits.suppress_when, limits.off_when) if rule)
+        yield from [limits.rise.over] if limits.rise else ()
+
+
+def require_times(table: Table) -> None:
+    if not table.timed:
+        raise UserError(table.source, "it has no times", "Give the time between rows with --period")
+
+
+def good_values(column: Floats, signal: Signal) -> Floats:
+    low, high = signal.valid or (-np.inf, np.inf)
+    return np.where((low <= column) & (column <= high), column, np.nan)
+
+
+def columns_of(config: Config, table: Table) -> dict[str, Floats]:
     uses = Counter(signal.name for signal in config.signals.values())
     columns = {}
     for name, signal in config.signals.items():
@@ -64,7 +84,7 @@ def _columns(config: Config, table: Table) -> dict[str, Floats]:
     return columns
 
 
-def _held(column: Floats, table: Table) -> Floats:
+def held(column: Floats, table: Table) -> Floats:
     """A sparse column with each value held until the next is due: the empty cells between are no faults."""
     known = np.isfinite(column)
     spacing = np.median(np.diff(table.times[known])) if known.sum() > 2 else 0

@@ -11,7 +11,7 @@ from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.sources import extent_of, settings_of, source_of
 from edge_agent.backtest.report.words import amount, count
 from edge_agent.backtest.scoring.signals import ScoredSignal
-from edge_agent.backtest.scoring.warnings import WarningScore
+from edge_agent.backtest.scoring.warnings import Totals, WarningScore
 from edge_agent.core.alarm_kinds import SENSOR
 from edge_agent.pipeline.predictors.outlook import sensitivity_of
 
@@ -21,7 +21,7 @@ def replay_report(replay: Replay, plots: bool) -> tuple[str, list[Block]]:
     local, summary, sections = LocalTime.of(replay.table), [], list[Block]()
     for index, name in enumerate(replay.risks):
         signal, section = replay.scored(name), warnings.Section(f"signal-{index}", local, plots)
-        figures = warnings.figures(signal.score, signal.overheats.watched_s)
+        figures = warnings.figures(Totals.of([signal.score]))
         summary.append((Link(name, section.anchor), len(signal.overheats.spans), *figures))
         sections += _signal(replay, signal, section)
     blocks: list[Block] = [Text(f"{extent_of(replay.table)}. Config: {replay.config.file.name}.")]
@@ -41,7 +41,7 @@ def _signal(replay: Replay, signal: ScoredSignal, section: warnings.Section) -> 
     yield Text(f"Settings: {settings_of(settings, signal.score.horizon_s)}; sensitivity {present:g}.", small=True)
     yield from warnings.evidence(signal, section, f"sensitivity {present:g}")
     if signal.score.crossings or signal.score.false_count:
-        rows = [(f"{each:g}", *warnings.figures(score, signal.overheats.watched_s)) for each, score in scores.items()]
+        rows = [(f"{each:g}", *warnings.figures(Totals.of([score]))) for each, score in scores.items()]
         yield Listing("At each sensitivity", ("Sensitivity", *warnings.SCORE_HEADER), rows)
 
 

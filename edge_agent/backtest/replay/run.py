@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_agent.backtest.feed import Progress, feed, row_clock
-from edge_agent.backtest.replay.recording import fit_recording
+from edge_agent.backtest.replay.recording import fit_recording, good_values
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.config.settings import Config
-from edge_agent.core.events import Alarm, Event, Forecast, SignalState
+from edge_agent.core.events import Alarm, Event, Forecast, Reading, SignalState
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.tables.table import Floats, Table
@@ -36,9 +36,7 @@ class Replay:
         return score_signal(name, settings, horizon_s, self.log, self.clock, self._good(name), over)
 
     def _good(self, name: str) -> Floats:
-        column = self.columns.get(name, np.full(len(self.clock), np.nan))
-        low, high = self.config.signals[name].valid or (-np.inf, np.inf)
-        return np.where((low <= column) & (column <= high), column, np.nan)
+        return good_values(self.columns.get(name, np.full(len(self.clock), np.nan)), self.config.signals[name])
 
 
 def run_replay(
@@ -51,7 +49,8 @@ def run_replay(
     config, columns, notes = fit_recording(config, table)
     pipeline, log = Pipeline(config, "replay"), EventLog()
     risks: dict[str, array[float]] = defaultdict(lambda: array("d"))
-    for _, at, _, events in feed(pipeline, table, columns, progress):
+    calculated = {name: np.full(len(table.times), np.nan) for name in config.formulas}
+    for row, at, _, events in feed(pipeline, table, columns, progress):
         if listen and events:
             listen(events)
         for event in events:
@@ -61,5 +60,8 @@ def run_replay(
                     risks[event.signal].extend((at, event.risk, event.horizon_s[-1]))
             elif isinstance(event, Alarm | SignalState):
                 log.add(event, at)
+            elif type(event) is Reading:
+                for name, value in event.values.items():
+                    calculated[f"{event.device}.{name}"][row] = value
     by_signal = {name: np.array(risks[name]).reshape(-1, 3) for name in config.signals if name in risks}
-    return Replay(config, table, row_clock(table), columns, notes, log, by_signal, pipeline.health())
+    return Replay(config, table, row_clock(table), columns | calculated, notes, log, by_signal, pipeline.health())

@@ -62,9 +62,10 @@ class TimeAxis:
     def ticks(self) -> list[Tick]:
         wanted = self._span_s / MOST_TICKS
         step = next((step for step in _CLOCK_STEPS if step >= wanted), DAY * _round_up(wanted / DAY))
+        room = 1 / (MOST_TICKS if step >= 60 else 4)  # seconds make a label wider
         ticks, day = [Tick(-1, "")], ""
         for at in self._round_times(step):
-            if (place := float(self.places(at))) - ticks[-1].place > 0.99 / MOST_TICKS:
+            if (place := float(self.places(at))) - ticks[-1].place > 0.99 * room:
                 label, date = self._words(at, step)
                 ticks.append(Tick(place, label, date * (date != day)))
                 day = date

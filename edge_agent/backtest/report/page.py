@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from edge_agent.backtest.report.blocks import Block, Charts, Heading, Html, Link, Listing, Text, Verdict
 
-MOST_ROWS = 1000
+MOST_ROWS, MOST_OPEN_ROWS = 1000, 25
 MOST_PLAIN_COLUMNS = 3  # a wider table becomes a list on a phone
 
 
@@ -51,8 +51,11 @@ def _listing(listing: Listing) -> str:
         f"<tr>{''.join(f'{start}{_cell(cell)}</td>' for start, cell in zip(cells, row, strict=True))}</tr>"
         for row in listing.rows[:MOST_ROWS]
     )
-    more = f" (the first {MOST_ROWS} of {len(listing.rows)})" * (len(listing.rows) > MOST_ROWS)
-    return f"{_title(listing.title + more)}<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    if len(listing.rows) <= MOST_OPEN_ROWS:
+        return _title(listing.title) + table
+    shown = f"the first {MOST_ROWS} of " * (len(listing.rows) > MOST_ROWS) + f"{len(listing.rows)} rows"
+    return f"<details><summary>{escape(listing.title or 'The list')} ({shown})</summary>{table}</details>"
 
 
 def _cell(cell: object) -> str:

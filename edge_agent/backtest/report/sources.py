@@ -36,5 +36,6 @@ def settings_of(signal: Watched, horizon_s: float) -> str:
         parts.append(f"at most {level(signal.rise.high, signal.units)} above {signal.rise.over}")
     if signal.on_delay:
         parts.append(f"on_delay {format_duration(signal.on_delay)}")
-    parts += [f"horizon {format_duration(horizon_s)}", f"drivers {', '.join(signal.drivers) or 'none'}"]
+    horizon = f"{horizon_s:g} s" if horizon_s % 60 else format_duration(horizon_s)
+    parts += [f"horizon {horizon}", f"drivers {', '.join(signal.drivers) or 'none'}"]
     return "; ".join(parts)

@@ -8,10 +8,10 @@ from edge_agent.backtest.report.axes import TimeAxis
 from edge_agent.backtest.report.blocks import Charts, Html
 from edge_agent.backtest.report.charts import Band, Colour, Dots, Layer, Line, Spans, broken_at_gaps, chart
 from edge_agent.backtest.report.local_time import LocalTime
+from edge_agent.backtest.report.words import duration
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.backtest.scoring.spans import spans_where
 from edge_agent.backtest.scoring.warnings import LONGEST_LEAD
-from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Forecast
 
 MOST_CLOSE_UPS = 6
@@ -31,7 +31,7 @@ def close_ups(signal: ScoredSignal, local: LocalTime, anchor: str) -> Iterator[C
     score, horizon_s, crossings, false = signal.score, signal.score.horizon_s, [], []
     for index in signal.worst_first[:MOST_CLOSE_UPS]:
         at, lead_s = signal.overheats.crossings[index], score.leads_s[index]
-        caption = f"{local.text(at)}: " + (f"warned {format_duration(lead_s)} ahead" if lead_s else "no warning")
+        caption = f"{local.text(at)}: " + (f"warned {duration(lead_s)} ahead" if lead_s else "no warning")
         warned = at - min(lead_s, LONGEST_LEAD * horizon_s)
         stated = signal.stated_before(at) if lead_s <= LONGEST_LEAD * horizon_s else None
         window = warned - 0.6 * horizon_s, at + 0.4 * horizon_s
@@ -39,8 +39,8 @@ def close_ups(signal: ScoredSignal, local: LocalTime, anchor: str) -> Iterator[C
     for index, at in enumerate(score.warnings[score.false, 0][:MOST_CLOSE_UPS].tolist()):
         window, caption = (at - 0.6 * horizon_s, at + 1.2 * horizon_s), f"{local.text(at)}: no overheat followed"
         false.append(_close_up(signal, local, window, at, signal.stated.get(at), caption, f"{anchor}-false-{index}"))
-    yield Charts(f"Close-ups of {len(crossings)} of the {score.crossings} crossings, the worst first", crossings)
-    yield Charts(f"Close-ups of {len(false)} of the {score.false_count} false warnings", false)
+    yield Charts(f"Crossings, close up: the worst {len(crossings)} of {score.crossings}", crossings)
+    yield Charts(f"False warnings, close up: the first {len(false)} of {score.false_count}", false)
 
 
 def _close_up(
@@ -52,7 +52,7 @@ def _close_up(
     caption: str,
     anchor: str,
 ) -> Html:
-    rows, layers = signal.rows(*window), _alarms(signal)
+    rows, layers = slice(*signal.at.searchsorted(window)), _alarms(signal)
     if stated and stated.horizon_s:
         ahead = warned + np.array(stated.horizon_s)
         value, low, high = (

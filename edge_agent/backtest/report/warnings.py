@@ -8,10 +8,10 @@ import numpy as np
 from edge_agent.backtest.report import warning_charts
 from edge_agent.backtest.report.blocks import Block, Link, Listing, Text, Tone, Verdict
 from edge_agent.backtest.report.local_time import LocalTime
-from edge_agent.backtest.report.words import NONE, count, level, percent
+from edge_agent.backtest.report.words import NONE, count, duration, level, percent
 from edge_agent.backtest.scoring.signals import ScoredSignal
-from edge_agent.backtest.scoring.warnings import LONGEST_LEAD, SHORTEST_LEAD, WarningScore
-from edge_agent.core.durations import format_duration
+from edge_agent.backtest.scoring.spans import overlap_s, runs_of
+from edge_agent.backtest.scoring.warnings import LONGEST_LEAD, SHORTEST_LEAD, Totals, WarningScore, longest_gap_s
 
 ENOUGH_CROSSINGS, GOOD_F1 = 5, 0.7
 SCORE_HEADER = ("Warned of", "Early", "Median lead", "False", "False a day", "In warning")
@@ -33,12 +33,12 @@ class Section(NamedTuple):
     plots: bool
 
 
-def headline(score: WarningScore) -> str:
-    false = count(score.false_count, "false warning")
-    if not score.crossings:
+def headline(totals: Totals) -> str:
+    false = count(totals.false_warnings, "false warning")
+    if not totals.crossings:
         return f"No crossing to warn of; {false}."
-    lead = f", with a median lead of {format_duration(score.median_lead_s)}" if score.median_lead_s else ""
-    return f"Warned of {score.caught} of {count(score.crossings, 'crossing')}{lead}; {false}."
+    lead = f", with a median lead of {duration(totals.median_lead_s)}" * bool(totals.warned)
+    return f"Warned of {totals.warned} of {count(totals.crossings, 'crossing')}{lead}; {false}."
 
 
 def tone(crossings: int, caught: int, false: int) -> Tone:
@@ -50,38 +50,41 @@ def tone(crossings: int, caught: int, false: int) -> Tone:
     return "good" if crossings >= ENOUGH_CROSSINGS else "neutral"
 
 
-def verdict(signal: ScoredSignal, local: LocalTime, more: Sequence[str] = ()) -> Verdict:
-    score, overheats, reasons = signal.score, signal.overheats, []
-    if unscored := len(overheats.spans) - score.crossings:
+def summary(totals: Totals, overheats: int, more: Sequence[str] = ()) -> Verdict:
+    """Every overheat and every warning is accounted for."""
+    reasons = []
+    if unscored := overheats - totals.crossings:
         reasons.append(
-            f"Of {count(len(overheats.spans), 'overheat')}, {unscored} came too soon after the start of the readings "
-            "or after another to be scored."
+            f"Of {count(overheats, 'overheat')}, {unscored} came too soon after the start of the readings, "
+            "or after another, to be scored."
         )
-    if len(score.warnings):
-        reasons.append(outcomes(len(score.warnings), int(score.true.sum()), score.false_count))
-    if score.caught < score.crossings:
-        worst = signal.worst_first[0]
-        peak = level(signal.peak(*overheats.spans[overheats.is_crossing][worst]), signal.units)
-        reasons.append(f"The worst miss began at {local.text(overheats.crossings[worst])} and reached {peak}.")
-    if 0 < score.crossings < ENOUGH_CROSSINGS:
+    if totals.warnings:
+        undecided = totals.warnings - totals.true_warnings - totals.false_warnings
+        rest = f", {undecided} too near the end of the readings to tell" * bool(undecided)
+        outcomes = f"{totals.true_warnings} with an overheat, {totals.false_warnings} false{rest}"
+        reasons.append(f"{count(totals.warnings, 'warning')} in all: {outcomes}.")
+    if 0 < totals.crossings < ENOUGH_CROSSINGS:
         reasons.append("So few crossings say little about the next one.")
-    return Verdict(tone(score.crossings, score.caught, score.false_count), headline(score), [*reasons, *more])
+    return Verdict(tone(totals.crossings, totals.warned, totals.false_warnings), headline(totals), [*reasons, *more])
 
 
-def outcomes(warnings: int, true: int, false: int) -> str:
-    undecided = f", {warnings - true - false} with too few readings after it to tell" * (warnings > true + false)
-    return f"{count(warnings, 'warning')} in all: {true} with an overheat, {false} false{undecided}."
+def verdict(signal: ScoredSignal, local: LocalTime, more: Sequence[str] = ()) -> Verdict:
+    if signal.score.caught < signal.score.crossings:
+        start, end = signal.overheats.spans[signal.overheats.is_crossing][signal.worst_first[0]]
+        peak = level(signal.peak(start, end), signal.units)
+        more = [f"The worst miss began at {local.text(start)} and reached {peak}.", *more]
+    return summary(Totals.of([signal.score]), len(signal.overheats.spans), more)
 
 
-def figures(score: WarningScore, watched_s: float) -> tuple[str, ...]:
+def figures(totals: Totals) -> tuple[str, ...]:
     """A row under `SCORE_HEADER`."""
     return (
-        f"{score.caught} of {score.crossings}" if score.crossings else NONE,
-        str(score.caught_early) if score.crossings else NONE,
-        format_duration(score.median_lead_s) if score.median_lead_s else NONE,
-        str(score.false_count),
-        f"{score.false_count * 86400 / watched_s:.2f}" if watched_s else NONE,
-        percent(round(float(score.stood_s.sum()) / watched_s, 3)) if watched_s else NONE,
+        f"{totals.warned} of {totals.crossings}" if totals.crossings else NONE,
+        str(totals.warned_early) if totals.crossings else NONE,
+        duration(totals.median_lead_s),
+        str(totals.false_warnings),
+        NONE if totals.false_a_day is None else f"{totals.false_a_day:.2f}",
+        NONE if totals.in_warning is None else percent(totals.in_warning),
     )
 
 
@@ -91,29 +94,30 @@ def evidence(signal: ScoredSignal, section: Section, setting: str) -> Iterator[B
         yield warning_charts.overview(signal, section.local)
     if signal.rules:
         methods = {"Early warning": (setting, signal.score), **signal.rules}
-        watched_s = signal.overheats.watched_s
-        rows = [(name, *figures(score, watched_s), words) for name, (words, score) in methods.items()]
+        rows = [(name, *figures(Totals.of([score])), words) for name, (words, score) in methods.items()]
         yield Listing("Beside two plain rules", ("Method", *SCORE_HEADER, "Setting"), rows)
-    yield _overheats(signal, section)
-    yield _false_warnings(signal, section)
     if section.plots:
         yield from warning_charts.close_ups(signal, section.local, section.anchor)
+    yield _overheats(signal, section)
+    yield _false_warnings(signal, section)
 
 
 def _overheats(signal: ScoredSignal, section: Section) -> Listing:
     overheats, rows = signal.overheats, []
     drawn = signal.worst_first[: warning_charts.MOST_CLOSE_UPS]
-    for (start, end), crossing in zip(overheats.spans.tolist(), np.cumsum(overheats.is_crossing) - 1, strict=True):
+    lasted = overlap_s(overheats.spans, runs_of(signal.at, longest_gap_s(signal.at, overheats.horizon_s)))
+    for (start, end), lasted_s, crossing in zip(
+        overheats.spans, lasted, np.cumsum(overheats.is_crossing) - 1, strict=True
+    ):
         began: object = section.local.text(start)
         cells = ["not scored", "", *[""] * len(signal.rules)]
         if start in overheats.crossings:
             began = Link(str(began), f"{section.anchor}-crossing-{crossing}") if crossing in drawn else began
             stated = signal.stated_before(start)
-            said = format_duration(stated.time_to_limit_s) if stated and stated.time_to_limit_s else ""
+            said = duration(stated.time_to_limit_s) if stated and stated.time_to_limit_s else ""
             rules = (_lead(rule.score, crossing) for rule in signal.rules.values())
             cells = [_lead(signal.score, crossing), said, *rules]
-        lasted = format_duration(end - start) if end <= signal.at[-1] else "to the end"
-        rows.append((began, lasted, level(signal.peak(start, end), signal.units), *cells))
+        rows.append((began, duration(lasted_s), level(signal.peak(start, end), signal.units), *cells))
     return Listing("Overheats", ("Began", "Lasted", "Peak", "Early warning", "It said", *signal.rules), rows)
 
 
@@ -125,12 +129,12 @@ def _false_warnings(signal: ScoredSignal, section: Section) -> Listing:
         raised: object = section.local.text(start)
         if index < warning_charts.MOST_CLOSE_UPS:
             raised = Link(str(raised), f"{section.anchor}-false-{index}")
-        rows.append((raised, format_duration(stood_s), level(signal.peak(start, end), signal.units)))
+        rows.append((raised, duration(stood_s), level(signal.peak(start, end), signal.units)))
     return Listing("False warnings", ("Raised", "Stood for", "Nearest to the limit"), rows)
 
 
 def _lead(score: WarningScore, crossing: int) -> str:
     lead_s = float(score.leads_s[crossing])
     if score.in_time[crossing]:
-        return f"{format_duration(lead_s)} ahead"
-    return f"too {'early' if lead_s > score.horizon_s else 'late'}: {format_duration(lead_s)}" if lead_s else "missed"
+        return f"{duration(lead_s)} ahead"
+    return f"too {'early' if lead_s > score.horizon_s else 'late'}: {duration(lead_s)}" if lead_s else "missed"

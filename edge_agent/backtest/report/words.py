@@ -28,6 +28,10 @@ def percent(share: float) -> str:
     return f"{figure(100 * share)}%" if math.isfinite(share) else NONE
 
 
+def duration(seconds: float | None) -> str:
+    return NONE if seconds is None else format_duration(round(seconds) if seconds > 10 else seconds)
+
+
 def count(number: int, thing: str) -> str:
     return f"{f'{number:,}' if number else 'no'} {thing}{'s' * (number != 1)}"
 

@@ -32,7 +32,13 @@ class EventLog:
 
     def active(self, signal: str, *kinds: str) -> Floats:
         """When an alarm of any of these kinds stood."""
-        return merge(np.vstack([as_spans(self._active.get((signal, kind), [])) for kind in kinds]))
+        return _spans(self._active, signal, kinds)
 
     def shelved(self, signal: str, *kinds: str) -> Floats:
-        return merge(np.vstack([as_spans(self._shelved.get((signal, kind), [])) for kind in kinds]))
+        return _spans(self._shelved, signal, kinds)
+
+
+def _spans(edges: dict[tuple[str, str], list[float]], signal: str, kinds: tuple[str, ...]) -> Floats:
+    """A gateway's clock may have been set back while an alarm stood."""
+    spans = np.vstack([as_spans(edges.get((signal, kind), [])) for kind in kinds])
+    return merge(np.maximum.accumulate(spans, axis=1))

@@ -22,6 +22,11 @@ class TunedRule(NamedTuple):
     score: WarningScore
 
 
+def _rank(score: WarningScore) -> tuple[bool, float, int, float]:
+    """A rule that warns most of the time is no rule, however few its warnings."""
+    return score.warned_inside_s <= score.inside_s / 2, score.merit, -score.false_count, -score.warned_inside_s
+
+
 class PlainRules:
     def __init__(self, at: Floats, distance: Floats, horizon_s: float, units: str | None = None) -> None:
         """`distance` is how far each good reading lies inside its limit."""
@@ -32,7 +37,7 @@ class PlainRules:
         return {
             rule: max(
                 (TunedRule(setting, overheats.score(warnings)) for setting, warnings in sweep),
-                key=lambda each: (each.score.merit, -each.score.false_count, -each.score.stood_s.sum()),
+                key=lambda each: _rank(each.score),
             )
             for rule, sweep in ((THRESHOLD, self.threshold_sweep()), (SLOPE, self.slope_sweep()))
         }

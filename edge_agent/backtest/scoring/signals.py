@@ -52,12 +52,13 @@ class ScoredSignal:
         return np.lexsort((np.where(caught, self.score.leads_s, depths), caught)).tolist()
 
     def rows(self, start: float, end: float) -> slice:
-        return slice(int(self.at.searchsorted(start)), int(self.at.searchsorted(end, "right")))
+        """Up to the first reading that is not before `end`."""
+        return slice(int(self.at.searchsorted(start)), int(self.at.searchsorted(end)) + 1)
 
     def peak(self, start: float, end: float) -> float:
         """The reading that came nearest to the limit, or went farthest past it."""
         rows = self.rows(start, end)
-        return float(self.values[rows][self.distance[rows].argmin()]) if rows.stop > rows.start else np.nan
+        return float(self.values[rows][self.distance[rows].argmin()]) if rows.start < len(self.at) else np.nan
 
     def stated_before(self, crossing: float) -> Forecast | None:
         """The forecast that raised the warning which still stood at this crossing."""
@@ -76,15 +77,11 @@ def score_signal(
     if limits.rise and over is not None:
         ceiling = np.fmin(ceiling, over[good] + limits.rise.high)
 
-    beyond = log.active(name, *LIMIT_KINDS.values())
-    if limits.on_delay and len(at):  # or the delay would pass for lead
-        reached = np.append(np.nan, at)[at.searchsorted(beyond[:, 0] - limits.on_delay, "right")]
-        beyond[:, 0] = np.fmin(beyond[:, 0], reached)
+    past = ~quiet & ((values >= ceiling) | (values <= floor))
+    alarmed = _backdated(log.active(name, *LIMIT_KINDS.values()), at, past, limits.on_delay)
     # Shelving silences an alarm, but the overheat still counts.
-    unannounced = (
-        within(log.shelved(name, *LIMIT_KINDS.values()), at) & ~quiet & ((values >= ceiling) | (values <= floor))
-    )
-    beyond = merge(np.vstack([beyond, merge(spans_where(at, unannounced), horizon_s)]))
+    unannounced = spans_where(at, past & within(log.shelved(name, *LIMIT_KINDS.values()), at))
+    beyond = merge(np.vstack([alarmed, merge(unannounced, horizon_s)]))
     scored = ~quiet & ~within(log.shelved(name, EARLY_WARNING), at)
 
     def in_period(spans: Floats) -> Floats:
@@ -98,9 +95,19 @@ def score_signal(
     )
 
 
+def _backdated(alarms: Floats, at: Floats, past: Flags, on_delay: float) -> Floats:
+    """To the reading that first passed the limit. The wait for `on_delay`, or for a jump's confirmation, is no lead."""
+    if not len(alarms) or not past.any():
+        return alarms
+    spans, raised = spans_where(at, past), alarms[:, 0]
+    passed = np.append(spans[:, 0], np.inf)[spans[:, 1].searchsorted(raised)]
+    earliest = at[(at.searchsorted(raised - on_delay) - 1).clip(0)]
+    return np.column_stack([np.minimum(raised, np.maximum(passed, earliest)), alarms[:, 1]])
+
+
 def _in_force(name: str, limits: Limits, log: EventLog, at: Floats) -> tuple[Floats, Floats, Flags]:
     """At each reading: the first limit on either side, and whether the machine was off or its alarms suppressed."""
-    states = log.states[name]
+    states = sorted(log.states[name], key=lambda pair: pair[0])
     levels = [limits.levels, *(state.limits for _, state in states)]
     floors = np.array([each.get("low", each.get("low_low", -np.inf)) for each in levels], float)
     ceilings = np.array([each.get("high", each.get("high_high", np.inf)) for each in levels], float)

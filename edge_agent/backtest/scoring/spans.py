@@ -32,6 +32,11 @@ def within(spans: Floats, at: Floats) -> Flags:
     return np.searchsorted(spans.ravel(), at, side="right") % 2 == 1
 
 
+def without(spans: Floats, others: Floats) -> Floats:
+    edges = np.union1d(spans, others)
+    return spans_where(edges, within(spans, edges) & ~within(others, edges))
+
+
 def runs_of(at: Floats, gap_s: float) -> Floats:
     """The first and last moment of each stretch that has no gap longer than `gap_s`."""
     firsts = np.diff(at, prepend=-np.inf) > gap_s

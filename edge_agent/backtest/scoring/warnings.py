@@ -1,10 +1,12 @@
 """Which overheats were warned of, and which warnings were false. Times are `at`; constants are in horizons."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
-from edge_agent.backtest.scoring.spans import Flags, overlap_s, runs_of
+from edge_agent.backtest.scoring.spans import Flags, overlap_s, runs_of, without
 from edge_agent.tables.table import Floats
 
 SHORTEST_LEAD, EARLY_LEAD, LONGEST_LEAD = 0.1, 0.5, 2
@@ -27,6 +29,9 @@ class WarningScore:
     false: Flags
     stood_s: Floats  # for each warning, without the gaps in the readings
     leads_s: Floats  # for each crossing, that of the warning which still stood; zero if none did
+    watched_s: float
+    inside_s: float  # the part of that with no overheat
+    warned_inside_s: float
 
     @property
     def in_time(self) -> Flags:
@@ -53,7 +58,7 @@ class WarningScore:
     @property
     def median_lead_s(self) -> float | None:
         """Of the crossings that were caught."""
-        return float(np.median(self.leads_s[self.in_time])) if self.caught else None
+        return Totals.of([self]).median_lead_s
 
     @property
     def f1(self) -> float:
@@ -72,6 +77,37 @@ class WarningScore:
         return 2 * hits / (hits + self.crossings + self.false_count) if hits else 0.0
 
 
+class Totals(Struct):
+    """Of one signal's score, or of several."""
+
+    warnings: int
+    true_warnings: int
+    false_warnings: int
+    crossings: int
+    warned: int
+    warned_early: int
+    median_lead_s: float | None
+    false_a_day: float | None  # for each signal, of the time that it was watched
+    in_warning: float | None  # a share of the time inside the limit
+
+    @classmethod
+    def of(cls, scores: Sequence[WarningScore]) -> "Totals":
+        leads = [lead for score in scores for lead in score.leads_s[score.in_time].tolist()]
+        false = sum(score.false_count for score in scores)
+        watched_s, inside_s = sum(score.watched_s for score in scores), sum(score.inside_s for score in scores)
+        return cls(
+            warnings=sum(len(score.warnings) for score in scores),
+            true_warnings=sum(int(score.true.sum()) for score in scores),
+            false_warnings=false,
+            crossings=sum(score.crossings for score in scores),
+            warned=len(leads),
+            warned_early=sum(score.caught_early for score in scores),
+            median_lead_s=round(float(np.median(leads)), 1) if leads else None,
+            false_a_day=round(false * 86400 / watched_s, 2) if watched_s else None,
+            in_warning=round(sum(score.warned_inside_s for score in scores) / inside_s, 3) if inside_s else None,
+        )
+
+
 class Overheats:
     """When one signal was beyond its limit, and when it was watched at all."""
 
@@ -79,13 +115,13 @@ class Overheats:
         """`at` holds the times of the good readings, without those of a machine that was off."""
         self.spans, self.horizon_s = spans, horizon_s
         self.runs = runs_of(at, longest_gap_s(at, horizon_s))
-        self.watched_s = float(np.diff(self.runs).sum())
+        self._inside = without(self.runs, spans)
         starts = spans[:, 0]
         self._last_hot = np.maximum(np.append(-np.inf, at)[np.searchsorted(at, spans[:, 1])], starts)
         run_start = self._run_of(starts)[:, 0]
-        self.run_in = ((starts - run_start) / horizon_s).round(6) >= RUN_IN
+        run_in = ((starts - run_start) / horizon_s).round(6) >= RUN_IN
         recovered = ((starts - np.append(-np.inf, self._last_hot)[:-1]) / horizon_s).round(6) >= RECOVERY
-        self.is_crossing = self.run_in & recovered
+        self.is_crossing = run_in & recovered
         self.crossings, self._run_starts = starts[self.is_crossing], run_start[self.is_crossing]
 
     def score(self, warnings: Floats) -> WarningScore:
@@ -98,7 +134,10 @@ class Overheats:
         following = np.append(self.spans[:, 0], np.nan)[np.searchsorted(self._last_hot, raised)]
         true = following <= np.maximum(np.minimum(due, run_end) + 1e-6, cleared)
         false = ~true & (due <= run_end)
-        return WarningScore(self.horizon_s, warnings, true, false, overlap_s(warnings, self.runs), leads_s)
+        times = (
+            float(each.sum()) for each in (np.diff(self.runs), np.diff(self._inside), overlap_s(warnings, self._inside))
+        )
+        return WarningScore(self.horizon_s, warnings, true, false, overlap_s(warnings, self.runs), leads_s, *times)
 
     def _run_of(self, moments: Floats) -> Floats:
         """The run that holds each moment, or else the next. NaN after the last."""

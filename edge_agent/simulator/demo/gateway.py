@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 import edge_agent
 from edge_agent.core.manifest import read_manifest, write_manifest
-from edge_agent.simulator.agent_config import agent_config, model_tables, table
+from edge_agent.core.toml_text import table
+from edge_agent.simulator.agent_config import agent_config, model_tables
 from edge_agent.simulator.demo.ports import HOST
 from edge_agent.simulator.playback import Playback
 

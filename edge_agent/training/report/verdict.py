@@ -9,6 +9,7 @@ from edge_agent.backtest.report import warnings
 from edge_agent.backtest.report.blocks import Tone, Verdict
 from edge_agent.backtest.report.words import ahead, amount, count, level
 from edge_agent.backtest.scores import Accuracy
+from edge_agent.backtest.scoring.warnings import Totals
 from edge_agent.training.data.samples import cut_samples
 from edge_agent.training.results import Training
 
@@ -123,7 +124,7 @@ def _at_the_limit(training: Training, index: int) -> tuple[list[str], Tone]:
     limit = f"At {level(high, training.manifest.targets[index].units)}:"
     if training.warnings:
         score = training.warnings[index].score
-        headline = warnings.headline(score)
+        headline = warnings.headline(Totals.of([score]))
         return [f"{limit} {headline[0].lower()}{headline[1:]}"], warnings.tone(
             score.crossings, score.caught, score.false_count
         )

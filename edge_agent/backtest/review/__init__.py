@@ -1,0 +1,1 @@
+"""What a gateway really did, scored from what it stored."""

@@ -1,0 +1,1 @@
+"""Limits, horizons and drivers proposed from how a machine has behaved."""
