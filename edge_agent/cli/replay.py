@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from edge_agent.cli.output_file import check_output
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import msgspec
 
+    from edge_agent.backtest.replay.recording import states_by_column
     from edge_agent.backtest.replay.report import replay_report
     from edge_agent.backtest.replay.run import run_replay
     from edge_agent.backtest.report.page import as_page
@@ -45,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
         sys.stdout.buffer.write(encoder.encode_lines([event for event in events if type(event) in printed]))
 
     with progress_bar("replaying", shown=not (args.json and sys.stdout.isatty())) as progress:
-        table = read_table(args.data, table_options(args))
+        table = read_table(args.data, replace(table_options(args), states=states_by_column(config)))
         gc.set_threshold(50_000)  # each step's paths are short-lived lists, and collections would only walk them
         replay = run_replay(config, table, print_json if args.json else None, progress)
     if args.json:  # or else the report has them

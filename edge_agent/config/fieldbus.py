@@ -142,7 +142,9 @@ class Signal(Watched, frozen=True, kw_only=True):
         elif self.address is not None or self.reference is not None:
             self._check_register()
         elif self.formula is not None:
-            _refuse_keys(self, (*_REGISTER_KEYS, *_RAW_KEYS, *_TOPIC_KEYS), "beside a formula")
+            _refuse_keys(
+                self, (*_REGISTER_KEYS, *_RAW_KEYS, "field", "where", "quality_field", "time_field"), "beside a formula"
+            )
             Formula(self.formula)
         self._check_conversion()
 

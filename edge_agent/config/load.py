@@ -50,7 +50,8 @@ def build_config(document: dict[str, Any], file: Path) -> Config:
     check_wiring(config)
     for name, formula in config.formulas.items():  # a result holds for as long as its inputs do
         lifetime = min(lifetime_s(config.device_of(each), config.signals[each]) for each in formula.inputs)
-        force_setattr(config.signals[name], "max_age", Duration(lifetime + config.device_of(name).poll))
+        lifetime += config.device_of(name).poll
+        force_setattr(config.signals[name], "max_age", Duration(max(lifetime, config.signals[name].max_age)))
     return config
 
 

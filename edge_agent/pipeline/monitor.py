@@ -44,7 +44,7 @@ class Monitor:
     def __init__(self, config: Config, limited: dict[str, Limits], channels: Channels, book: AlarmBook) -> None:
         """Build it after everything that asks for a channel: signals that nothing watches are passed by."""
         self.rechecks = Rechecks()
-        self.changed: dict[str, Mode] = {}  # whose state has not been told yet
+        self.changed: set[str] = set()  # the signals whose state may be news
         self._book, self._channels = book, channels
         self._told: dict[str, tuple[object, ...]] = {}
         self._states: dict[str, MachineState] = {}
@@ -82,11 +82,14 @@ class Monitor:
 
     def take_states(self, time: datetime) -> list[SignalState]:
         news = []
-        for name, mode in self.changed.items():
-            state = mode.state(time)
-            if self._told.get(name) != (gist := (state.limits, state.recipe, state.off, state.suppressed)):
+        for name in sorted(self.changed):
+            channel, suppressed = self._channels[name], name in self._modes and bool(self._modes[name].suppression)
+            limits, recipe, off = channel.limits.levels, channel.recipe, channel.off
+            if self._told.get(name) != (gist := (limits, recipe, off, suppressed)):
                 self._told[name] = gist
-                news.append(state)
+                news.append(
+                    SignalState(signal=name, time=time, limits=limits, recipe=recipe, off=off, suppressed=suppressed)
+                )
         self.changed.clear()
         return news
 
@@ -114,6 +117,7 @@ class Monitor:
             self._inputs[name].restore(saved.inputs[name], shift_s, brief)
         for name in self.limits.keys() & saved.limits.keys() if brief else ():
             self.limits[name].restore(saved.limits[name], shift_s)
+        self.changed |= (saved.modes.keys() - self._modes.keys()) & self._inputs.keys()  # or the old state would stand
         for name in self._modes.keys() & saved.modes.keys():
             self._modes[name].restore(saved.modes[name], shift_s, brief)
         for name in self._states.keys() & saved.machine_states.keys() if math.isfinite(downtime_s) else ():
@@ -138,7 +142,7 @@ class Monitor:
         return modes
 
     def _follow(self, name: str, at: float, time: datetime) -> None:
-        self.changed[name] = self._modes[name]
+        self.changed.add(name)
         if watch := self.limits.get(name):
             watch.follow_mode(at, time)
             if why := watch.suppression():

@@ -1,6 +1,6 @@
 """What a user can say about a file when the file itself does not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -21,3 +21,4 @@ class ReadOptions:
     header_line: int | None = None
     sheets: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    states: dict[str, dict[str, float]] = field(default_factory=dict)  # by column: what its texts stand for

@@ -22,8 +22,12 @@ SPARSE = 1.5  # a column whose values are this many rows apart was logged more s
 def fit_recording(config: Config, table: Table) -> tuple[Config, dict[str, Floats], list[str]]:
     """The config as if it had polled at the table's rate, each signal's column, and notes for the user."""
     require_times(table)
-    columns = {name: column for name, column in columns_of(config, table).items() if name not in config.formulas}
-    watched, present = [name for name in config.signals if name in config.limited], {*columns, *config.formulas}
+    columns, calculated = columns_of(config, table), set[str]()
+    for name, formula in config.formulas.items():  # a formula's own column serves only where its inputs are missing
+        if all(each in columns or each in calculated for each in formula.inputs):
+            calculated.add(name)
+            columns.pop(name, None)
+    watched, present = [name for name in config.signals if name in config.limited], {*columns, *calculated}
     if not columns or (watched and not config.model and present.isdisjoint(watched)):
         example = (watched or list(config.signals))[0]
         cause = f'no column is named after a signal{" with a limit" * bool(watched)}, such as "{example}"'
@@ -38,11 +42,11 @@ def fit_recording(config: Config, table: Table) -> tuple[Config, dict[str, Float
         notes.append(f"Rows come only every {period}. A horizon of about {horizon} would suit them.")
     devices, poll = [], Duration(min(max(table.period_s, 0.001), 86400))
     for device in config.device:
-        signals = tuple(
-            replace(each, max_age=Duration(max(each.max_age, 3 * table.period_s))) if each.topic else each
-            for each in device.signal
-        )
-        devices.append(replace(device, poll=poll, signal=signals))
+        signals = list(device.signal)
+        for index, each in enumerate(signals if device.bus is None else ()):
+            text = each.formula if f"{device.name}.{each.name}" in calculated else None
+            signals[index] = replace(each, formula=text, max_age=Duration(max(each.max_age, 3 * table.period_s)))
+        devices.append(replace(device, poll=poll, signal=tuple(signals)))
     return replace(config, device=tuple(devices)), columns, notes
 
 
@@ -54,6 +58,12 @@ def _referred_to(config: Config) -> Iterator[str]:
     for limits in config.limited.values():
         yield from (rule.signal for rule in (limits.suppress_when, limits.off_when) if rule)
         yield from [limits.rise.over] if limits.rise else ()
+
+
+def states_by_column(config: Config) -> dict[str, dict[str, float]]:
+    """Under each name that a signal's column may have."""
+    coded = {name: signal for name, signal in config.signals.items() if signal.states}
+    return {name: each.states for name, each in coded.items()} | {each.name: each.states for each in coded.values()}
 
 
 def require_times(table: Table) -> None:

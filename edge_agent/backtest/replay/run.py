@@ -62,6 +62,7 @@ def run_replay(
                 log.add(event, at)
             elif type(event) is Reading:
                 for name, value in event.values.items():
-                    calculated[f"{event.device}.{name}"][row] = value
+                    if value is not None:
+                        calculated[f"{event.device}.{name}"][row] = value
     by_signal = {name: np.array(risks[name]).reshape(-1, 3) for name in config.signals if name in risks}
     return Replay(config, table, row_clock(table), columns | calculated, notes, log, by_signal, pipeline.health())

@@ -79,6 +79,8 @@ class LimitWatch:
         """Why this signal's warnings are quiet, if they are."""
         if self._mode and self._mode.suppression:
             return self._mode.suppression
+        if self._mode and self._mode.awaited:
+            return "The machine's state has not been read yet"
         return "The machine is off" if self._channel.off else "A changeover is under way" if self._changing else None
 
     def would_raise(self, value: float) -> bool:

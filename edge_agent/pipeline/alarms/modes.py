@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from edge_agent.config.limits import Limits, When
 from edge_agent.config.recipes import Recipe
-from edge_agent.core.events import SignalState
 from edge_agent.pipeline.alarms.machine_state import MachineState
 from edge_agent.pipeline.signals.channels import Channel
 
@@ -85,17 +84,6 @@ class Mode:
         if self.changeover and not self.changeover.goes_on(distance, margin, at):
             self.changeover = None
             self._apply(at, time)
-
-    def state(self, time: datetime) -> SignalState:
-        channel = self._channel
-        return SignalState(
-            signal=channel.name,
-            time=time,
-            limits=channel.limits.levels,
-            recipe=channel.recipe,
-            off=channel.off,
-            suppressed=self.suppression is not None,
-        )
 
     def snapshot(self) -> SavedMode:
         return SavedMode(self._channel.recipe, self.changeover)

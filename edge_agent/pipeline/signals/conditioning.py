@@ -126,6 +126,8 @@ class Input:
             self._resume(jump, value)
         believed = jump.value
         if first and jump.doubted is None and self.limits and self.limits.would_raise(value):
+            if not jump.collapses(value):
+                jump.value = math.nan  # a value from before the start is no witness
             jump.doubt(value, at)
             return self._await_sequel(at)
         reason = jump.judge(value, at)

@@ -23,7 +23,7 @@ class JumpCheck(Struct, gc=False):
 
     value: float = math.nan  # the last that was believed
     step: float = 0.0
-    usual_step: float = 0.0
+    usual_step: float = 0.0  # apart from ramps
     doubted: float | None = None
     doubted_at: float = 0.0
     spiked: bool = False  # set when a jump is refuted, for the caller to reset
@@ -33,8 +33,9 @@ class JumpCheck(Struct, gc=False):
         step = value - self.value
         size = abs(step)
         if size <= JUMP_DEGREES and self.doubted is None:
+            bend = abs(step - self.step)
             self.value, self.step = value, step
-            self.usual_step += (size - self.usual_step) * SHARE
+            self.usual_step += ((size if size < bend else bend) - self.usual_step) * SHARE
             return None
         if self.doubted is not None:
             return self._judge_sequel(value, self.doubted, at)
@@ -43,7 +44,7 @@ class JumpCheck(Struct, gc=False):
     def jumps(self, value: float) -> bool:
         """A ramp that goes on is none, however steep."""
         step = value - self.value
-        return min(abs(step), abs(step - self.step)) > self._smallest_jump()
+        return min(abs(step), abs(step - self.step)) > self._smallest_jump() or self.collapses(value)
 
     def doubt(self, value: float, at: float) -> str:
         self.doubted, self.doubted_at = value, at
@@ -87,9 +88,9 @@ class JumpCheck(Struct, gc=False):
 
     def _believe(self, value: float, before: float) -> None:
         """A large step counts as a small jump only, or one real step would let the next false reading pass."""
-        self.step = 0.0 if math.isnan(before) else value - before
-        self.usual_step += (min(abs(self.step), self._smallest_jump()) - self.usual_step) * SHARE
-        self.value, self.doubted = value, None
+        step = 0.0 if math.isnan(before) else value - before
+        self.usual_step += (min(abs(step), abs(step - self.step), self._smallest_jump()) - self.usual_step) * SHARE
+        self.value, self.step, self.doubted = value, step, None
 
 
 class FreezeCheck(Struct, gc=False):

@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
+from edge_agent.core.states import to_number
 from edge_agent.tables import words
 from edge_agent.tables.cells.kinds import Kind, kind_of
-from edge_agent.tables.cells.numbers import drop_marks, means_no_reading, parse_number
+from edge_agent.tables.cells.numbers import Column, drop_marks, means_no_reading, parse_number
 from edge_agent.tables.layout.grid import Grid
-from edge_agent.tables.names import fold, is_unit
+from edge_agent.tables.names import fold, is_unit, matches
 from edge_agent.tables.notes import Notes, counted, quoted
 from edge_agent.tables.table import Floats
 from edge_agent.tables.time.columns import FORMAT_CURE, TimeColumns
@@ -146,7 +147,8 @@ def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
     names: list[str] = []
     units = {}
     for index, name in columns.items():
-        column = grid.numbers(index)
+        states = next((each for wanted, each in grid.options.states.items() if matches(wanted, [name])), None)
+        column = _states(grid, index, states) if states else grid.numbers(index)
         if column.unread:
             notes.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.TIME else column.unread
         elif reason := _is_no_signal(grid, index, column.values):
@@ -162,6 +164,17 @@ def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
             if unit := grid.layout.units[index] or column.unit:
                 units[name] = unit
     return Run(grid.sheet.place, names, units, values[:, : len(names)], None, dated=False)
+
+
+def _states(grid: Grid, column: int, states: dict[str, float]) -> Column:
+    """A column that has no text in it holds the states' numbers already."""
+    codes, labels = grid.labels(column)
+    listed = {fold(state) for state in states}
+    texts = [None if means_no_reading(label) and fold(label) not in listed else label for label in labels]
+    if all(text is None or parse_number(text) for text in texts):
+        return grid.numbers(column)
+    numbers = [to_number(text, states) for text in (*texts, None)]
+    return Column(np.array([np.nan if isinstance(number, str) else number for number in numbers])[codes])
 
 
 def _clean(run: Run, grid: Grid, notes: Notes) -> Run:

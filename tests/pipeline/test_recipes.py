@@ -1,0 +1,110 @@
+import math
+import random
+
+import pytest
+
+from edge_agent.core import faults
+from edge_agent.core.events import Alarm, SignalState
+from tests.support.rig import Rig, head
+
+OFF = 'off_when = { signal = "head.running", equals = 0 }'
+
+
+def recipe(number, limits, more=""):
+    when = f'{{ signal = "head.running", equals = {number} }}'
+    return f'[[recipe]]\nname = "mould {number}"\nwhen = {when}\nlimits."head.bearing" = {{ {limits} }}\n{more}\n'
+
+
+def press(own="high = 200", more=""):
+    return head(own, recipe(1, "high = 120", more) + recipe(2, "high = 260, low = 180"))
+
+
+def states(rig):
+    return [(event.recipe, event.limits) for event in rig.events if isinstance(event, SignalState)]
+
+
+def raised(rig):
+    return [event.kind for event in rig.events if isinstance(event, Alarm) and event.change == "raised"]
+
+
+def drift(start, end, seconds, lag_s=300, noise=0.2):
+    chance = random.Random(0)
+    return [round(chance.gauss(end + (start - end) * math.exp(-at / lag_s), noise), 1) for at in range(seconds)]
+
+
+def test_limits_follow_the_recipe():
+    rig = Rig(press()).play([110] * 3, running=1).play([125], running=1).play([125] * 3, running=7)
+    assert rig.story("overheat") == [(4, "raised"), (5, "cleared")]
+    assert rig.alarms("overheat")[0].message.endswith("its limit is 120 °C")
+    assert states(rig) == [("mould 1", {"high": 120}), (None, {"high": 200})]
+
+
+def test_a_signal_may_have_limits_in_recipes_only():
+    rig = Rig(press(own="")).play([125] * 20, running=1).play([125] * 20, running=7)
+    assert rig.story("overheat") == [(1, "raised"), (21, "suppressed")]
+
+
+@pytest.mark.parametrize("lag_s", [0.01, 30, 300])
+def test_a_changeover_is_no_fault(lag_s):
+    rig = Rig(press()).play(drift(220, 220, 300), running=2).play(drift(220, 100, 1500, lag_s), running=1)
+    assert states(rig)[-1] == ("mould 1", {"high": 120})
+    rig.play(drift(100, 220, 1500, lag_s), running=2)
+    assert states(rig)[-1] == ("mould 2", {"low": 180, "high": 260})
+    assert set(raised(rig)) <= {"early-warning"}
+
+
+@pytest.mark.parametrize(
+    ("after", "within_s"),
+    [([220] * 60, 6), (drift(220, 220, 60), 15), (drift(220, 300, 60), 6), (drift(220, 140, 3000, 60), 900)],
+    ids=["stays", "stays, with noise", "rises", "stops short"],
+)
+def test_a_value_that_does_not_get_to_its_new_limit_alarms(after, within_s):
+    rig = Rig(press()).play([220] * 10, running=2).play(after, running=1)
+    assert 10 < rig.story("overheat")[0][0] <= 10 + within_s
+
+
+def test_settle_allows_for_a_slow_start_but_the_former_limit_holds():
+    rig = Rig(press(more='settle = "1m"')).play([220] * 10, running=2)
+    assert rig.play([220] * 70, running=1).story("overheat") == [(71, "raised")]
+    rig = Rig(press(more='settle = "1m"')).play([220] * 10, running=2)
+    assert rig.play([220, 260], running=1).story("overheat") == [(12, "raised")]
+
+
+def test_a_changeover_goes_on_through_a_reload():
+    cooling = drift(220, 100, 900)
+    rig = Rig(press()).play([220] * 10, running=2).play(cooling[:100], running=1)
+    assert "overheat" not in raised(rig.restarted().play(cooling[100:], running=1))
+
+
+@pytest.mark.parametrize(("mould", "value"), [(1, 150), (2, 220)])
+def test_while_the_recipe_cannot_be_read_the_lower_limit_holds(mould, value):
+    rig = Rig(press()).play([110 if mould == 1 else value] * 3, running=mould)
+    assert not rig.play([110 if mould == 1 else value], running=faults.NO_REPLY).alarms("overheat")
+    assert rig.play([value] * 3, running=faults.BUS_DOWN).story("overheat") == [(5, "raised")]
+
+
+def test_the_recipe_outlasts_a_restart_at_which_it_cannot_be_read():
+    rig = Rig(press()).play([110], running=1).restarted(downtime_s=3600)
+    assert rig.play([150] * 15, running=faults.NO_READING).alarms("overheat")[0].active
+
+
+def test_a_start_waits_for_the_recipe():
+    assert "overheat" not in raised(Rig(press()).play([220] * 3, running=faults.NO_READING).play([220] * 3, running=2))
+
+
+def test_a_machine_that_is_off_is_quiet_but_for_its_high_limits():
+    rig = Rig(head(f"low = 30\nhigh = 70\n{OFF}")).play([40]).play([20] * 5 + ["open"] * 5, running=0)
+    assert [event.off for event in rig.events if isinstance(event, SignalState)] == [False, True]
+    assert raised(rig) == []
+    assert raised(rig.play([75], running=0)) == ["overheat"]
+
+
+def test_a_machine_that_is_switched_on_may_warm_up_but_not_stay_cold():
+    text = head("low = 30").replace('bus = "chain"', f'bus = "chain"\n{OFF}')
+    assert not Rig(text).play([20] * 5, running=0).play(drift(20, 50, 600, noise=0.02)).alarms("low")
+    assert Rig(text).play([20] * 5, running=0).play([20] * 10).story("low") == [(11, "raised")]
+
+
+def test_a_state_that_is_no_longer_configured_is_withdrawn():
+    rig = Rig(head(f"high = 70\n{OFF}")).play([40], running=0).restarted(head("high = 70")).play([40])
+    assert [event.off for event in rig.events if isinstance(event, SignalState)] == [False]
