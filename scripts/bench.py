@@ -35,6 +35,7 @@ BENCHMARKS = {
     "papers": Benchmark("each paper's claims against its own rivals", "--methods bp --seeds 1"),
     "publish": Benchmark("CPU to publish a reading beside plain paho", "--seconds 1"),
     "reading": Benchmark("reading data files beside a pandas script", "--rows 20000"),
+    "replay": Benchmark("CPU of replay and predict, beside another version", "--size 0.02 --rounds 1"),
     "spindle": Benchmark("a real spindle's overheat, end to end", None),
     "store": Benchmark("bytes stored and written in a day, and a day's backlog", "--hours 0.1"),
     "tasks": Benchmark("trained models on real recordings, beside their peers", None),

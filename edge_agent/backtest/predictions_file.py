@@ -1,25 +1,48 @@
 """Predictions as a CSV file, with one line for each time, target and step."""
 
+import csv
+import io
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from msgspec import Raw, json
 
 from edge_agent.backtest.predict import Predictions
 from edge_agent.core.files import replacing, spreadsheet_text
 from edge_agent.tables.table import Table, format_times
 
+CHUNK_LINES = 20_000
+LINE_START = b"\xff"  # no UTF-8 text has this byte
+
 
 def write_predictions(predictions: Predictions, table: Table, out: Path, warnings: bool) -> None:
-    entry, target, step = np.indices(predictions.value.shape).reshape(3, -1)
-    names = [spreadsheet_text(each.name) for each in predictions.manifest.targets]
-    columns = {
-        "time": pd.Categorical.from_codes(entry, format_times(table.times[predictions.rows])),
-        "target": pd.Categorical.from_codes(target, names),
-        "step": step + bool(predictions.manifest.steps),
-        **{name: getattr(predictions, name).ravel() for name in ("value", "low", "high")},
-    }
-    if warnings:
-        columns["warning"] = predictions.warning[entry, target].astype(int)
     with replacing(out) as stream:
-        pd.DataFrame(columns).to_csv(stream, index=False)
+        stream.write(b"time,target,step,value,low,high" + b",warning" * warnings + b"\n")
+        stream.writelines(_chunks(predictions, format_times(table.times[predictions.rows]), warnings))
+
+
+def _chunks(predictions: Predictions, times: list[str], warnings: bool) -> Iterator[bytes]:
+    """A flat JSON array of cells is CSV but for its line breaks, and is written several times as fast."""
+    manifest = predictions.manifest
+    steps = range(1, manifest.steps + 1) or [0]
+    labels = [Raw(b"%b,%d" % (_cell(target.name), step)) for target in manifest.targets for step in steps]
+    width, entries = 5 + warnings, CHUNK_LINES // len(labels) + 1
+    for start in range(0, len(times), entries):
+        part = predictions.only(slice(start, start + entries))
+        cells: list[object] = [None] * (part.value.size * width)
+        stamps = [Raw(LINE_START + time.encode()) for time in times[start : start + entries]]
+        cells[::width], cells[1::width] = [stamp for stamp in stamps for _ in labels], labels * len(stamps)
+        for column, figures in enumerate((part.value, part.low, part.high), 2):
+            cells[column::width] = figures.ravel().tolist()
+            for line in np.flatnonzero(np.isnan(figures)).tolist():
+                cells[line * width + column] = Raw()
+        if warnings:
+            cells[5::width] = part.warning.repeat(len(steps)).astype(int).tolist()
+        yield json.encode(cells)[2:-1].replace(b"," + LINE_START, b"\n") + b"\n"
+
+
+def _cell(text: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow([spreadsheet_text(text)])
+    return line.getvalue().removesuffix("\r\n").encode()
