@@ -1,8 +1,10 @@
 import random
+from datetime import timedelta
 
 import pytest
 
 from edge_agent.core import faults
+from edge_agent.core.events import Reading
 from edge_agent.pipeline.signals.probes import FreezeCheck
 from tests.support.rig import Rig, head
 
@@ -146,6 +148,14 @@ def test_a_probe_that_is_lost_while_the_gateway_is_down_clears_nothing():
     rig = Rig(head("high = 70"))
     early = rig.saved()
     assert not rig.play([90] * 5).restarted(state=early).play([0] * 20).alarms("overheat")
+
+
+def test_lab_results_that_are_sent_in_one_go_are_all_believed():
+    rig = Rig('[[device]]\nname = "lab"\nsignal = [{ name = "melt", topic = "melt", units = "°C" }]')
+    for hours, value in (3, 1540), (2, 1600), (1, 1545):
+        reading = Reading("lab", rig.time, True, 0, {"melt": value}, {}, {"melt": rig.time - timedelta(hours=hours)})
+        assert not rig.pipeline.feed(reading, rig.at)
+        assert reading.values == {"melt": value}
 
 
 def test_a_real_frost_is_believed():

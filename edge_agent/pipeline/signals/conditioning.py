@@ -77,6 +77,8 @@ class Input:
 
     def fail(self, reason: str, at: float, time: datetime, off_scale: int = 0) -> None:
         self.channel.fail(reason)
+        if reason == faults.JUMP:  # of a formula's input, which the next sample settles
+            return
         self._distrust(reason, at, time)
         if self.state:
             self.state.bad(reason, at, time)
@@ -145,6 +147,7 @@ class Input:
 
     def _await_sequel(self, at: float) -> str:
         self.settled = False
+        self.channel.fail(faults.JUMP)
         self._rechecks.add(self._recheck_jump, at)
         return faults.JUMP
 
@@ -222,12 +225,14 @@ class Conditioner:
         for entry in entries:
             value = values.get(entry.name)
             if value is None:
-                if (
-                    entry.name in values
-                    and (reason := reading.faults.get(entry.name, faults.NO_READING)) != faults.JUMP
-                ):
+                if entry.name in values:
+                    reason = reading.faults.get(entry.name, faults.NO_READING)
                     entry.fail(reason, at, time, OFF_SCALE.get(reason, 0))
-            elif refusal := entry.accept(value, at, time):
+                continue
+            refusal = entry.accept(value, at, time)
+            if refusal is faults.JUMP and self._stands_alone(entry, reading, at):
+                refusal = entry.accept(value, at, time)
+            if refusal:
                 values[entry.name], reading.faults[entry.name] = None, refusal
             elif (entry.settled or not entry.spiking) and (not stamped or self._date(entry, reading, at)):
                 entry.channel.put(value, at)
@@ -244,6 +249,14 @@ class Conditioner:
 
     def _among(self, names: Iterable[str]) -> list[Input]:
         return [self._inputs[place] for place in sorted(self._places[name] for name in names if name in self._places)]
+
+    @staticmethod
+    def _stands_alone(entry: Input, reading: Reading, at: float) -> bool:
+        """Samples that were taken far apart, such as lab results sent in one go, say nothing of one another."""
+        own, before = (reading.sampled or {}).get(entry.name), entry.channel.sampled_at
+        if own is None or before is None:
+            return False
+        return abs(at - (reading.time - own).total_seconds() - before) > LONGEST_WAIT_S
 
     @staticmethod
     def _date(entry: Input, reading: Reading, at: float) -> bool:
