@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edge_agent.inference.runner import NEXT, WINDOW
 
-OPSETS, IR_VERSION = {"": 17, "ai.onnx.ml": 5}, 10
+OPSETS, IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 10
 STREAMS = "streams"
 
 

@@ -31,11 +31,13 @@ def default_embedding(problem: Problem) -> Embed:
 
 def feature_relevance(problem: Problem) -> tuple[Features, Relevance]:
     """Which of an estimator's features matter, and what part of its target only wanders with time."""
-    features, rows = problem.features(COARSE), problem.fit
+    features = problem.features(COARSE)
     if feature_relevance not in problem.cache:
-        clock = problem.samples.at[rows] / (max(5 * problem.label_every, 50) * problem.manifest.step_s)
-        iterations = problem.scaled(ITERATIONS, least=3)
-        problem.cache[feature_relevance] = find_relevance(
-            features.values[rows], problem.y[rows], NOISES, iterations, clock
-        )
+        problem.cache[feature_relevance] = relevance_of(problem, features)
     return features, problem.cache[feature_relevance]
+
+
+def relevance_of(problem: Problem, features: Features) -> Relevance:
+    rows = problem.fit
+    clock = problem.samples.at[rows] / (max(5 * problem.label_every, 50) * problem.manifest.step_s)
+    return find_relevance(features.values[rows], problem.y[rows], NOISES, problem.scaled(ITERATIONS, least=3), clock)

@@ -12,9 +12,10 @@ from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
 from edge_agent.inference.session import open_session
 from edge_agent.inference.window import Singles
+from edge_agent.training.data.delays import Response
 from edge_agent.training.data.outliers import without_outliers
 from edge_agent.training.data.samples import Indices, Samples
-from edge_agent.training.graph import Graph, Tensor, concat
+from edge_agent.training.graph import Graph, Tensor, concat, ints
 
 _CHUNK = 1024
 FARTHEST = 8.0  # standard deviations: a feature counts for no more, unless it is a level that must extrapolate
@@ -39,13 +40,14 @@ class Features:
     values: Singles  # samples x features, scaled
     columns: Indices  # the column that each comes from; the last is the pause before a sample
     is_level: NDArray[np.bool_]
+    is_response: NDArray[np.bool_]  # a level after the dead time and lag that were found for it
     everything: Callable[[Graph], Tensor]  # the whole bank, scaled, which every choice of its features shares
     kept: Indices  # each one's place in it
     size: int  # of the whole bank
 
     def only(self, wanted: Any) -> "Features":
         """Keep the features that a mask or a list of indices picks."""
-        fields = ("values", "columns", "is_level", "kept")
+        fields = ("values", "columns", "is_level", "is_response", "kept")
         return dataclasses.replace(self, **{name: getattr(self, name)[..., wanted] for name in fields})
 
     def emit(self, graph: Graph) -> Tensor:
@@ -54,13 +56,20 @@ class Features:
 
 
 def build_features(
-    samples: Samples, manifest: Manifest, fit: Indices, bank: FilterBank, min_max: bool = False
+    samples: Samples,
+    manifest: Manifest,
+    fit: Indices,
+    bank: FilterBank,
+    min_max: bool = False,
+    responses: Sequence[Response] = (),
 ) -> Features:
     """Scaled on the rows `fit`: to unit deviation, or with `min_max` to between 0 and 1."""
     taps, count = _taps(bank, samples.window, manifest.steps), samples.tape.shape[1]
-    values = run_graph(samples, lambda graph: _unscaled(graph, taps, bank.raw))
+    values = run_graph(samples, lambda graph: _unscaled(graph, taps, bank.raw, responses))
     columns = np.concatenate((np.arange(count), np.repeat(np.arange(count), taps.shape[1])))
-    is_level, is_pause = np.arange(len(columns)) < count, columns == count - 1
+    is_response = np.arange(len(columns) + len(responses)) >= len(columns)
+    columns = np.append(columns, [response.column for response in responses]).astype(np.intp)
+    is_level, is_pause = (np.arange(len(columns)) < count) | is_response, columns == count - 1
     seen = without_outliers(values[fit])
     low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
     moves = high - low > 1e-6 * np.maximum(-low, high)[columns]
@@ -80,9 +89,9 @@ def build_features(
     values = np.clip((values - centre) * gain, *bounds)
 
     def everything(graph: Graph) -> Tensor:
-        return ((_unscaled(graph, taps, bank.raw) - centre) * gain).op("Max", bounds[0]).op("Min", bounds[1])
+        return ((_unscaled(graph, taps, bank.raw, responses) - centre) * gain).op("Max", bounds[0]).op("Min", bounds[1])
 
-    return Features(values, columns, is_level, everything, np.arange(len(columns)), len(columns))
+    return Features(values, columns, is_level, is_response, everything, np.arange(len(columns)), len(columns))
 
 
 def run_graph(samples: Samples, emit: Callable[[Graph], Tensor]) -> Singles:
@@ -97,13 +106,16 @@ def newest(graph: Graph) -> Tensor:
     return graph.window.take(-1)
 
 
-def _unscaled(graph: Graph, taps: Singles, raw: bool) -> Tensor:
-    if not taps.size:
-        return newest(graph)
-    past = graph.window if len(taps) == graph.shapes[WINDOW][1] else graph.window.cut(-len(taps))
-    # Subtracting first keeps a steady signal's distances at exactly zero.
-    filtered = (past if raw else newest(graph).reshape(-1, 1) - past) @ taps
-    return concat((newest(graph), filtered.reshape(-1)))
+def _unscaled(graph: Graph, taps: Singles, raw: bool, responses: Sequence[Response]) -> Tensor:
+    parts = [newest(graph)]
+    if taps.size:
+        past = graph.window if len(taps) == graph.shapes[WINDOW][1] else graph.window.cut(-len(taps))
+        # Subtracting first keeps a steady signal's distances at exactly zero.
+        parts.append(((past if raw else newest(graph).reshape(-1, 1) - past) @ taps).reshape(-1))
+    if responses:
+        weighted = graph.window.take([each.column for each in responses], axis=1) * [each.taps for each in responses]
+        parts.append(weighted.op("ReduceSum", ints(2), keepdims=0))
+    return concat(parts)
 
 
 def _taps(bank: FilterBank, window: int, steps: int) -> Singles:

@@ -11,6 +11,7 @@ import numpy as np
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.data.delays import Response, find_responses
 from edge_agent.training.data.features import DELAYED, Features, FilterBank, build_features, newest
 from edge_agent.training.data.samples import Indices, Samples
 from edge_agent.training.graph import Graph, Tensor
@@ -89,6 +90,10 @@ class Problem:
     def y(self) -> Singles:
         return self.scaling.encode(self.truth, self.samples)
 
+    @cached_property
+    def responses(self) -> list[Response]:
+        return [] if self.forecasts else find_responses(self.samples, self.y, self.fit)
+
     @property
     def forecasts(self) -> bool:
         return self.manifest.steps > 0
@@ -106,7 +111,8 @@ class Problem:
     def features(self, bank: FilterBank | None = None, min_max: bool = False) -> Features:
         bank = bank or (FilterBank(season=self.season) if self.forecasts else DELAYED)
         if (bank, min_max) not in self.cache:
-            self.cache[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max)
+            responses = () if min_max else self.responses
+            self.cache[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max, responses)
         return self.cache[bank, min_max]
 
     def error(self, predictions: Floats) -> float:

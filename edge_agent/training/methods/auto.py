@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.calibration.blend_weights import weigh_estimators
-from edge_agent.training.calibration.embedding import feature_relevance
+from edge_agent.training.calibration.embedding import feature_relevance, relevance_of
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph, Tensor, concat
@@ -23,6 +23,7 @@ from edge_agent.training.networks.dense import train_dense
 from edge_agent.training.networks.descent import Schedule
 from edge_agent.training.regressors.kernel_machine import fit_machine
 from edge_agent.training.regressors.linear import least_absolute, with_constant
+from edge_agent.training.regressors.relevance import Relevance
 from edge_agent.training.regressors.trees import grow_forests
 
 PENALTY = 0.003
@@ -81,10 +82,14 @@ def _candidates(problem: Problem) -> dict[str, Callable[[], Member]]:
     # What wanders with time, lab values will supply. A model that tries to explain it by the inputs is often misled.
     steady = y.copy()
     steady[problem.fit] -= feature_relevance(problem)[1].wander
+    # Few lab values can fit only a few weights.
+    delayed = features.only(features.is_response if features.is_response.any() else features.is_level)
     return {
+        "linear on the delayed inputs": partial(_linear, problem, delayed, y),
+        "kernel on the delayed inputs": partial(_delayed_kernel, problem, delayed),
         "linear": partial(_linear, problem, features, y),
         "linear, steady": partial(_linear, problem, features, steady),
-        "kernel, steady": partial(_kernel, problem, steady),
+        "kernel, steady": partial(_kernel, problem, *feature_relevance(problem), steady),
         "network": partial(network, everything, y, 0),
         "network, steady": partial(network, everything, steady, 1),
         "network of the moment": partial(network, features.is_level, y, 2),
@@ -135,10 +140,15 @@ def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int) -
     return Member(dense.predict(), dense.emit)
 
 
-def _kernel(problem: Problem, y: Singles) -> Member:
+def _delayed_kernel(problem: Problem, features: Features) -> Member:
+    relevance, steady = relevance_of(problem, features), problem.y.copy()
+    steady[problem.fit] -= relevance.wander
+    return _kernel(problem, features, relevance, steady)
+
+
+def _kernel(problem: Problem, features: Features, relevance: Relevance, y: Singles) -> Member:
     """Kernel regression on what a straight line leaves, since far from its rows a kernel says nothing."""
-    (features, relevance), rows = feature_relevance(problem), problem.fit
-    line = _linear(problem, features, y)
+    line, rows = _linear(problem, features, y), problem.fit
     misses = (y - line.predictions)[rows]
     noise, reach = relevance.noise / relevance.signal, np.nanmean(np.abs(misses), axis=0)
     machine = fit_machine(features.values[rows], misses, relevance.gains, noise, KERNEL_CENTRES, reach)

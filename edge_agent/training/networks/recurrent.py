@@ -19,7 +19,6 @@ from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.data.samples import Indices
 from edge_agent.training.graph import Graph, Tensor, ints
 from edge_agent.training.networks.descent import Schedule, TrainedWeights, descend, predict
-from edge_agent.training.networks.lstm_layer import lstm_layer
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,30 @@ class _Network:
     def __call__(self, weights: Any, data: Any, samples: jax.Array, key: jax.Array | None) -> jax.Array:
         x, age, window, units = data
         back = jnp.arange(self.window)[::-1, None]
-        used = (back <= age[samples])[..., None] * units
+        used = ((back <= age[samples]) & (back < window))[..., None] * units
         rows = x[jnp.maximum(samples - back, 0)]
         for depth, (inward, recurrent, bias) in enumerate(weights["layers"]):
-            rows = lstm_layer(rows @ inward + bias, recurrent, used, self.window - window)
+            rows = _layer(rows @ inward + bias, recurrent, used)
             if key is not None and self.dropout:
                 kept = jax.random.bernoulli(jax.random.fold_in(key, depth), 1 - self.dropout, rows.shape[1:])
                 rows = rows * kept / (1 - self.dropout)
         outputs = rows[-1] @ weights["head"] + weights["bias"]
         return outputs + x[samples] @ weights["skip"] if "skip" in weights else outputs
+
+
+def _layer(driven: jax.Array, recurrent: jax.Array, used: jax.Array) -> jax.Array:
+    """The hidden states, time x batch x units, which are zero where `used` is. `driven` is the inputs' part."""
+    half = np.repeat(np.array((0.5, 0.5, 0.5, 1), np.float32), len(recurrent))
+
+    def cell(state: Any, step: Any) -> Any:
+        gates = jnp.tanh((step[0] + state[0] @ recurrent) * half) * half + (1 - half)  # a sigmoid is a tanh
+        admit, forget, emit, new = jnp.split(gates, 4, axis=1)
+        memory = (forget * state[1] + admit * new) * step[1]
+        hidden = emit * jnp.tanh(memory)
+        return (hidden, memory), hidden
+
+    zero = jnp.zeros(used.shape[1:])
+    return jax.lax.scan(cell, (zero, zero), (driven, used))[1]
 
 
 def train_lstm(

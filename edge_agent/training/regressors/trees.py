@@ -1,10 +1,12 @@
 """Gradient-boosted trees for the least absolute error, exported as one ONNX tree ensemble."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx.numpy_helper import from_array
+from onnx.helper import get_attribute_value
+from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from edge_agent.inference.window import Singles
@@ -26,11 +28,9 @@ class Forests:
         return np.column_stack([model.predict(self.features.values) for model in self.models]) @ self.mixing
 
     def emit(self, graph: Graph) -> Tensor:
-        x = self.features.emit(graph)
-        # scikit-learn offers no public view of these trees. Export proves the result against `predict`.
-        trees = [(index, tree.nodes) for index, model in enumerate(self.models) for (tree,) in model._predictors]
-        start = np.array([model._baseline_prediction.item() for model in self.models])
-        return x.op("TreeEnsemble", domain="ai.onnx.ml", **_attributes(trees)) @ self.mixing + start @ self.mixing
+        attributes, starts = _merged(self.models, self.features.values[:1])
+        answers = self.features.emit(graph).op("TreeEnsembleRegressor", domain="ai.onnx.ml", **attributes)
+        return answers @ self.mixing + starts @ self.mixing
 
 
 def grow_forests(problem: Problem, features: Features, y: Singles, trees: int, seed: int) -> Forests:
@@ -58,31 +58,15 @@ def grow_forests(problem: Problem, features: Features, y: Singles, trees: int, s
     return Forests(features, models, np.kron(np.eye(targets), between).astype(np.float32))
 
 
-def _attributes(trees: list[tuple[int, Any]]) -> dict[str, Any]:
-    """ONNX numbers branches and leaves apart, and wants at least one branch in each tree."""
-    padded = []
-    for _, nodes in trees:
-        if len(nodes) == 1:
-            nodes = np.repeat(nodes, 3)
-            nodes["is_leaf"][0], nodes["left"][0], nodes["right"][0] = 0, 1, 2
-        padded.append(nodes)
-    sizes = [len(nodes) for nodes in padded]
-    roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(padded)
-    leaf = nodes["is_leaf"].astype(bool)
-    number = np.where(leaf, np.cumsum(leaf), np.cumsum(~leaf)) - 1
-    left, right = ((nodes[side] + np.repeat(roots, sizes))[~leaf] for side in ("left", "right"))
-    splits = nodes["num_threshold"][~leaf]
-    rounded = splits.astype(np.float32)
-    return {
-        "n_targets": trees[-1][0] + 1,
-        "tree_roots": number[roots].tolist(),
-        "nodes_modes": from_array(np.zeros(len(left), np.uint8)),  # "less than or equal"
-        "nodes_featureids": nodes["feature_idx"][~leaf].tolist(),
-        "nodes_splits": from_array(np.where(rounded > splits, np.nextafter(rounded, np.float32(-np.inf)), rounded)),
-        "nodes_truenodeids": number[left].tolist(),
-        "nodes_trueleafs": leaf[left].astype(int).tolist(),
-        "nodes_falsenodeids": number[right].tolist(),
-        "nodes_falseleafs": leaf[right].astype(int).tolist(),
-        "leaf_targetids": np.repeat([index for index, _ in trees], sizes)[leaf].tolist(),
-        "leaf_weights": from_array(nodes["value"][leaf].astype(np.float32)),
-    }
+def _merged(models: list[HistGradientBoostingRegressor], example: Singles) -> tuple[dict[str, Any], Singles]:
+    """The attributes of one ensemble with an output for each model, and the value that each model starts from."""
+    merged: dict[str, list[Any]] = defaultdict(list)
+    for index, model in enumerate(models):
+        (node,) = to_onnx(model, example).graph.node
+        own = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
+        first_tree = max(merged["nodes_treeids"], default=-1) + 1
+        own["target_ids"] = [index] * len(own["target_ids"])
+        for name in own.keys() - {"n_targets", "post_transform", "nodes_hitrates", "nodes_missing_value_tracks_true"}:
+            merged[name] += [tree + first_tree for tree in own[name]] if name.endswith("treeids") else own[name]
+    starts = np.array(merged.pop("base_values"), np.float32)
+    return {**merged, "n_targets": len(models)}, starts

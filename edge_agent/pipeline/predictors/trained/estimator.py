@@ -21,7 +21,7 @@ from edge_agent.pipeline.predictors.trained.lab_correction import LabCorrection
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
 from edge_agent.pipeline.predictors.trained.model import BENCHED, OFF, Result, TrainedModel
 from edge_agent.pipeline.predictors.trained.ranges import Extrapolation, span_of
-from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND
+from edge_agent.pipeline.predictors.trained.residuals import Moment
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
 from edge_agent.pipeline.predictors.trained.state import Columns, PendingLab, SensorState, shift_times
 from edge_agent.pipeline.predictors.trained.streams import Stream
@@ -97,18 +97,18 @@ class Estimator(TrainedModel):
         if (excess := extrapolation.excess) is not None:
             # Inputs that are a whole range outside may move the target by its whole range.
             excess = excess * (span_of(target) / target.spread[0] / spread)
-        mean, deviation = correction.residuals.expect(at, embedding, excess)
-        value, cold_error = network + mean * spread, _cold_error(target, age)
+        cold_error = _cold_error(target, age)
+        moment = Moment(at, correction.started_at, cold_error / spread, excess, embedding)
+        mean, deviation = correction.residuals.expect(moment)
+        value, cold = network + mean * spread, "it has only just started" if cold_error > target.error else None
         factor, unchecked = correction.feed.step()
         width = target.spread[0] * deviation * spread * max(factor, self.widening[stream])
         edges = self.tally.edges[:, series, 0].tolist()
-        if extrapolation.caution:  # hits on familiar inputs say nothing of these
+        if extrapolation.caution or cold:  # hits in usual times say nothing of these
             edges = [max(edge, 1) for edge in edges]
-        below, above = (math.hypot(edge * width, NORMAL_BAND * cold_error) for edge in edges)
-        figures = value, value - below, value + above
-        context = correction.feed.last[1], cold_error / spread, 0 if excess is None else excess, embedding
-        correction.history.add((at, network, spread, *figures, *context))
-        cold = "it has only just started" if cold_error > target.error else None
+        figures = value, value - edges[0] * width, value + edges[1] * width
+        context = moment.started_at, moment.cold_error, 0 if excess is None else excess, embedding
+        correction.history.add((at, network, spread, *figures, correction.feed.last[1], *context))
         value, low, high = (float(f"{figure:.6g}") for figure in figures)
         return value, low, high, "; ".join(filter(None, (extrapolation.caution, cold, unchecked))) or None
 
@@ -163,6 +163,7 @@ class Estimator(TrainedModel):
         correction = self._corrections[series]
         state = SensorState(
             history=shift_times(to_columns(correction.history.latest()), -at),
+            started_at=correction.started_at - at,
             changeovers=[(then - at, recipe) for then, recipe in self._changeovers[series]],
         )
         correction.feed.save(state, at)
@@ -170,6 +171,7 @@ class Estimator(TrainedModel):
 
     def _restore_sensor(self, series: int, saved: SensorState, saved_at: float, downtime_s: float) -> None:
         correction = self._corrections[series]
+        correction.started_at = saved_at + saved.started_at
         correction.feed.restore(saved, saved_at, downtime_s)
         self._changeovers[series].extend((saved_at + then, recipe) for then, recipe in saved.changeovers)
         for step in from_columns(shift_times(saved.history, saved_at), correction.history.dtype):

@@ -18,8 +18,9 @@ def step_fields(embedding_size: int, directions: int) -> list[tuple[Any, ...]]:
     return [
         ("at", "f8"),
         *((name, "f4") for name in ("network", "spread", "estimate", "low", "high", "last_lab")),
-        ("cold_error", "f4"),  # what the short history after a start may cost; in spreads, as the next is
-        ("excess", "f4", (directions,)),  # how far the inputs were outside those of training
+        ("started_at", "f8"),  # the model's last start with no history
+        ("cold_error", "f4"),  # what that start may still cost, in spreads
+        ("excess", "f4", (directions,)),  # the same for inputs outside those of training, in each direction
         ("embedding", "f4", (embedding_size,)),
     ]
 

@@ -11,7 +11,7 @@ from edge_agent.core.manifest import Manifest, Target
 from edge_agent.pipeline.predictors.trained.history import EstimateHistory, Records
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
 from edge_agent.pipeline.predictors.trained.ranges import span_of
-from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND, SURPRISE, Residuals, lab_dtype
+from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND, SURPRISE, Moment, Residuals, lab_dtype
 from edge_agent.pipeline.predictors.trained.state import PendingLab
 
 SAME_SAMPLE_S = 0.5
@@ -32,7 +32,7 @@ class LabCorrection:
         self._manifest, self._target, self._score, self.feed = manifest, target, score, feed
         self.history = EstimateHistory(np.dtype(fields), manifest.per_row)
         self.residuals = Residuals(target.kernel, lab_dtype(fields))
-        self.started_at = -math.inf  # after the last long stop
+        self.started_at = -1e9  # after the last long stop
         self._same_s = min(SAME_SAMPLE_S, manifest.step_s / 2)
 
     def submit(self, lab: PendingLab, at: float) -> str:
@@ -74,7 +74,7 @@ class LabCorrection:
             raise Refused(f"The model was trained on {target.low:.4g} to {target.high:.4g}. Check the value's units")
         if lab.confirmed or step is None:
             return False
-        mean, deviation = self.residuals.expect(step["at"], step["embedding"], step["excess"])
+        mean, deviation = self.residuals.expect(Moment.of(step))
         expected, span = float(step["network"] + mean * step["spread"]), span_of(target)
         deviation = max(deviation * step["spread"], (step["high"] - step["low"]) / (2 * NORMAL_BAND))
         if (miss := abs(value - expected)) <= max(SURPRISE * deviation, IMPLAUSIBLE * span):

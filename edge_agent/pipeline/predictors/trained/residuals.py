@@ -2,11 +2,12 @@
 
 It is a Kalman filter on the bias, online kernel regression and online linear correction in one, and it does not
 mind in which order the lab values arrive. Outside the inputs of training it expects an error in proportion to how far
-outside they are, so the band widens there until a lab value has shown how large that error is.
+outside they are, so the band widens there until a lab value has shown how large that error is. Each cold start
+brings such an error of its own.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,21 @@ def lab_dtype(step: list[tuple[Any, ...]]) -> np.dtype[np.void]:
     return np.dtype([*step, ("sampled_at", "f8"), ("value", "f8"), ("residual", "f4"), ("trusted", "?")])
 
 
+class Moment(NamedTuple):
+    """What the error of an estimate depends on. The fields are those of a step in the history."""
+
+    at: float
+    started_at: float
+    cold_error: float
+    excess: Floats | None
+    embedding: Floats
+
+    @classmethod
+    def of(cls, step: np.void) -> "Moment":
+        at, started_at, cold_error, excess, embedding = step[list(cls._fields)].item()
+        return cls(at, started_at, cold_error, excess if excess.any() else None, embedding)
+
+
 class Residuals:
     """A residual is a lab value less the network's answer, in the network's spreads."""
 
@@ -60,9 +76,9 @@ class Residuals:
         for lab in labs.copy():
             self.learn(lab)
 
-    def expect(self, at: float, embedding: Floats, excess: Floats | None) -> tuple[float, float]:
-        """The mean and standard deviation of the residual at a moment."""
-        return self._project(at, embedding, excess)[1:]
+    def expect(self, moment: Moment) -> tuple[float, float]:
+        """The mean and standard deviation of the residual."""
+        return self._project(moment)[1:]
 
     def learn(self, lab: np.void) -> None:
         """A lone surprise may be a poor sample. The third in a row is a new level."""
@@ -71,9 +87,7 @@ class Residuals:
             kept["trusted"][0] = True  # the level must outlive the lab values that set it
             self.relearn(kept)
         count, residual = self._count, float(lab["residual"])
-        excess = lab["excess"] if lab["excess"].any() else None
-        projection, mean, deviation = self._project(lab["at"], lab["embedding"], excess)
-        deviation = math.hypot(deviation, lab["cold_error"])
+        projection, mean, deviation = self._project(Moment.of(lab))
         innovation = (residual - mean) / deviation
         side = (innovation > SURPRISE) - (innovation < -SURPRISE)
         self._surprises = self._surprises + side if side * self._surprises > 0 else side
@@ -89,7 +103,8 @@ class Residuals:
         self._squares[count] = self._embeddings[count] @ self._embeddings[count] / self._size
         self._count += 1
 
-    def _project(self, at: float, embedding: Floats, excess: Floats | None) -> tuple[Floats, float, float]:
+    def _project(self, moment: Moment) -> tuple[Floats, float, float]:
+        at, started_at, cold_error, excess, embedding = moment
         kernel, count, embedding = self._kernel, self._count, embedding.astype(float)
         square = float(embedding @ embedding) / self._size
         products = self._embeddings[:count] @ embedding / self._size
@@ -100,6 +115,9 @@ class Residuals:
             excess = excess.astype(float)
             shared += self._excesses[:count] @ excess
             prior += float(excess @ excess)
+        if cold_error:
+            shared += cold_error * self.labs["cold_error"] * (np.abs(self.labs["started_at"] - started_at) < 1e-3)
+            prior += cold_error**2
         projection = self._whiten[:count, :count] @ shared
         variance = kernel.noise + max(prior - float(projection @ projection), 0)
         return projection, self._level + float(projection @ self._innovations[:count]), math.sqrt(variance)

@@ -43,6 +43,7 @@ class SensorState(Struct, kw_only=True):
     steps_since_lab: int = 0
     lab_intervals: list[int] = field(default_factory=list)
     checked: bool = True
+    started_at: float = -1e9
 
 
 class SeriesState(Struct, kw_only=True):
@@ -61,7 +62,7 @@ class StreamState(Struct, kw_only=True):
 
 def shift_times(columns: Columns, seconds: float) -> Columns:
     """Between the clock of a run and the moment of saving."""
-    times = columns.keys() & ("at", "sampled_at")
+    times = columns.keys() & ("at", "sampled_at", "started_at")
     return columns | {name: (np.frombuffer(columns[name]) + seconds).tobytes() for name in times}
 
 

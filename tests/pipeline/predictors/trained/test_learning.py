@@ -5,7 +5,7 @@ from edge_agent.core.manifest import Kernel, Target
 from edge_agent.pipeline.predictors.scorecard import Scorecard
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
 from edge_agent.pipeline.predictors.trained.history import step_fields
-from edge_agent.pipeline.predictors.trained.residuals import CAPACITY, Residuals, lab_dtype
+from edge_agent.pipeline.predictors.trained.residuals import CAPACITY, Moment, Residuals, lab_dtype
 from edge_agent.training.calibration.lab_simulation import LabSimulation
 
 LAB = lab_dtype(step_fields(2, 1))
@@ -72,7 +72,7 @@ def lab(moment, residual):
 def test_training_simulates_what_the_estimator_does_live():
     (moments, truth), live, left = observations(60), Residuals(KERNEL, LAB), []
     for moment, residual in zip(moments, truth, strict=True):
-        left.append(residual - live.expect(moment[0], moment[1:], None)[0])
+        left.append(residual - live.expect(Moment.of(lab(moment, 0)))[0])
         live.learn(lab(moment, residual))
     rehearsed, _ = LabSimulation(moments, np.ones(60, bool), 1, 10).play(KERNEL, truth)
     np.testing.assert_allclose(left[1:], rehearsed, atol=1e-3)
@@ -84,7 +84,7 @@ def test_lab_values_may_come_in_any_order():
         live = Residuals(KERNEL, LAB)
         for index in order:
             live.learn(lab(moments[index], truth[index]))
-        answers.append(live.expect(moments[29, 0], moments[29, 1:], None))
+        answers.append(live.expect(Moment.of(lab(moments[29], 0))))
     assert answers[0] == pytest.approx(answers[1])
 
 
@@ -93,4 +93,4 @@ def test_its_memory_is_bounded():
     for moment, residual in zip(moments, truth, strict=True):
         live.learn(lab(moment, residual))
     assert len(live.labs) <= CAPACITY
-    assert live.expect(moments[-1, 0], np.array([1, 0]), None)[0] == pytest.approx(np.sin(1), abs=0.2)
+    assert live.expect(Moment.of(lab((moments[-1, 0], 1, 0), 0)))[0] == pytest.approx(np.sin(1), abs=0.2)

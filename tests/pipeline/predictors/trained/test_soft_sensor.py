@@ -146,7 +146,7 @@ def test_how_often_lab_values_come_is_learned_where_training_did_not_know(tmp_pa
 def test_after_a_cold_start_the_band_holds_what_the_missing_history_costs(tmp_path):
     rig = estimator(tmp_path, cold_errors=[10, 5, 2, 0])
     estimates = [rig.put(10 * row, a_load=0)[0] for row in range(9)]
-    assert (estimates[0].high > 16, estimates[0].caution) == (True, "it has only just started")
+    assert (estimates[0].high > 10, estimates[0].caution) == (True, "it has only just started")
     assert (estimates[-1].high < 2, estimates[-1].quality) == (True, "good")
 
 
