@@ -30,6 +30,7 @@ BENCHMARKS = {
     "fireworks": Benchmark("the fireworks search beside PyTorch", None),
     "inference": Benchmark("one step of each model beside the usual code", "--methods linear", ("--memory",)),
     "kernels": Benchmark("kernel methods on long recordings", "--rows 500 --methods linear"),
+    "methods": Benchmark("each published method beside `linear`, on its own plant", "--methods bp --seeds 1"),
     "outage": Benchmark("what is lost while the broker is down", "kill --seconds 3"),
     "outputs": Benchmark("each output, and crowds of clients", "--seconds 1 --settle 0.5", ("", "--devices 40")),
     "papers": Benchmark("each paper's claims against its own rivals", "--methods bp --seeds 1"),

@@ -57,6 +57,7 @@ class Target(Column, frozen=True, kw_only=True):
     spread: list[Positive] = field(default_factory=list)  # the 90% band's half width at each step, before live scores
     error: Share = 0  # the mean error on held-out rows
     member_errors: list[Share] = field(default_factory=list)  # the same for each member of a blend
+    resolution: Share = 0  # of a forecast signal that moves in steps, such as whole degrees
     learning: Share = 0  # how readily a forecast corrects itself from the embedding
     kernel: Kernel = Kernel()  # how an estimate does
     cold_errors: list[Share] = field(default_factory=list)  # an estimate's added error 1, 2, 4... steps after a start

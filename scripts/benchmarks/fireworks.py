@@ -62,7 +62,7 @@ def main() -> None:
     problem = without_check(prepare(mould.record(0, args.shots / 14).table(), settings)[0])
 
     objective = Objective(fwa_lstm.trial(problem), fwa_lstm.BOUNDS, 1, args.budget)
-    ours = timed(lambda: fireworks(objective, 0))
+    ours = timed(lambda: fireworks(objective, 0, published=True))
 
     cost, errors = torch_trial(problem), []
 

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 
+from edge_agent.training.methods.fwa_lstm import BUDGET
 from edge_agent.training.searches import objective as objective_module
 from edge_agent.training.searches.fireworks import explosions, fireworks
 from edge_agent.training.searches.objective import Objective
@@ -29,6 +30,19 @@ def test_a_search_does_better_than_as_many_points_drawn_at_random(search):
     found = [bowl(searched(search, budget=800, seed=seed, grain=0.01).best) for seed in range(7)]
     drawn = np.random.default_rng(0).uniform(*np.transpose(BOX), (7, 800, 3))
     assert np.median(found) < 0.7 * np.median([min(map(bowl, points)) for points in drawn])
+
+
+def test_fireworks_beat_random_points_within_a_small_budget_wherever_the_best_lies():
+    random, (low, high), found, drawn = np.random.default_rng(99), np.transpose(BOX), [], []
+    for seed in range(12):
+        best = random.uniform(low, high)
+
+        def cost(point, best=best):
+            return float(np.linalg.norm((point - best) / (high - low)))
+
+        found.append(cost(searched(fireworks, cost, BUDGET, seed).best))
+        drawn.append(min(map(cost, random.uniform(low, high, (BUDGET, 3)))))
+    assert np.mean(found) < 0.6 * np.mean(drawn)
 
 
 @SEARCHES

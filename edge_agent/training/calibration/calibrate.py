@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from edge_agent.core.manifest import Manifest, Target
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
+from edge_agent.pipeline.predictors.trained.forecaster import ON_GRID
 from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND
 from edge_agent.training.calibration.lab_simulation import LabSimulation
 from edge_agent.training.data.samples import Samples
@@ -28,7 +29,8 @@ def calibrate(manifest: Manifest, samples: Samples, start: int, answers: RawOutp
         floor = 1e-6 * max(abs(target.low), abs(target.high), 1e-6) / float(np.median(spread))
         if manifest.steps:
             target, errors = _tune_forecasts(target, paths, truth, samples, which, index, answers.embedding)
-            targets.append(replace(target, spread=_widths(np.abs(errors) / spread, floor)))
+            resolution = _resolution(samples.newest[:, index], target)
+            targets.append(replace(target, spread=_widths(np.abs(errors) / spread, floor), resolution=resolution))
         else:
             moments = np.column_stack((samples.at[which], answers.embedding.astype(float)))
             simulation = LabSimulation(moments, np.isfinite(truth[:, 0]), label_every, manifest.step_s)
@@ -53,6 +55,17 @@ def _tune_forecasts(
     # Later rows differ more from the training rows than these do, so a near tie goes to the one that learns more.
     best = int(np.flatnonzero(errors <= 1.002 * errors.min())[-1])
     return replace(trials[best], error=float(errors[best])), answers[best] - truth
+
+
+def _resolution(values: Floats, target: Target) -> float:
+    """The step between the values that the signal takes, if it is coarse enough to matter beside the errors."""
+    moves = np.abs(np.diff(values.astype(float)))
+    if not (moves := moves[moves > 0]).size:
+        return 0.0
+    step = float(f"{np.quantile(moves, 0.05, method='lower'):.4g}")
+    places = (values - target.low) / step
+    on_grid = np.mean(np.abs(places - places.round()) < ON_GRID) > 0.98
+    return step if on_grid and step > target.error / 20 else 0.0
 
 
 def _widths(sizes: Floats, floor: float) -> list[float]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from edge_agent.inference.window import Singles
 from edge_agent.training.data.features import Features, FilterBank
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Graph, Tensor
@@ -35,6 +36,14 @@ def feature_relevance(problem: Problem) -> tuple[Features, Relevance]:
     if feature_relevance not in problem.cache:
         problem.cache[feature_relevance] = relevance_of(problem, features)
     return features, problem.cache[feature_relevance]
+
+
+def steady_targets(problem: Problem) -> Singles:
+    """`y` less what only wanders with time. Lab values will supply that, and a model that tries to is often misled."""
+    steady = problem.y.copy()
+    if not problem.forecasts:
+        steady[problem.fit] -= feature_relevance(problem)[1].wander
+    return steady
 
 
 def relevance_of(problem: Problem, features: Features) -> Relevance:

@@ -18,6 +18,7 @@ from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.options import TrainingOptions
 
 Progress = Callable[[str, float], None]  # what is going on, and the share of it that is done
+MOST_JUDGED = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,24 @@ class Problem:
 
     def error(self, predictions: Floats) -> float:
         """The mean absolute error, scaled, of predictions for the `check` samples."""
-        return float(np.nanmean(np.abs(predictions - self.y[self.check])))
+        return self.error_at(self.check, predictions - self.y[self.check])
+
+    def error_at(self, rows: Indices, misses: Floats) -> float:
+        """For an estimator, roughly what is left once lab values have corrected it, since that is what users see."""
+        if self.forecasts or self.options.paper:
+            return float(np.nanmean(np.abs(misses)))
+        errors = []
+        for column in misses.T:
+            known = np.isfinite(column)
+            left, spacing = column[known] - np.median(column[known]), np.ptp(rows) / known.sum() + 1e-9
+            back = min(max(round(self.label_every / 2 / spacing), 1), len(left) // 2)  # to the last lab value
+            errors.append(min(np.abs(left[back:] - share * left[: len(left) - back]).mean() for share in (0, 0.6, 0.9)))
+        return float(np.mean(errors))
+
+    @property
+    def judged(self) -> Indices:
+        """As many of the `check` samples as a search or an epoch can afford. An estimator's must be neighbours."""
+        return self.check[:: -(-len(self.check) // MOST_JUDGED) or 1] if self.forecasts else self.check[-MOST_JUDGED:]
 
     def min_max(self) -> "Problem":
         """The textbook form: levels out, between 0 and 1. Give its `scaling` back in `Fitted`."""

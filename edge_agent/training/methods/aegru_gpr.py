@@ -13,7 +13,7 @@ from edge_agent.training.graph import Graph, concat
 from edge_agent.training.methods.linear_trend import LinearTrend, fit_trend
 from edge_agent.training.methods.published import levels, without_check
 from edge_agent.training.networks.autoencoder import Encoder, train_encoder
-from edge_agent.training.regressors.kernel_machine import KernelMachine, fit_machine, thin
+from edge_agent.training.regressors.kernel_machine import KernelMachine, fit_machine
 from edge_agent.training.regressors.relevance import ITERATIONS, find_relevance
 
 NOISE = 0.001  # its variance: the paper's, and by default the least
@@ -42,8 +42,8 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
         return fit_machine(codes[rows], trend.misses[rows], found.gains, noise, CENTRES, trend.reach)
 
     def error(factor: float) -> float:
-        rows = thin(problem.check, 4000)
-        return float(np.nanmean(np.abs(regress(trend, problem, factor).predict(codes[rows]) - trend.misses[rows])))
+        rows = problem.judged
+        return problem.error_at(rows, regress(trend, problem, factor).predict(codes[rows]) - trend.misses[rows])
 
     factor = 1 if paper else min(NOISE_FACTORS, key=error)
     embed = None if paper else default_embedding(problem)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.calibration.blend_weights import weigh_estimators
-from edge_agent.training.calibration.embedding import feature_relevance, relevance_of
+from edge_agent.training.calibration.embedding import feature_relevance, relevance_of, steady_targets
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph, Tensor, concat
@@ -79,9 +79,7 @@ def _candidates(problem: Problem) -> dict[str, Callable[[], Member]]:
             "trees": partial(trees, features.only(relative), y),
             "trees with levels": partial(trees, features, y),
         }
-    # What wanders with time, lab values will supply. A model that tries to explain it by the inputs is often misled.
-    steady = y.copy()
-    steady[problem.fit] -= feature_relevance(problem)[1].wander
+    steady = steady_targets(problem)
     # Few lab values can fit only a few weights.
     delayed = features.only(features.is_response if features.is_response.any() else features.is_level)
     return {

@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 
 from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.methods.lstm import fit_lstm, trend_under
 from edge_agent.training.methods.published import levels, without_check
 from edge_agent.training.networks.descent import EPOCH_SAMPLES, Schedule
-from edge_agent.training.networks.recurrent import LstmShape, fit_lstm
+from edge_agent.training.networks.recurrent import LstmShape
 
 SHAPE = LstmShape(window=10, hidden=128, layers=3, dropout=0.2)
 EPOCHS = 1000
@@ -20,7 +21,7 @@ def fit(problem: Problem) -> Fitted:
     if problem.options.paper:
         return _fit_as_published(problem, problem.scaled(epochs))
     schedule = Schedule(problem.scaled(epochs), patience=max(epochs // 5, 3), batch=64, rate=0.002, decay=0.1)
-    return fit_lstm(problem, Problem.features, SHAPE, schedule, problem.options.seed)
+    return fit_lstm(problem, Problem.features, trend_under(problem), SHAPE, schedule)
 
 
 def _fit_as_published(problem: Problem, epochs: int) -> Fitted:
@@ -31,5 +32,5 @@ def _fit_as_published(problem: Problem, epochs: int) -> Fitted:
     samples = dataclasses.replace(problem.samples, labels=labels)
     problem = without_check(dataclasses.replace(problem, samples=samples))
     schedule = Schedule(epochs, batch=32, rate=0.001, averaged=False)
-    fitted = fit_lstm(problem, levels, dataclasses.replace(SHAPE, skip=False), schedule, problem.options.seed)
+    fitted = fit_lstm(problem, levels, None, dataclasses.replace(SHAPE, skip=False), schedule)
     return dataclasses.replace(fitted, refit=None, scaling=problem.scaling)

@@ -3,19 +3,18 @@
 import dataclasses
 from collections.abc import Callable
 
-import numpy as np
-
 from edge_agent.training.data.problem import Fitted, Problem
 from edge_agent.training.data.samples import Indices
+from edge_agent.training.methods.lstm import fit_lstm, left_by, trend_under
 from edge_agent.training.methods.published import levels, percentage_error, without_check
 from edge_agent.training.networks.descent import EPOCH_SAMPLES, Schedule
-from edge_agent.training.networks.recurrent import LstmShape, fit_lstm, run_lstm, train_lstm
+from edge_agent.training.networks.recurrent import LstmShape, run_lstm, train_lstm
 from edge_agent.training.regressors.kernel_machine import thin
 from edge_agent.training.searches.fireworks import FIREWORKS, fireworks
 from edge_agent.training.searches.objective import Objective, Point
 
 BOUNDS = ((1, 15), (1, 50), (10, 20))  # window, batch, hidden units
-BUDGET = 150  # about three generations
+BUDGET = 80
 TRIAL_STEPS, FINAL_STEPS = 300, 12_000  # of Adam. Counting epochs would make a batch of 1 cost fifty times the time
 RATE, JUDGED = 0.005, 2048
 
@@ -25,7 +24,7 @@ def fit(problem: Problem) -> Fitted:
         problem = without_check(problem)
     budget = problem.options.budget or problem.scaled(BUDGET, least=FIREWORKS)
     objective = Objective(trial(problem), BOUNDS, 1, budget, lambda share: problem.progress("fireworks", share))
-    fireworks(objective, problem.options.seed)
+    fireworks(objective, problem.options.seed, problem.options.paper)
     fitted = fit_point(problem, objective.best)
     curves = {"Least error by evaluation of the fireworks": {"best": objective.curve}}
     return dataclasses.replace(fitted, curves=fitted.curves | curves)
@@ -35,7 +34,8 @@ def trial(problem: Problem) -> Callable[[Point], float]:
     """The error after a short training. Every point is padded to the largest, so the network is compiled once."""
     paper = problem.options.paper
     features = levels(problem) if paper else problem.features()
-    judged = thin(problem.fit if paper else problem.check, JUDGED)
+    judged = thin(problem.fit, JUDGED) if paper else problem.judged
+    y, size = left_by(trend_under(problem), problem)
 
     def cost(point: Point) -> float:
         shape, schedule = _settings(problem, point)
@@ -43,11 +43,11 @@ def trial(problem: Problem) -> Callable[[Point], float]:
         shape = dataclasses.replace(shape, window_pad=BOUNDS[0][1], hidden_pad=BOUNDS[2][1])
         schedule = dataclasses.replace(schedule, epochs=epochs, batch_pad=BOUNDS[1][1])
         brief = dataclasses.replace(problem, fit=rows, check=rows[:0])
-        weights = train_lstm(brief, features, shape, schedule, problem.options.seed).weights
+        weights = train_lstm(brief, features, y, shape, schedule, problem.options.seed).weights
         answers = run_lstm(problem, features, shape, weights, judged)
         if paper:
             return percentage_error(problem, answers, judged)
-        return float(np.nanmean(np.abs(answers - problem.y[judged])))
+        return problem.error_at(judged, (answers - y[judged]) * size)
 
     return cost
 
@@ -58,7 +58,7 @@ def fit_point(problem: Problem, point: Point) -> Fitted:
     epochs = problem.scaled(min(max(FINAL_STEPS // batches, 5), 300))
     schedule = dataclasses.replace(schedule, epochs=epochs, patience=max(epochs // 8, 4))
     paper = problem.options.paper
-    fitted = fit_lstm(problem, levels if paper else Problem.features, shape, schedule, problem.options.seed)
+    fitted = fit_lstm(problem, levels if paper else Problem.features, trend_under(problem), shape, schedule)
     facts = fitted.facts | {"batch": schedule.batch}
     return dataclasses.replace(fitted, refit=None if paper else fitted.refit, scaling=problem.scaling, facts=facts)
 

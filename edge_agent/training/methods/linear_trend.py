@@ -1,4 +1,7 @@
-"""The straight line under a kernel method. A Gaussian kernel fades away from its rows; the line carries on."""
+"""The straight line under a kernel or a recurrent network, which then learns only what the line leaves.
+
+A kernel fades away from its rows, and a network needs many lab values to find even a line. The line carries on.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ import numpy as np
 
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.calibration.embedding import steady_targets
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Graph, Tensor
@@ -22,7 +26,7 @@ class LinearTrend:
     penalty: float
     weights: Singles
     line: Floats  # samples x outputs
-    misses: Floats  # what is left for the kernel
+    misses: Floats  # what is left to learn
     reach: Floats  # for each output: a larger miss counts as an outlier
 
     def refit(self, whole: Problem) -> "LinearTrend":
@@ -53,7 +57,7 @@ def fit_trend(problem: Problem) -> LinearTrend:
 
 def _fit_line(problem: Problem, features: Features, penalty: float) -> LinearTrend:
     x = with_constant(features.values)
-    weights = least_absolute(x[problem.fit], problem.y[problem.fit], penalty)
+    weights = least_absolute(x[problem.fit], steady_targets(problem)[problem.fit], penalty)
     line = (x @ weights).astype(float)
-    misses = problem.y - line
+    misses = steady_targets(problem) - line
     return LinearTrend(features, penalty, weights, line, misses, np.nanmean(np.abs(misses[problem.fit]), axis=0))

@@ -17,7 +17,7 @@ from edge_agent.training.searches.swarm import PARTICLES, swarm
 
 BOUNDS = ((0.01, 100), (0.01, 50))  # c and sigma
 BUDGET, GRAIN = 900, 0.01
-CENTRES, MOST_FEATURES = 1024, 24
+CENTRES, MOST_FEATURES = 512, 24
 SEARCH_ROWS, SEARCH_CENTRES = 1200, 256  # a candidate is a smaller machine
 
 
@@ -29,7 +29,7 @@ def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted
     options, trend = problem.options, fit_trend(problem)
     features, gains = _scaled_inputs(problem, trend)
     learnt = thin(problem.fit, SEARCH_ROWS)
-    judged = learnt if options.paper else thin(problem.check, SEARCH_ROWS)
+    judged = learnt if options.paper else problem.judged
     x, misses = features.values, trend.misses
 
     def settings(point: Point) -> Point:
@@ -38,7 +38,7 @@ def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted
     def cost(point: Point) -> float:
         c, sigma = settings(point)
         machine = fit_machine(x[learnt], misses[learnt], gains / sigma, 1 / c, SEARCH_CENTRES, trend.reach)
-        return float(np.nanmean(np.abs(machine.predict(x[judged]) - misses[judged])))
+        return problem.error_at(judged, machine.predict(x[judged]) - misses[judged])
 
     bounds = BOUNDS if options.paper else np.log10(BOUNDS).tolist()
     budget = options.budget or problem.scaled(BUDGET, least=PARTICLES)

@@ -36,7 +36,7 @@ class Schedule:
 class TrainedWeights:
     weights: Any  # as NumPy arrays, from the best epoch
     epochs: int
-    error: float  # the mean absolute error on the check samples
+    error: float  # on the check samples
     curves: dict[str, list[float]]
 
 
@@ -50,6 +50,7 @@ def descend(
     schedule: Schedule,
     seed: int,
     progress: Callable[[float], None] = lambda share: None,
+    error: Callable[[Singles], float] = lambda misses: float(np.nanmean(np.abs(misses))),
 ) -> TrainedWeights:
     """`network` must be hashable and equal between calls, or it is compiled again. With no `check`, run every epoch."""
     random, batch = np.random.default_rng(seed), min(schedule.batch, len(fit))
@@ -58,7 +59,6 @@ def descend(
     settings = batch, batches, schedule.rate, schedule.decay, 1 / max(batches, 4) if schedule.averaged else 1.0
     data, truth = jax.device_put((data, y))
     state = jax.device_put((weights, weights, _OPTIMISER.init(weights)))
-    check = check[:: -(-len(check) // 4096)] if len(check) else check
     curves: dict[str, list[float]] = {"fit": [], "check": []}
     best, best_epoch, least = weights, 0, np.inf
     for epoch in range(1, schedule.epochs + 1):
@@ -70,7 +70,7 @@ def descend(
         if not len(check):
             best, best_epoch = state[1], epoch
             continue
-        curves["check"].append(float(np.nanmean(np.abs(predict(network, state[1], data, check) - y[check]))))
+        curves["check"].append(error(predict(network, state[1], data, check) - y[check]))
         if curves["check"][-1] < least:
             best, best_epoch, least = state[1], epoch, curves["check"][-1]
         elif epoch - best_epoch >= schedule.patience:

@@ -4,9 +4,9 @@ Live, a window is never run again: one state for each of its starting points is 
 moved on after the answer is out. So the newest sample costs one step of one state.
 """
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ import numpy as np
 
 from edge_agent.inference.window import Singles
 from edge_agent.training.data.features import Features
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.problem import Problem
 from edge_agent.training.data.samples import Indices
 from edge_agent.training.graph import Graph, Tensor, ints
 from edge_agent.training.networks.descent import Schedule, TrainedWeights, descend, predict
@@ -69,6 +69,7 @@ def _layer(driven: jax.Array, recurrent: jax.Array, used: jax.Array) -> jax.Arra
 def train_lstm(
     problem: Problem,
     features: Features,
+    y: Singles,
     shape: LstmShape,
     schedule: Schedule,
     seed: int,
@@ -93,32 +94,15 @@ def train_lstm(
     if shape.skip:
         weights["skip"] = np.zeros((inputs, outputs), np.float32)
     network, data = _bind(problem, features, shape)
-    return descend(network, weights, data, problem.y, problem.fit, problem.check, schedule, seed, progress)
+    judged = problem.judged
+    return descend(
+        network, weights, data, y, problem.fit, judged, schedule, seed, progress, partial(problem.error_at, judged)
+    )
 
 
 def run_lstm(problem: Problem, features: Features, shape: LstmShape, weights: Any, samples: Indices) -> Singles:
     network, data = _bind(problem, features, shape)
     return predict(network, weights, data, samples)
-
-
-def fit_lstm(
-    problem: Problem, choose: Callable[[Problem], Features], shape: LstmShape, schedule: Schedule, seed: int
-) -> Fitted:
-    """Train on the features that `choose` picks, and make the result exportable."""
-    features = choose(problem)
-    stage = "lstm" if len(problem.check) else "lstm, on all rows"
-    descent = train_lstm(problem, features, shape, schedule, seed, lambda share: problem.progress(stage, share))
-
-    def refit(whole: Problem) -> Fitted:
-        return fit_lstm(whole, choose, shape, dataclasses.replace(schedule, epochs=descent.epochs), seed)
-
-    return Fitted(
-        run_lstm(problem, features, shape, descent.weights, np.arange(len(problem.samples))),
-        lambda graph: GraphOutputs(_emit(graph, features.emit(graph), descent.weights, shape)),
-        refit,
-        curves={"Training error by epoch": descent.curves},
-        facts={"window": shape.window, "hidden units": shape.hidden, "layers": shape.layers, "epochs": descent.epochs},
-    )
 
 
 def _bind(problem: Problem, features: Features, shape: LstmShape) -> tuple[_Network, Any]:
@@ -127,7 +111,7 @@ def _bind(problem: Problem, features: Features, shape: LstmShape) -> tuple[_Netw
     return _Network(max(shape.window, shape.window_pad), shape.dropout), data
 
 
-def _emit(graph: Graph, x: Tensor, weights: Any, shape: LstmShape) -> Tensor:
+def emit_lstm(graph: Graph, x: Tensor, weights: Any, shape: LstmShape) -> Tensor:
     size, younger = shape.hidden, shape.window - 1
     units = (np.arange(4)[:, None] * len(weights["head"]) + np.arange(size)).ravel()
     newest = others = x

@@ -26,14 +26,14 @@ class Objective:
     ) -> None:
         self.low, self.high = np.array(bounds, float).T
         self.tried: dict[Point, float] = {}
-        self._cost, self._grain, self._budget, self._progress = cost, grain, budget, progress
+        self.budget, self._cost, self._grain, self._progress = budget, cost, grain, progress
         self._libraries = ThreadpoolController()
 
     def __call__(self, points: Floats) -> Floats:
         """The cost of each row: infinite if it is not a number, or if the budget ran out before its turn."""
         rounded = np.clip(np.round(points / self._grain) * self._grain, self.low, self.high)
         keys = [tuple(point) for point in rounded.tolist()]
-        fresh = [key for key in dict.fromkeys(keys) if key not in self.tried][: self._budget - len(self.tried)]
+        fresh = [key for key in dict.fromkeys(keys) if key not in self.tried][: self.budget - len(self.tried)]
         # NumPy and JAX let go of the interpreter while they work, so threads fill the cores and share the data.
         with self._libraries.limit(limits=1), ThreadPoolExecutor(_cores()) as pool:
             for key, cost in zip(fresh, pool.map(self._cost, fresh), strict=True):
@@ -44,7 +44,7 @@ class Objective:
     @property
     def spent(self) -> float:
         """The share of the budget."""
-        return len(self.tried) / self._budget
+        return len(self.tried) / self.budget
 
     @property
     def best(self) -> Point:

@@ -27,7 +27,7 @@ from edge_agent.pipeline.predictors.trained.state import Columns, PendingLab, Se
 from edge_agent.pipeline.predictors.trained.streams import Stream
 from edge_agent.pipeline.signals.channels import Channels
 
-MEMORY, LEAST_SCORED, BAND_RATE = 60, 20, 0.15  # in lab values
+MEMORY, LEAST_SCORED, BAND_RATE = 60, 20, 0.1  # in lab values
 CLOCK_SKEW_S = 300
 MOST_CHANGEOVERS = 256
 
@@ -98,16 +98,16 @@ class Estimator(TrainedModel):
             # Inputs that are a whole range outside may move the target by its whole range.
             excess = excess * (span_of(target) / target.spread[0] / spread)
         cold_error = _cold_error(target, age)
-        moment = Moment(at, correction.started_at, cold_error / spread, excess, embedding)
+        moment = Moment(at, cold_error / spread, excess, embedding)
         mean, deviation = correction.residuals.expect(moment)
         value, cold = network + mean * spread, "it has only just started" if cold_error > target.error else None
         factor, unchecked = correction.feed.step()
         width = target.spread[0] * deviation * spread * max(factor, self.widening[stream])
-        edges = self.tally.edges[:, series, 0].tolist()
+        edges = [edge * correction.residuals.scale for edge in self.tally.edges[:, series, 0].tolist()]
         if extrapolation.caution or cold:  # hits in usual times say nothing of these
             edges = [max(edge, 1) for edge in edges]
         figures = value, value - edges[0] * width, value + edges[1] * width
-        context = moment.started_at, moment.cold_error, 0 if excess is None else excess, embedding
+        context = moment.cold_error, 0 if excess is None else excess, embedding
         correction.history.add((at, network, spread, *figures, correction.feed.last[1], *context))
         value, low, high = (float(f"{figure:.6g}") for figure in figures)
         return value, low, high, "; ".join(filter(None, (extrapolation.caution, cold, unchecked))) or None

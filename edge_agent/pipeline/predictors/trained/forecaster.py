@@ -21,6 +21,7 @@ from edge_agent.pipeline.predictors.trained.streams import Stream
 from edge_agent.pipeline.signals.channels import Channels
 
 MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
+ON_GRID = 0.02  # of a signal's resolution
 SETTLING = 10  # steps after a restart over which the path grows to its full size
 
 
@@ -79,6 +80,9 @@ class Forecaster(TrainedModel):
             if start > target.high or start < target.low:
                 past = self.runner.window[divmod(index, targets)]
                 follow_trend(value[index], past, 1 if start > target.high else -1)
+            if (step := target.resolution) and abs(math.remainder(start - target.low, step)) < ON_GRID * step:
+                # The likeliest reading of a sensor in whole degrees is a whole degree.
+                value[index] = np.rint((value[index] - start) / step) * step + start
         np.multiply(self.runner.spread, self._spread, out=self._widths)
         self._widths *= np.array(self.widening)[:, None]
         spread = self._widths.reshape(value.shape)

@@ -18,8 +18,7 @@ def step_fields(embedding_size: int, directions: int) -> list[tuple[Any, ...]]:
     return [
         ("at", "f8"),
         *((name, "f4") for name in ("network", "spread", "estimate", "low", "high", "last_lab")),
-        ("started_at", "f8"),  # the model's last start with no history
-        ("cold_error", "f4"),  # what that start may still cost, in spreads
+        ("cold_error", "f4"),  # what a start with no history may still cost, in spreads
         ("excess", "f4", (directions,)),  # the same for inputs outside those of training, in each direction
         ("embedding", "f4", (embedding_size,)),
     ]

@@ -31,7 +31,7 @@ class LabCorrection:
         """`score` is given lab values to count, and whether they replace all that were counted before."""
         self._manifest, self._target, self._score, self.feed = manifest, target, score, feed
         self.history = EstimateHistory(np.dtype(fields), manifest.per_row)
-        self.residuals = Residuals(target.kernel, lab_dtype(fields))
+        self.residuals = Residuals(target.kernel, lab_dtype(fields), manifest.step_s)
         self.started_at = -1e9  # after the last long stop
         self._same_s = min(SAME_SAMPLE_S, manifest.step_s / 2)
 

@@ -16,6 +16,8 @@ from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.history import Records
 
 CAPACITY, KEPT = 384, 288  # lab values remembered; when full, the oldest quarter goes
+COLD_SHARE, COLD_STEPS = 0.9, 30  # so much of a cold start's error lasts, for about so long
+USUAL_MISS, SCALE_MEMORY = 0.8, 16  # in standard deviations, and in lab values
 NORMAL_BAND = 1.645  # standard deviations that hold 90%
 SURPRISE = 5.0  # in standard deviations: a lab value teaches no more, unless the one before bears it out
 
@@ -43,21 +45,21 @@ class Moment(NamedTuple):
     """What the error of an estimate depends on. The fields are those of a step in the history."""
 
     at: float
-    started_at: float
     cold_error: float
     excess: Floats | None
     embedding: Floats
 
     @classmethod
     def of(cls, step: np.void) -> "Moment":
-        at, started_at, cold_error, excess, embedding = step[list(cls._fields)].item()
-        return cls(at, started_at, cold_error, excess if excess.any() else None, embedding)
+        at, cold_error, excess, embedding = step[list(cls._fields)].item()
+        return cls(at, cold_error, excess if excess.any() else None, embedding)
 
 
 class Residuals:
     """A residual is a lab value less the network's answer, in the network's spreads."""
 
-    def __init__(self, kernel: Kernel, dtype: np.dtype[np.void]) -> None:
+    def __init__(self, kernel: Kernel, dtype: np.dtype[np.void], step_s: float) -> None:
+        self._cold_s = COLD_STEPS * step_s
         self._kernel, self._size = kernel, max(dtype["embedding"].shape[0], 1)
         self._labs = np.zeros(CAPACITY, dtype)
         self._at, self._squares, self._innovations = np.zeros((3, CAPACITY))
@@ -72,6 +74,7 @@ class Residuals:
     def relearn(self, labs: Records) -> None:
         """Forget everything, and learn from these in their order."""
         self._count, self._level = 0, 0.0
+        self.scale = 1.0  # recent misses, over what the kernel expects
         self._surprises = 0  # in a row and on one side; negative when below
         for lab in labs.copy():
             self.learn(lab)
@@ -89,6 +92,8 @@ class Residuals:
         count, residual = self._count, float(lab["residual"])
         projection, mean, deviation = self._project(Moment.of(lab))
         innovation = (residual - mean) / deviation
+        self.scale += (min(abs(innovation) / USUAL_MISS, SURPRISE * self.scale) - self.scale) / SCALE_MEMORY
+        self.scale = max(self.scale, 0.25)
         side = (innovation > SURPRISE) - (innovation < -SURPRISE)
         self._surprises = self._surprises + side if side * self._surprises > 0 else side
         if side and (lab["trusted"] or abs(self._surprises) >= 3):
@@ -104,19 +109,20 @@ class Residuals:
         self._count += 1
 
     def _project(self, moment: Moment) -> tuple[Floats, float, float]:
-        at, started_at, cold_error, excess, embedding = moment
+        at, cold_error, excess, embedding = moment
         kernel, count, embedding = self._kernel, self._count, embedding.astype(float)
         square = float(embedding @ embedding) / self._size
         products = self._embeddings[:count] @ embedding / self._size
         distances = np.abs(self._squares[:count] + square - 2 * products)
-        shared = covariance(kernel, np.abs(self._at[:count] - at), distances, products)
+        apart_s = np.abs(self._at[:count] - at)
+        shared = covariance(kernel, apart_s, distances, products)
         prior = kernel.offset + kernel.drift + kernel.local + kernel.slope * square
         if excess is not None:
             excess = excess.astype(float)
             shared += self._excesses[:count] @ excess
             prior += float(excess @ excess)
         if cold_error:
-            shared += cold_error * self.labs["cold_error"] * (np.abs(self.labs["started_at"] - started_at) < 1e-3)
+            shared += COLD_SHARE * cold_error * self.labs["cold_error"] * np.exp(apart_s / -self._cold_s)
             prior += cold_error**2
         projection = self._whiten[:count, :count] @ shared
         variance = kernel.noise + max(prior - float(projection @ projection), 0)

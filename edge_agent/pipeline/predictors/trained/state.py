@@ -62,7 +62,7 @@ class StreamState(Struct, kw_only=True):
 
 def shift_times(columns: Columns, seconds: float) -> Columns:
     """Between the clock of a run and the moment of saving."""
-    times = columns.keys() & ("at", "sampled_at", "started_at")
+    times = columns.keys() & ("at", "sampled_at")
     return columns | {name: (np.frombuffer(columns[name]) + seconds).tobytes() for name in times}
 
 

@@ -70,7 +70,7 @@ def lab(moment, residual):
 
 
 def test_training_simulates_what_the_estimator_does_live():
-    (moments, truth), live, left = observations(60), Residuals(KERNEL, LAB), []
+    (moments, truth), live, left = observations(60), Residuals(KERNEL, LAB, 10), []
     for moment, residual in zip(moments, truth, strict=True):
         left.append(residual - live.expect(Moment.of(lab(moment, 0)))[0])
         live.learn(lab(moment, residual))
@@ -81,7 +81,7 @@ def test_training_simulates_what_the_estimator_does_live():
 def test_lab_values_may_come_in_any_order():
     (moments, truth), answers = observations(30), []
     for order in (range(29), reversed(range(29))):
-        live = Residuals(KERNEL, LAB)
+        live = Residuals(KERNEL, LAB, 10)
         for index in order:
             live.learn(lab(moments[index], truth[index]))
         answers.append(live.expect(Moment.of(lab(moments[29], 0))))
@@ -89,7 +89,7 @@ def test_lab_values_may_come_in_any_order():
 
 
 def test_its_memory_is_bounded():
-    (moments, truth), live = observations(CAPACITY + 20), Residuals(KERNEL, LAB)
+    (moments, truth), live = observations(CAPACITY + 20), Residuals(KERNEL, LAB, 10)
     for moment, residual in zip(moments, truth, strict=True):
         live.learn(lab(moment, residual))
     assert len(live.labs) <= CAPACITY

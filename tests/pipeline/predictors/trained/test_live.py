@@ -11,7 +11,7 @@ import pytest
 
 from edge_agent.core import faults
 from edge_agent.core.errors import UserError
-from edge_agent.core.manifest import Column, read_manifest, write_manifest
+from edge_agent.core.manifest import Column, Target, read_manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import NoPath, Path
 from edge_agent.training.data.features import newest
 from edge_agent.training.graph import Graph
@@ -136,6 +136,13 @@ def test_a_bad_model_is_benched_stays_so_over_a_restart_and_returns(tmp_path):
         (result,) = rig.put(10 * row, a_heat=40, a_load=0)
     assert [each.active for each in rig.conditions] == [True, False]
     assert isinstance(result, Path)
+
+
+def test_a_signal_in_whole_degrees_is_forecast_in_whole_degrees_unless_its_samples_are_means(tmp_path):
+    handmade(tmp_path / "m", gain=0.01, targets=[Target(name="heat", low=0, high=100, spread=[1] * 3, resolution=1)])
+    rig = Rig(tmp_path)
+    assert [rig.put(10 * row, a_heat=40, a_load=70)[0].value[0] for row in range(12)][-1] == 41
+    assert rig.put(120, a_heat=40.5, a_load=70)[0].value[0] == pytest.approx(41.2)
 
 
 def test_beyond_the_training_range_a_steady_rise_goes_on(tmp_path):
