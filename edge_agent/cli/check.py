@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from edge_agent.daemon.plan import make_plan
+    from edge_agent.outputs.hub import describe
     from edge_agent.sources.running import describe_sources
     from edge_agent.store.capacity import describe_capacity
 
@@ -23,4 +24,4 @@ def run(args: argparse.Namespace) -> None:
     lines += [f"Forecast by {model}: {', '.join(signals)}" for model, signals in served.items()]
     if catalog.estimates:
         lines.append(f"Estimated: {', '.join(catalog.estimates)}")
-    print(*lines, describe_capacity(config), *plan.output_notes, sep="\n")
+    print(*lines, describe_capacity(config), *describe(config, catalog), sep="\n")

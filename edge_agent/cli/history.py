@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.store.export import export
     from edge_agent.store.folder import request_flush
     from edge_agent.store.history import History
+    from edge_agent.store.journal import journal_files
 
     config = load_config(args.config)
     folder = config.gateway.state_dir
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     request_flush(folder)
     history = History(folder, args.since, args.until)
     with history.database() as database:
-        if database is None:
+        if database is None and not journal_files(folder):
             raise UserError(folder / FILE, "there is no history yet", "Run the daemon first, or check state_dir")
     names = [name.strip() for name in args.signals.split(",") if name.strip()]
     with replacing(args.out) as out:

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip-broken-models",
         action="store_true",
-        help="start without a model that does not load, and raise an alarm, so that the limits are still watched",
+        help="start without a model, source or output that cannot work, and raise an alarm, so that limits are watched",
     )
 
 

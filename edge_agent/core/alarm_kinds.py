@@ -23,6 +23,7 @@ class AlarmKind(Struct, frozen=True):
 OVERHEAT, HIGH_HIGH, LOW, LOW_LOW, RISE = "overheat", "high-high", "low", "low-low", "rise"
 EARLY_WARNING, HOTTER, SENSOR = "early-warning", "hotter-than-load", "sensor"
 BUS, MODEL, DISK, CONFIG, TEST = "bus", "model", "disk", "config", "test"
+OUTPUT = "output"
 
 # fmt: off
 ALARM_KINDS: dict[str, AlarmKind] = {
@@ -52,6 +53,8 @@ ALARM_KINDS: dict[str, AlarmKind] = {
         "Free some space, or replace the card. Alarms still work."),
     CONFIG: AlarmKind("fault", 12, ("gateway",), "Config is not fully in force",
         "Run `edge-agent check`, correct what it names, and reload."),
+    OUTPUT: AlarmKind("fault", 13, ("gateway",), "An output is not running",
+        "Correct what the message names. The output then starts by itself, and the others work meanwhile."),
 }
 # fmt: on
 

@@ -18,9 +18,12 @@ class Worker:
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
     def run(self, job: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self.submit(job))
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         self._jobs.put((future, job))
-        return asyncio.wrap_future(future)
+        return future
 
     def close(self) -> None:
         self._jobs.put(None)

@@ -1,76 +1,83 @@
-"""Buses, pipeline, store, broker and outputs, joined on one event loop."""
+"""Sources, pipeline and delivery, joined on one event loop."""
 
 import asyncio
-import itertools
 import math
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from time import monotonic
 
 import structlog
 from msgspec import UNSET
 
-from edge_agent.core.alarm_kinds import GATEWAY
+from edge_agent.core.alarm_kinds import CONFIG, GATEWAY
 from edge_agent.core.commands import Command
 from edge_agent.core.events import Alarm, Condition, Event, Reading
 from edge_agent.core.health import Health
 from edge_agent.daemon.clock import clock_synced
+from edge_agent.daemon.delivery import Delivery
 from edge_agent.daemon.plan import Plan
 from edge_agent.daemon.process import ProcessMeter
 from edge_agent.daemon.saved_state import dump_state, restore_state
-from edge_agent.mqtt.uplink import Uplink
-from edge_agent.outputs.hub import Outputs
 from edge_agent.pipeline.alarms.book import AlarmBook
+from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.sources.running import Sources
 from edge_agent.sources.source import Faults, Sampled, Values
-from edge_agent.store.store import Store
 
 HEALTH_EVERY_S = 10
 SAVE_EVERY_S = 600
-CONFIG = "config"
+LEAST_SAVE_GAP_S, SAVED_BYTES_A_SECOND = 20, 1000  # so that an alarm that chatters does not wear out the card
 
 log = structlog.get_logger()
 
 
 class Gateway:
+    """It is also the `SourceContext` of every source."""
+
     def __init__(self, plan: Plan) -> None:
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
-        self._loop = asyncio.get_running_loop()
-        self._seqs: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(self._store.first_seq("")))
-        self._outputs: Outputs | None = None
+        self.found: tuple[list[Alarm], bytes | None] | None = None  # on a disk that came late, until `take_over`
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
         self._synced = clock_synced()
         self._meter = ProcessMeter()
         self._health_due, self._save_due = monotonic() + 1, monotonic() + SAVE_EVERY_S
+        self._may_save_at = -math.inf
         self._faulted = False
-        self._store = Store(self.config, lambda condition: self._loop.call_soon(self.report, condition))
-        self._uplink = Uplink(self.config, self._store, self._on_command, self._on_alarm)
-        self._sources = Sources(self)
+        self._conditions: dict[tuple[str, str], Condition] = {}  # the last verdict on each
+        self._loop = asyncio.get_running_loop()
+        self._delivery = Delivery(self.config, self._on_command, self._report_soon, self._on_found)
+        self._store, self._sources = self._delivery.store, Sources(self)
 
     async def start(self) -> None:
         alarms = AlarmBook(os.urandom(6).hex())
         alarms.restore(self._store.standing_alarms(), monotonic(), datetime.now(UTC))
-        if saved := self._store.load_state():
-            restore_state(self._pipeline, saved)
-        removed = self._pipeline.resume(alarms, datetime.now(UTC))
-        self._uplink.start()
-        self._emit(removed)
-        await self._start_parts()
+        await self._resume(alarms, self._store.state)
+        self._store.state = None
+        self._report_config()
 
     async def reload(self, plan: Plan) -> None:
         """Buses whose settings are unchanged keep polling throughout."""
-        await self._stop_outputs()
         await self._sources.retire(plan.config)
-        restore_state(plan.pipeline, dump_state(self._pipeline))
-        removed = plan.pipeline.resume(self._pipeline.alarms, datetime.now(UTC))
+        await self._delivery.stop_outputs()
+        alarms, state = self._pipeline.alarms, dump_state(self._pipeline)
         self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
-        self._store.reconfigure(self.config)
-        self._uplink.reconfigure(self.config)
-        self._emit(removed)
-        await self._start_parts()
+        await self._resume(alarms, state)
+        self._report_config()
+        self._health_due = min(self._health_due, monotonic())
+
+    async def take_over(self, pipeline: Pipeline) -> None:
+        """Go on, in a fresh pipeline of the same config, with the alarms and the learning that were `found`."""
+        await self._delivery.stop_outputs()
+        (found, state), self.found = self.found or ([], None), None
+        alarms, state = self._pipeline.alarms, state or dump_state(self._pipeline)
+        own = {(alarm.signal, alarm.kind) for alarm in alarms.standing()}
+        alarms.restore([one for one in found if (one.signal, one.kind) not in own], monotonic(), datetime.now(UTC))
+        self._pipeline, conditions = pipeline, list(self._conditions.values())
+        await self._resume(alarms, state)
+        for condition in conditions:  # a bus that was down in the run before may be up in this one
+            self.report(condition)
+        self._save_soon()
 
     async def stop(self) -> None:
         await self._sources.stop()
@@ -78,9 +85,7 @@ class Gateway:
         if self._timer:
             self._timer.cancel()
         self._save()
-        await self._stop_outputs()
-        await self._uplink.stop()
-        await self._store.close()
+        await self._delivery.stop()
 
     async def beat(self) -> bool:
         """The once-a-second chores. False unless every part has made progress without a fault since the last."""
@@ -92,30 +97,14 @@ class Gateway:
             self._health_due = at + HEALTH_EVERY_S
             self._emit([self._health()])
         if at >= self._save_due:
-            self._save_due = at + SAVE_EVERY_S
             self._save()
-        if healthy and self._outputs:
-            self._outputs.beat()
+        if healthy:
+            self._delivery.beat()
         return healthy
 
     def report(self, condition: Condition) -> None:
+        self._conditions[condition.source, condition.kind] = condition
         self._emit(self._pipeline.report(condition, monotonic(), datetime.now(UTC)))
-
-    async def _start_parts(self) -> None:
-        self._sources.configure(self.config)
-        left_out = " ".join(f"Running without a part: {problem}" for problem in self._problems)
-        self.report(Condition(GATEWAY, CONFIG, bool(left_out), left_out or "The config is in force"))
-        if outputs := Outputs(self.config, self._pipeline.catalog, self._uplink, self._store):
-            await outputs.start()
-            self._outputs = outputs
-            self._health_due = min(self._health_due, monotonic())
-            for alarm in self._pipeline.alarms.standing():
-                outputs.handle(alarm)
-
-    async def _stop_outputs(self) -> None:
-        outputs, self._outputs = self._outputs, None
-        if outputs:
-            await outputs.stop()
 
     def emit(self, device: str, values: Values, faults: Faults, sampled: Sampled | None = None) -> None:
         """The hot path: once for every poll."""
@@ -127,6 +116,28 @@ class Gateway:
 
     def publish(self, device: str, values: Values, faults: Faults, sampled: Sampled | None = None) -> None:
         self._emit([Reading(device, datetime.now(UTC), self._synced, 0, values, faults, sampled or UNSET)])
+
+    async def _resume(self, alarms: AlarmBook, state: bytes | None) -> None:
+        if state:
+            restore_state(self._pipeline, state)
+        self._conditions = {key: one for key, one in self._conditions.items() if self._can_raise(*key)}
+        self._emit(self._pipeline.resume(alarms, datetime.now(UTC)))
+        await self._delivery.start_outputs(self.config, self._pipeline.catalog)
+        self._sources.configure(self.config)
+
+    def _can_raise(self, source: str, kind: str) -> bool:
+        return kind in self._pipeline.catalog.alarms.get(source, ())
+
+    def _report_config(self) -> None:
+        left_out = " ".join(f"Running without a part: {problem}" for problem in self._problems)
+        self.report(Condition(GATEWAY, CONFIG, bool(left_out), left_out or "The config is in force"))
+
+    def _report_soon(self, condition: Condition) -> None:
+        """The store and the outputs may speak up while they are handling an event."""
+        self._loop.call_soon(self.report, condition)
+
+    def _on_found(self, alarms: list[Alarm], state: bytes | None) -> None:
+        self.found = alarms, state
 
     def _take(self, reading: Reading, publish: bool) -> Sequence[Event]:
         try:
@@ -147,19 +158,13 @@ class Gateway:
         self._save_due = min(self._save_due, monotonic() + 5)  # a lab value or a new baseline is worth keeping
         return reply
 
-    def _on_alarm(self, alarm: Alarm) -> None:
-        write = log.warning if alarm.change == "raised" else log.info
-        write(alarm.message, alarm=alarm.kind, change=alarm.change, signal=alarm.signal, id=alarm.id)
-        if self._outputs:
-            self._outputs.handle(alarm)
-
     def _emit(self, events: Iterable[Event]) -> None:
         for event in events:
             if isinstance(event, Reading):
-                event.seq, event.clock_synced = next(self._seqs[event.device]), self._synced
-            self._uplink.publish(event)
-            if self._outputs and not isinstance(event, Alarm):  # alarms come back through `_on_alarm` once stored
-                self._outputs.handle(event)
+                event.seq, event.clock_synced = self._store.next_seq(event.device), self._synced
+            elif isinstance(event, Alarm):
+                self._save_soon()  # its timers are in the saved state
+            self._delivery.publish(event)
 
     def _advance(self, at: float) -> None:
         if at >= self._pipeline.due:
@@ -178,9 +183,16 @@ class Gateway:
         self._timer_due = math.inf
         self._advance(monotonic())
 
+    def _save_soon(self) -> None:
+        self._save_due = min(self._save_due, max(monotonic(), self._may_save_at))
+
     def _save(self) -> None:
+        if self.found:  # what is on the disk is worth more
+            return
+        self._save_due = monotonic() + SAVE_EVERY_S
         try:
-            self._store.save_state(dump_state(self._pipeline))
+            self._store.save_state(state := dump_state(self._pipeline))
+            self._may_save_at = monotonic() + max(len(state) / SAVED_BYTES_A_SECOND, LEAST_SAVE_GAP_S)
         except Exception:
             log.exception("model state could not be saved")
 
@@ -189,7 +201,7 @@ class Gateway:
             time=datetime.now(UTC),
             clock_synced=self._synced,
             buses=self._sources.health(),
-            outbox=self._uplink.health(),
+            outbox=self._delivery.health(),
             models=self._pipeline.health(),
             process=self._meter.health(),
         )

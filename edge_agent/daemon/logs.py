@@ -1,9 +1,19 @@
 """Logs: readable on a terminal, and one JSON object a line anywhere else."""
 
+import atexit
+import contextlib
+import functools
 import logging
+import os
+import queue
 import sys
+import threading
+import time
 
 import structlog
+
+MOST_WAITING = 5000  # lines
+FLUSH_S = 1
 
 
 def configure_logs(level: str) -> None:
@@ -22,15 +32,45 @@ def configure_logs(level: str) -> None:
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
-        logger_factory=lambda *_: _Stderr(),
+        logger_factory=lambda *_: _stderr(),
     )
 
 
 class _Stderr:
+    """Writes on a thread, and drops what does not fit, since a log that nobody reads must not stop the polling."""
+
+    def __init__(self) -> None:
+        self._lines: queue.Queue[str] = queue.Queue(MOST_WAITING)
+        self._dropped = 0
+        threading.Thread(target=self._drain, name="log", daemon=True).start()
+
     def _write(self, line: str) -> None:
-        try:  # noqa: SIM105
-            sys.stderr.write(line + "\n")
-        except OSError:
-            pass  # a log on a full disk must not stop the alarm that it describes
+        try:
+            self._lines.put_nowait(line)
+        except queue.Full:
+            self._dropped += 1
 
     debug = info = warning = error = critical = _write
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + FLUSH_S
+        while self._lines.unfinished_tasks and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _drain(self) -> None:
+        while True:
+            data = (self._lines.get() + "\n").encode(errors="replace")
+            with contextlib.suppress(OSError):  # a full disk
+                while data:
+                    data = data[os.write(2, data) :]  # sys.stderr has a lock that would hold up the exit
+            if self._dropped and self._lines.empty():
+                dropped, self._dropped = self._dropped, 0
+                structlog.get_logger().warning("log lines were dropped, since nothing was reading them", count=dropped)
+            self._lines.task_done()
+
+
+@functools.cache
+def _stderr() -> _Stderr:
+    stderr = _Stderr()
+    atexit.register(stderr.flush)
+    return stderr

@@ -9,22 +9,20 @@ from edge_agent.config.load import load_config
 from edge_agent.config.reachable import check_reachable
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
-from edge_agent.mqtt.dialling import check_credentials
-from edge_agent.outputs.hub import describe
+from edge_agent.outputs.hub import build_outputs
 from edge_agent.pipeline.pipeline import Pipeline
+from edge_agent.sources.running import build_sources
 
 
 @dataclass
 class Plan:
     config: Config
     pipeline: Pipeline
-    output_notes: list[str]
     problems: list[UserError]  # one for each model that was left out, and for a limit that cannot work
 
 
 def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
     config, problems = load_config(file), list[UserError]()
-    check_credentials(config)
     try:
         pipeline = Pipeline(config)
     except UserError:
@@ -38,7 +36,10 @@ def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
         if not skip_broken_models:
             raise
         problems.append(error)  # one useless limit must not stop the others
-    return Plan(config, pipeline, describe(config, pipeline.catalog), problems)
+    if not skip_broken_models:  # else a source or output that cannot be built is left out as it starts, with an alarm
+        build_sources(config)
+        build_outputs(config, pipeline.catalog)
+    return Plan(config, pipeline, problems)
 
 
 def _without_broken_models(config: Config) -> tuple[Config, list[UserError]]:

@@ -15,11 +15,15 @@ from edge_agent.pipeline.pipeline import Pipeline
 log = structlog.get_logger()
 
 
+VERSION = 2  # 0.1.0 wrote no version. Each part of the pipeline names and upgrades its own fields
+
+
 class _Saved(msgspec.Struct):
     boot: str
     at: float
     synced_time: float | None
-    predictors: dict[str, Any]
+    predictors: dict[str, Any]  # by part of the pipeline
+    version: int = 1
 
 
 def dump_state(pipeline: Pipeline) -> bytes:
@@ -31,6 +35,8 @@ def dump_state(pipeline: Pipeline) -> bytes:
 def restore_state(pipeline: Pipeline, data: bytes) -> None:
     try:
         saved, now = msgspec.msgpack.decode(zlib.decompress(data), type=_Saved), _now({})
+        if saved.version > VERSION:
+            raise ValueError(f"it has version {saved.version}, and this edge-agent reads {VERSION}")
         pipeline.restore(saved.predictors, now.at, _downtime(saved, now))
     except Exception:  # limits and polling must start whatever was saved
         log.exception("saved model state is unusable; learning starts afresh")
@@ -38,7 +44,7 @@ def restore_state(pipeline: Pipeline, data: bytes) -> None:
 
 def _now(predictors: dict[str, Any]) -> _Saved:
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-    return _Saved(boot, time.monotonic(), time.time() if clock_synced() else None, predictors)
+    return _Saved(boot, time.monotonic(), time.time() if clock_synced() else None, predictors, VERSION)
 
 
 def _downtime(saved: _Saved, now: _Saved) -> float:

@@ -10,15 +10,16 @@ import structlog
 import uvloop
 
 from edge_agent import __version__
-from edge_agent.core.alarm_kinds import GATEWAY
+from edge_agent.core.alarm_kinds import CONFIG, GATEWAY
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
 from edge_agent.core.handover import take_reload_request
 from edge_agent.core.threads import Worker
-from edge_agent.daemon.gateway import CONFIG, Gateway
+from edge_agent.daemon.gateway import Gateway
 from edge_agent.daemon.logs import configure_logs
 from edge_agent.daemon.plan import Plan, make_plan
 from edge_agent.daemon.systemd import notify
+from edge_agent.pipeline.pipeline import Pipeline
 
 BEAT_S = 1
 BEATS_BETWEEN_LOOKS = 5
@@ -59,6 +60,7 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
     disk, state_dir = Worker("reload"), gateway.config.gateway.state_dir
     loading: asyncio.Future[Plan] | None = None
     asked: asyncio.Future[bool] | None = None  # by `retrain`, which may not signal the service
+    rebuilding: asyncio.Future[Pipeline] | None = None  # for the state on a disk that came late
     for beat in itertools.count():
         if asked and asked.done():
             if asked.result():
@@ -74,10 +76,15 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
             await asyncio.wait([loading], timeout=BEAT_S)
             if loading.done():
                 await _reload(gateway, loading)
-                loading = None
+                loading = rebuilding = None
         else:
             await asyncio.sleep(BEAT_S)
+        if gateway.found and rebuilding is None:
+            rebuilding = disk.run(lambda: Pipeline(gateway.config))
         try:
+            if rebuilding and rebuilding.done():
+                built, rebuilding = rebuilding, None
+                await gateway.take_over(built.result())
             if await gateway.beat():
                 notify("WATCHDOG=1")
         except Exception:  # the watchdog goes hungry; until it bites, the limits still alarm

@@ -1,84 +1,111 @@
-"""Hands events to the configured outputs, and keeps their failures away from the pipeline."""
+"""Hands events to the configured outputs, and keeps their failures away from the pipeline and from each other."""
 
 import asyncio
 import importlib
+import pkgutil
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import structlog
 
 from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import GATEWAY, OUTPUT
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Event
+from edge_agent.core.events import Condition, Event, SignalState
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.output import Output
-
-if TYPE_CHECKING:
-    from edge_agent.mqtt.uplink import Uplink
-    from edge_agent.store.store import Store
+from edge_agent.outputs.output import Output, OutputContext
 
 RETRY_S = 2
 STOP_S = 4
 REPEAT_LOG_S = 600
 
-# Config table -> the class in `outputs/<table>/output.py`, and the library of the extra that is named like the table.
-_KINDS = {
-    "web": ("Page", "aiohttp"),
-    "home_assistant": ("HomeAssistant", None),
-    "sparkplug": ("EdgeNode", "google.protobuf"),
-    "modbus_server": ("RegisterMap", None),
-}
-
 log = structlog.get_logger()
 
 
+class OutputKind(NamedTuple):
+    output: str  # "module:class", imported only once it is configured
+    library: str | None = None  # of the extra that is named like the table
+
+
+# By the table of the config that turns each on.
+OUTPUTS = {
+    "mqtt": OutputKind("edge_agent.outputs.mqtt.output:Publisher"),
+    "web": OutputKind("edge_agent.outputs.web.output:Page", "aiohttp"),
+    "home_assistant": OutputKind("edge_agent.outputs.home_assistant.output:HomeAssistant"),
+    "sparkplug": OutputKind("edge_agent.outputs.sparkplug.output:EdgeNode", "google.protobuf"),
+    "modbus_server": OutputKind("edge_agent.outputs.modbus_server.output:RegisterMap"),
+}
+
+
+def build_outputs(config: Config, catalog: Catalog) -> list[Output]:
+    """Raises `UserError` for anything that would keep an output from being built."""
+    live = LiveState(config, catalog)
+    return [_build(table, live) for table in _configured(config)]
+
+
 def describe(config: Config, catalog: Catalog) -> list[str]:
-    """What `check` prints. Raises `UserError` for anything that would keep an output from being built."""
-    return [line for _, output in _build(LiveState(config, catalog)) for line in output.describe()]
+    return [line for output in build_outputs(config, catalog) for line in output.describe()]
 
 
-def _build(live: LiveState) -> Iterator[tuple[str, Output]]:
-    for table, (name, library) in _KINDS.items():
-        if getattr(live.config, table) is None:
-            continue
-        try:
-            if library:
-                importlib.import_module(library)
-        except ImportError:
-            cure = f'Install the [{table}] extra: in the checkout, pip install ".[{table}]"'
-            raise UserError(f"{live.config.file}: [{table}]", f"{library} is not installed", cure) from None
-        yield table, getattr(importlib.import_module(f"edge_agent.outputs.{table}.output"), name)(live)
+def _configured(config: Config) -> list[str]:
+    return [table for table in OUTPUTS if getattr(config, table)]
+
+
+def _build(table: str, live: LiveState) -> Output:
+    output, library = OUTPUTS[table]
+    try:
+        if library:
+            importlib.import_module(library)
+    except ImportError:
+        cure = f'Install the [{table}] extra: in the checkout, pip install ".[{table}]"'
+        raise UserError(f"{live.config.file}: [{table}]", f"{library} is not installed", cure) from None
+    return pkgutil.resolve_name(output)(live)
 
 
 class Outputs:
-    """Building one opens nothing, and raises `UserError` as `describe` does. After that, nothing here raises."""
+    """Nothing here raises."""
 
-    def __init__(self, config: Config, catalog: Catalog, uplink: "Uplink", store: "Store") -> None:
-        self._live, self._uplink, self._store = LiveState(config, catalog), uplink, store
-        self._outputs = dict(_build(self._live))
+    def __init__(self, config: Config, catalog: Catalog, context: OutputContext) -> None:
+        self._live, self._context = LiveState(config, catalog), context
         self._running: dict[str, Output] = {}
         self._starting: list[asyncio.Task[None]] = []
+        self._problems: dict[str, str] = {}
+        self._states: dict[str, SignalState] = {}  # told only when they change, so a late starter needs them again
         self._logged_at: dict[tuple[str, str], float] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._outputs)
+        for alarm in context.store.standing_alarms():
+            self._live.update(alarm)
 
     async def start(self) -> None:
-        """Returns at once: an output that cannot start, say for a port in use, keeps trying in the background."""
-        self._starting = [asyncio.create_task(self._start(table, output)) for table, output in self._outputs.items()]
+        """It waits for none: an output that cannot start, say for a port in use, keeps trying in the background."""
+        self._starting = [asyncio.create_task(self._start(table)) for table in _configured(self._live.config)]
+        await asyncio.sleep(0)
 
-    async def _start(self, table: str, output: Output) -> None:
+    async def _start(self, table: str) -> None:
         while table not in self._running:
             try:
-                await output.start(self._uplink, self._store)
+                output = _build(table, self._live)
+                await output.start(self._context)
                 self._running[table] = output
+                for state in self._states.values():
+                    output.handle(state)
             except Exception as error:
                 self._failed(table, "cannot start, and keeps trying", error)
+                self._note_problem(table, str(error))
                 await asyncio.sleep(RETRY_S)
+        if len(self._running) == len(self._starting):
+            self._context.report(Condition(GATEWAY, OUTPUT, False, "Every output is running"))
+
+    def _note_problem(self, table: str, problem: str) -> None:
+        if table not in self._problems:
+            if self._problems:  # a standing alarm keeps its message, so one that names both takes its place
+                self._context.report(Condition(GATEWAY, OUTPUT, False, f"[{table}] has failed too"))
+            self._problems[table] = f"Running without [{table}]: {problem}"
+            self._context.report(Condition(GATEWAY, OUTPUT, True, " ".join(self._problems.values())))
 
     def handle(self, event: Event) -> None:
+        if isinstance(event, SignalState):
+            self._states[event.signal] = event
         self._live.update(event)
         for table, output in self._running.items():
             try:
@@ -95,13 +122,14 @@ class Outputs:
                 self._failed(table, "skipped an update", error)
 
     async def stop(self) -> None:
+        """The last first, and each gets events until its turn, so that MQTT's pause is the shortest."""
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        running, self._running = self._running, {}
-        for table, output in running.items():
+        for table in [table for table in reversed(OUTPUTS) if table in self._running]:
             try:
-                await asyncio.wait_for(output.stop(), STOP_S)
+                async with asyncio.timeout(STOP_S):
+                    await self._running.pop(table).stop()
             except Exception as error:
                 self._failed(table, "did not stop cleanly", error)
 

@@ -1,41 +1,53 @@
 """Small JSON files in the state folder, for what an output must remember across restarts."""
 
 import asyncio
+import functools
 import os
-import threading
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import structlog
 
-T = TypeVar("T")
+from edge_agent.core.threads import Worker
 
-_writing = threading.Lock()
+PATIENCE_S = 1  # for a write. A bad disk must not hold up an output
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
 
+@functools.cache
+def _thread() -> Worker:
+    return Worker("notes")
+
+
 def load_note(file: Path, kind: type[T]) -> T:
-    """An empty one if the file is missing or damaged: a bad disk must not stop an output."""
+    """An empty one if the file is missing or damaged."""
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
-    except (OSError, msgspec.MsgspecError):
+    except (OSError, msgspec.MsgspecError, UnicodeError):
         return kind()
 
 
+async def read_note(file: Path, kind: type[T]) -> T:
+    """As `load_note`, off the event loop, and after the writes that are still under way."""
+    return await _thread().run(lambda: load_note(file, kind))
+
+
 async def save_note(file: Path, note: object) -> None:
-    try:
-        await asyncio.to_thread(_replace, file, msgspec.json.encode(note))
-    except OSError as error:
-        log.warning("cannot save an output's state", file=str(file), problem=error.strerror)
+    content = msgspec.json.encode(note)
+    await asyncio.wait([_thread().run(lambda: _replace(file, content))], timeout=PATIENCE_S)
 
 
 def _replace(file: Path, content: bytes) -> None:
     draft = file.with_suffix(".new")
-    with _writing:
+    try:
         with draft.open("wb") as out:
             out.write(content)
             out.flush()
             os.fsync(out.fileno())
         draft.replace(file)
+    except OSError as error:
+        log.warning("cannot save an output's state", file=str(file), problem=error.strerror)

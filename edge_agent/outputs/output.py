@@ -1,28 +1,40 @@
-"""What the hub asks of an output."""
+"""What the hub asks of an output, and what it gives one."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from edge_agent.core.events import Event
+from edge_agent.core.commands import Command
+from edge_agent.core.events import Condition, Event
+from edge_agent.mqtt.uplink import Uplink
+from edge_agent.store.store import Store
 
-if TYPE_CHECKING:
-    from edge_agent.mqtt.uplink import Uplink
-    from edge_agent.store.store import Store
+
+@dataclass(frozen=True)
+class OutputContext:
+    store: Store  # an output that must miss nothing takes a cursor of it
+    uplink: Uplink
+    carry_out: Callable[[Command], str]  # returns the reply, or raises `Refused`
+    report: Callable[[Condition], None]
 
 
 class Output(ABC):
-    """Built from a `LiveState` alone: the constructor validates, raising `UserError`, and opens nothing."""
+    """Built from a `LiveState` alone: the constructor validates, raising `UserError`, and opens nothing.
+
+    Outputs are stopped and built anew at each reload. One that cannot be built or started is left out, with an alarm,
+    and tried again.
+    """
 
     @abstractmethod
     def describe(self) -> list[str]:
-        """Lines for `check`."""
+        """Lines for `check`, which alone calls this. It may take its time, and raise `UserError`."""
 
     @abstractmethod
-    async def start(self, uplink: "Uplink", store: "Store") -> None:
-        """Called again if it raises. Events may already be in the live state."""
+    async def start(self, context: OutputContext) -> None:
+        """Events may already be in the live state."""
 
     def handle(self, event: Event) -> None:  # noqa: B027
-        """Called once the event is in the live state."""
+        """Called once the event is in the log and the live state."""
 
     def beat(self) -> None:  # noqa: B027
         """Called about once a second while the pipeline is alive."""

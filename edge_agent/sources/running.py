@@ -42,9 +42,13 @@ def _specs(config: Config) -> dict[_Key, _Spec]:
     return {key: _Spec(key[0], config, buses.get(key[1] or ""), tuple(devices)) for key, devices in groups.items()}
 
 
+def build_sources(config: Config) -> list[Source[Any]]:
+    """Raises `UserError` for anything that would keep a source from being built."""
+    return [spec.build() for spec in _specs(config).values()]
+
+
 def describe_sources(config: Config) -> list[str]:
-    """What `check` prints. Raises `UserError` for anything that would keep a source from being built."""
-    return [line for spec in _specs(config).values() for line in spec.build().describe()]
+    return [line for source in build_sources(config) for line in source.describe()]
 
 
 class Sources:

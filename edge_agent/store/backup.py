@@ -19,7 +19,7 @@ from edge_agent.core.files import replacing
 from edge_agent.store.database import ALL_FILES, FILE, Database, is_full
 from edge_agent.store.folder import request_flush
 from edge_agent.store.history import History
-from edge_agent.store.journal import JOURNAL
+from edge_agent.store.journal import journal_files
 
 FORMAT = 1
 MANIFEST, CONFIG, STATE = "backup.json", "config.toml", "state"
@@ -57,7 +57,8 @@ def parts_of(document: dict[str, Any], file: Path) -> dict[str, Part]:
 
 def refuse_to_overwrite(config: Config, out: Path) -> None:
     needed = [part.path for part in parts_of(read_toml(config.file), config.file).values()]
-    needed += [config.gateway.state_dir / name for name in (*ALL_FILES, JOURNAL)]
+    needed += [config.gateway.state_dir / name for name in ALL_FILES]
+    needed += journal_files(config.gateway.state_dir)
     needed += config.gateway.state_dir.glob("*.json")
     if out.resolve() in {path.resolve() for path in needed}:
         raise UserError(out, "the gateway needs this file", "Give --out another name")
@@ -79,6 +80,9 @@ def back_up(config: Config, out: Path, with_secrets: bool) -> tuple[int, list[Pa
         for member, path in files:
             if path.resolve() not in skipped:
                 archive.write(path, member)
+        for path in journal_files(config.gateway.state_dir):  # before the database, which takes them over
+            with contextlib.suppress(FileNotFoundError):
+                archive.write(path, f"{STATE}/{path.name}")
         with History(config.gateway.state_dir).database() as database:
             if database:
                 # Beside the backup, as /tmp is often in memory.

@@ -3,15 +3,15 @@
 import bisect
 import contextlib
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 import msgspec
 
 from edge_agent.store.codec import Damaged, json_array, microseconds, pack, to_blocks, unpack
-from edge_agent.store.database import LATEST, Batch
-from edge_agent.store.outbox import Debt
+from edge_agent.store.database import LATEST, Batch, Kind
+from edge_agent.store.debts import Debt
 
 ROUND_SAMPLES = 30_000
 
@@ -36,6 +36,21 @@ def packed_batch(serial: int, uptime: float, readings: Sequence[bytes]) -> Batch
     return Batch(serial, len(readings), uptime, int(start), int(end), pack(blocks))
 
 
+def to_batches(kind: Kind, serial: int, uptime: float, payloads: Sequence[bytes]) -> list[Batch]:
+    """As the database keeps them. Each event has a row of its own, so that a cursor can stop between any two."""
+    if kind == "events":
+        return [plain_batch(serial + index, uptime, [payload]) for index, payload in enumerate(payloads)]
+    return [(packed_batch if kind == "readings" else plain_batch)(serial, uptime, payloads)]
+
+
+def seq_ranges(batch: Batch) -> list[tuple[str, int, int]]:
+    """Of a batch of readings: device, first seq and end. A damaged one has none."""
+    try:
+        return [(block.device, block.seq, block.seq + block.count) for block in unpack(batch.data)]
+    except Damaged:
+        return []
+
+
 def payloads_of(batch: Batch) -> list[bytes]:
     """Of a plain batch. A damaged one has none."""
     try:
@@ -54,7 +69,7 @@ class Round:
     more: bool = False  # it was cut short
 
 
-def collect(batches: Iterable[Batch], debts: dict[str, Debt]) -> Round:
+def collect(batches: Iterable[Batch], debts: Mapping[str, Debt]) -> Round:
     """`batches` must begin no later than any debt's start."""
     found, samples = Round(), 0
     passed = dict.fromkeys(debts, 0)  # for each device, the seq up to which the store has been searched

@@ -1,5 +1,6 @@
 """The SQLite file: tables of batches with one layout, and what must survive a restart."""
 
+import contextlib
 import itertools
 import os
 import sqlite3
@@ -9,25 +10,31 @@ from typing import Literal, NamedTuple, get_args
 
 from edge_agent.core.errors import UserError
 
-FORMAT = 1
-FILE = "history.db"
+FORMAT = 1  # of the layout. A table that older versions can ignore does not change it
+FILE, DRAFT = "history.db", "history.db.new"
 PAGE = 1024  # each commit rewrites a few whole pages, so small ones spare the SD card
 SIDE_FILES = ("-wal", "-shm")
 ALL_FILES = (FILE, *(FILE + end for end in SIDE_FILES))  # made once: pathlib interns names, and churn grows that table
 EARLIEST, LATEST = -(2**62), 2**62
 
-Kind = Literal["readings", "predictions", "lab_values", "events"]
+Kind = Literal["readings", "predictions", "lab_values", "events", "states"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _SCHEMA = (
-    "CREATE TABLE ledger (id INTEGER PRIMARY KEY, data BLOB);"
-    "CREATE TABLE model_state (id INTEGER PRIMARY KEY, data BLOB);"
-    "CREATE TABLE alarms (signal TEXT, kind TEXT, payload BLOB, PRIMARY KEY (signal, kind)) WITHOUT ROWID;"
+    "CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, data BLOB);"
+    "CREATE TABLE IF NOT EXISTS model_state (id INTEGER PRIMARY KEY, data BLOB);"
+    "CREATE TABLE IF NOT EXISTS alarms (signal TEXT, kind TEXT, payload BLOB, PRIMARY KEY (signal, kind))"
+    " WITHOUT ROWID;"
 ) + "".join(
-    f"CREATE TABLE {kind} (serial INTEGER PRIMARY KEY, size INT, uptime REAL, start INT, end INT, data BLOB);"
-    f"CREATE INDEX {kind}_by_time ON {kind} (end, start);"
+    f"CREATE TABLE IF NOT EXISTS {kind}"
+    " (serial INTEGER PRIMARY KEY, size INT, uptime REAL, start INT, end INT, data BLOB);"
+    f"CREATE INDEX IF NOT EXISTS {kind}_by_time ON {kind} (end, start);"
     for kind in KINDS
 )
+
+
+class Emptied(sqlite3.DatabaseError):
+    """The file has lost its content, since a new one gets its name only once it is whole."""
 
 
 class Batch(NamedTuple):
@@ -42,13 +49,13 @@ class Batch(NamedTuple):
 class Database:
     def __init__(self, folder: Path, writable: bool = False) -> None:
         self.path, self.writable = folder / FILE, writable
-        mode = "rwc" if writable else "ro"
+        mode = "rw" if writable else "ro"
         if not writable and not os.access(folder, os.W_OK) and not Path(f"{self.path}-wal").exists():
             mode += "&immutable=1"  # closed cleanly, and SQLite could not create its side files here
         self.sql = sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", uri=True, timeout=2, check_same_thread=False)
         try:
             self._prepare()
-            self._inode = self.path.stat().st_ino
+            self._identity = identity(self.path)
         except BaseException:
             self.sql.close()
             raise
@@ -59,14 +66,12 @@ class Database:
         if version > FORMAT:
             cause = f"it has format {version}, and this edge-agent reads format {FORMAT}"
             raise UserError(self.path, cause, "Upgrade edge-agent, or move the file away")
-        if version == 0 and not self.writable:
-            raise FileNotFoundError(f"{self.path} is empty")
+        if version == 0:
+            raise Emptied("the file is empty")
         if self.writable:
-            if version == 0:
-                self.sql.executescript(f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL")
             self.sql.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF")
-            if version == 0:
-                self.sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT")
+            self.sql.executescript(f"BEGIN; {_SCHEMA} COMMIT")
+        self._tables = {name for (name,) in self.sql.execute("SELECT name FROM sqlite_schema")}
 
     def _pragma(self, name: str) -> int:
         return self.sql.execute(f"PRAGMA {name}").fetchone()[0]
@@ -74,7 +79,7 @@ class Database:
     @property
     def in_place(self) -> bool:
         """SQLite would go on writing to a file that has been deleted."""
-        return self.path.exists() and self.path.stat().st_ino == self._inode
+        return identity(self.path) == self._identity
 
     @property
     def used_bytes(self) -> int:
@@ -91,12 +96,10 @@ class Database:
         return self._pragma("page_count") < pages
 
     def put(self, kind: Kind, batch: Batch) -> None:
-        """A batch replaces the smaller ones that it covers."""
-        self.delete(kind, batch.serial, batch.serial + batch.size)
-        self.sql.execute(f"INSERT INTO {kind} VALUES (?, ?, ?, ?, ?, ?)", batch)
+        self.sql.execute(f"REPLACE INTO {kind} VALUES (?, ?, ?, ?, ?, ?)", batch)
 
-    def delete(self, kind: Kind, first: int, end: int) -> None:
-        self.sql.execute(f"DELETE FROM {kind} WHERE serial >= ? AND serial < ?", (first, end))
+    def delete(self, kind: Kind, batch: Batch) -> None:
+        self.sql.execute(f"DELETE FROM {kind} WHERE serial = ?", (batch.serial,))
 
     def onward(self, kind: Kind, serial: int) -> Iterator[Batch]:
         """In the order recorded, from the batch that holds `serial` or else the next.
@@ -105,16 +108,46 @@ class Database:
         """
         floor = f"SELECT coalesce(max(serial), 0) FROM {kind} WHERE serial <= ?1"
         query = f"SELECT * FROM {kind} WHERE serial >= ({floor}) AND serial + size > ?1 ORDER BY serial LIMIT 1"
-        while rows := self.sql.execute(query, (serial,)).fetchall():
+        while kind in self._tables and (rows := self.sql.execute(query, (serial,)).fetchall()):
             yield (batch := Batch(*rows[0]))
             serial = batch.serial + batch.size
 
+    def holds(self, kind: Kind, serial: int) -> bool:
+        batch = next(self.onward(kind, serial), None)
+        return batch is not None and batch.serial <= serial
+
     def between(self, kind: Kind, start: int, end: int) -> Iterator[Batch]:
         query = f"SELECT min(serial), max(serial) FROM {kind} INDEXED BY {kind}_by_time WHERE end >= ? AND start <= ?"
-        [(first, last)] = self.sql.execute(query, (start, end)).fetchall()
+        [(first, last)] = self.sql.execute(query, (start, end)).fetchall() if kind in self._tables else [(None, 0)]
         if first is not None:
             batches = itertools.takewhile(lambda batch: batch.serial <= last, self.onward(kind, first))
             yield from (batch for batch in batches if batch.end >= start and batch.start <= end)
+
+
+@contextlib.contextmanager
+def drafting(folder: Path) -> Iterator[sqlite3.Connection]:
+    """An empty database, to be filled and then given its name by `adopt_draft`."""
+    for end in ("", "-journal", *SIDE_FILES):
+        (folder / f"{DRAFT}{end}").unlink(missing_ok=True)
+    with contextlib.closing(sqlite3.connect(folder / DRAFT)) as sql:
+        sql.executescript(f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL")
+        sql.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT")
+        yield sql
+
+
+def adopt_draft(folder: Path) -> None:
+    for end in SIDE_FILES:  # another file's log would corrupt it
+        (folder / f"{FILE}{end}").unlink(missing_ok=True)
+    (folder / DRAFT).rename(folder / FILE)
+
+
+def identity(path: Path) -> tuple[int, int] | None:
+    """It changes when the file or folder is replaced, or a disk is mounted over it."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def room(max_size: int) -> int:
@@ -128,7 +161,8 @@ def size_on_disk(folder: Path) -> int:
 
 def is_corrupt(error: Exception) -> bool:
     """SQLITE_ERROR is among them because the statements are fixed: it means that a table is not what it should be."""
-    return _code(error) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+    codes = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
+    return isinstance(error, Emptied) or _code(error) & 0xFF in codes
 
 
 def is_full(error: Exception) -> bool:

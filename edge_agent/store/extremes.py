@@ -57,11 +57,10 @@ class Extremes:
 def read_extremes(history: History, names: Collection[str], steps: int, estimates: bool = False) -> Extremes:
     """Over the history's span, from every stored value. `estimates` says that some of the names are estimates."""
     extremes = Extremes(history.start, -((history.start - history.end) // steps), steps)
-    with history.database() as database:
-        for kind in kinds_with_values(estimates):
-            for batch in database.between(kind, history.start, history.end) if database else ():
-                for ranges in ranges_in(kind, batch, names):
-                    extremes.add(ranges)
+    for kind in kinds_with_values(estimates):
+        for batch in history.batches(kind):
+            for ranges in ranges_in(kind, batch, names):
+                extremes.add(ranges)
     return extremes
 
 

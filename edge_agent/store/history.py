@@ -1,9 +1,8 @@
 """Reads what is stored, in the order recorded, from any thread or process and while the daemon runs.
 
-The daemon holds up to two minutes in memory: call `Store.flush` first, or `folder.request_flush` from outside.
+The journal is read too, so at most the last second is missing.
 """
 
-import bisect
 import contextlib
 import sqlite3
 from collections.abc import Iterator
@@ -15,11 +14,12 @@ import structlog
 
 from edge_agent.core.commands import LabValue
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Alarm, Reading
+from edge_agent.core.events import Alarm, Reading, SignalState
 from edge_agent.store.batching import payloads_of
 from edge_agent.store.codec import Block, Damaged, microseconds, unpack
 from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind
-from edge_agent.store.disk import load
+from edge_agent.store.journal import read_journal
+from edge_agent.store.recovery import recover, uncommitted
 
 
 class History:
@@ -37,19 +37,9 @@ class History:
                 if device in (None, block.device):
                     yield from (one for one in block.readings() if self.start <= microseconds(one.time) <= self.end)
 
-    def by_seq(self, device: str, first: int, last: int) -> Iterator[Reading]:
-        """One device's readings from `first` to `last`, whatever the clock did and whatever the time range."""
-        with self.database() as database:
-            for batch in database.onward("readings", _search(database, device, first)) if database else ():
-                for block in _own(batch, device):
-                    if block.seq + block.count > first:
-                        yield from (one for one in block.readings() if first <= one.seq <= last)
-                    if block.seq + block.count > last:
-                        return
-
     def blocks(self) -> Iterator[list[Block]]:
         """The fast way: a batch at a time, as arrays. The first and last may reach beyond the time range."""
-        for batch in self._batches("readings"):
+        for batch in self.batches("readings"):
             try:
                 yield unpack(batch.data)
             except Damaged:
@@ -57,7 +47,7 @@ class History:
 
     def payloads(self, kind: Kind) -> Iterator[bytes]:
         """Anything but readings, as JSON. The first and last few may lie beyond the time range."""
-        for batch in self._batches(kind):
+        for batch in self.batches(kind):
             yield from payloads_of(batch)
 
     def lab_values(self) -> Iterator[LabValue]:
@@ -65,15 +55,24 @@ class History:
         labs = (msgspec.json.decode(payload, type=LabValue) for payload in self.payloads("lab_values"))
         return (lab for lab in labs if self.start <= microseconds(lab.time) <= self.end)
 
+    def states(self) -> Iterator[SignalState]:
+        """Each change of a signal's recipe, limits or being off. The first and last few may lie beyond the range."""
+        return (msgspec.json.decode(payload, type=SignalState) for payload in self.payloads("states"))
+
     def standing_alarms(self) -> list[Alarm]:
         """The last transition of each alarm, whatever the time range."""
+        entries = read_journal(self.folder)
         with self.database() as database:
-            return [alarm for alarm in load(database).alarms if alarm.change != "removed"] if database else []
+            return [alarm for alarm in recover(database, entries).alarms if alarm.change != "removed"]
 
-    def _batches(self, kind: Kind) -> Iterator[Batch]:
+    def batches(self, kind: Kind) -> Iterator[Batch]:
+        entries, end = read_journal(self.folder), 0  # first, since the daemon may move them into the database
         with self.database() as database:
-            if database:
-                yield from database.between(kind, self.start, self.end)
+            recent = uncommitted(database, entries, kind)
+            for batch in database.between(kind, self.start, self.end) if database else ():
+                end = batch.serial + batch.size
+                yield batch
+        yield from (one for one in recent if one.serial >= end and one.end >= self.start and one.start <= self.end)
 
     @contextlib.contextmanager
     def database(self) -> Iterator[Database | None]:
@@ -87,20 +86,3 @@ class History:
         except (sqlite3.Error, PermissionError, NotADirectoryError) as error:
             cure = "Run this as the daemon's user or as root; if the file is corrupt, restore a backup"
             raise UserError(self.folder / FILE, f"cannot be read: {error}", cure) from None
-
-
-def _own(batch: Batch, device: str) -> list[Block]:
-    try:
-        return [block for block in unpack(batch.data) if block.device == device]
-    except Damaged:
-        return []
-
-
-def _search(database: Database, device: str, seq: int) -> int:
-    """The serial number from which on all of the device's blocks reach `seq`."""
-
-    def reached(serial: int) -> bool:
-        blocks = next(filter(None, (_own(batch, device) for batch in database.onward("readings", serial))), None)
-        return blocks is None or blocks[-1].seq + blocks[-1].count > seq
-
-    return bisect.bisect_left(range(LATEST), True, key=reached)

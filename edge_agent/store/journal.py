@@ -1,47 +1,103 @@
-"""Where each second's readings go in a long outage, until the database next takes them.
+"""Where each second's records go, until the database takes them.
 
-An SQLite commit writes some 14 kB, however little has changed. An entry here is about as large as what it holds.
+An SQLite commit writes some 14 kB and waits for the disk, however little has changed. An entry here is about as large
+as what it holds, and outlives a killed process as soon as it is appended.
 """
 
 import contextlib
-import math
+import errno
 import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
-JOURNAL = "history.recent"
-SYNC_EVERY_S = 10  # what a power cut may cost; a kill costs nothing that was appended
+from edge_agent.store.batching import payloads_of
+from edge_agent.store.database import Batch, Kind
+from edge_agent.store.ledger import Ledger, Ledger1
+from edge_agent.store.log import Records
+
+LARGEST_FILE = 32_000_000
+_PATTERN, _JOURNAL_1 = "history.*.journal", "history.recent"
+
+
+class Entry(Struct, tag_field="version", tag=2):
+    ledger: Ledger
+    records: dict[Kind, Records]
+
+
+class _Entry1(Struct, array_like=True):
+    """As 0.1.0 wrote it."""
+
+    follows: tuple[int, float]
+    ledger: Ledger1
+    readings: list[Batch]
 
 
 class Journal:
-    """Entries are zlib streams end to end, so each has a checksum and marks its own end."""
+    """A file holds the entries between two commits, as zlib streams end to end, so each has a checksum.
+
+    Files are named by run and part. No two threads or processes then write to one, and none is ever rewritten.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / JOURNAL
-        self._synced_at = -math.inf
+        self._folder, self._run = folder, f"history.{os.urandom(4).hex()}-"
 
-    def append(self, entry: object, at: float) -> None:
-        with self._path.open("ab") as file:
-            file.write(zlib.compress(msgspec.msgpack.encode(entry)))
-            if at - self._synced_at >= SYNC_EVERY_S:
-                file.flush()
+    def append(self, part: int, entry: Entry) -> None:
+        with (self._folder / f"{self._run}{part}.journal").open("ab", buffering=0) as file:
+            if (size := file.tell()) > LARGEST_FILE:
+                raise OSError(errno.EFBIG, "the journal is full")
+            data = zlib.compress(msgspec.msgpack.encode(entry), 1)
+            if file.write(data) < len(data):
+                file.truncate(size)  # a torn entry would hide all that follow
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def sync(self) -> None:
+        for path in self._folder.glob(f"{self._run}*"):
+            with path.open("rb") as file:
                 os.fdatasync(file)
-                self._synced_at = at
 
-    def entries(self) -> Iterator[bytes]:
-        """As MessagePack, up to the first that is torn."""
-        with contextlib.suppress(FileNotFoundError, zlib.error):
-            rest = self._path.read_bytes()
-            while rest:
-                stream = zlib.decompressobj()
-                entry, rest = stream.decompress(rest), stream.unused_data
-                if stream.eof:
-                    yield entry
+    def discard(self, before_part: int) -> None:
+        """The database now has the earlier parts of this run, and all that other runs left."""
+        for path in journal_files(self._folder):
+            if not path.name.startswith(self._run) or int(path.stem.removeprefix(self._run)) < before_part:
+                path.unlink(missing_ok=True)
 
-    def clear(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            if self._path.stat().st_size:
-                os.truncate(self._path, 0)
+    def left_by_others(self) -> list[Entry]:
+        return read_journal(self._folder, but=self._run)
+
+
+def journal_files(folder: Path) -> list[Path]:
+    return [*folder.glob(_JOURNAL_1), *folder.glob(_PATTERN)]
+
+
+def read_journal(folder: Path, but: str = "/") -> list[Entry]:
+    """Each file up to its first entry that is torn or damaged."""
+    entries = []
+    for path in journal_files(folder):
+        with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError):
+            if not path.name.startswith(but):
+                for number, data in enumerate(_streams(path), 1):
+                    entries.append(_upgraded(data, number) if path.name == _JOURNAL_1 else _decode(data))
+    return entries
+
+
+_decode = msgspec.msgpack.Decoder(Entry).decode
+
+
+def _streams(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        stream, entry, chunk = zlib.decompressobj(), b"", b""
+        while chunk := chunk or file.read(8192):
+            entry, chunk = entry + stream.decompress(chunk), stream.unused_data
+            if stream.eof:
+                yield entry
+                stream, entry = zlib.decompressobj(), b""
+
+
+def _upgraded(data: bytes, number: int) -> Entry:
+    old = msgspec.msgpack.decode(data, type=_Entry1)
+    readings = [Records(batch.serial, payloads_of(batch)) for batch in old.readings]  # one at most
+    return Entry(old.ledger.upgraded(number), {"readings": readings[0]} if readings else {})

@@ -18,6 +18,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.store.backup import CONFIG, FORMAT, MANIFEST, STATE, Manifest, Part, parts_of
 from edge_agent.store.database import FILE, SIDE_FILES
 from edge_agent.store.folder import lock
+from edge_agent.store.journal import journal_files
 
 KEPT = "before-restore"
 _NOT_A_BACKUP = (
@@ -110,8 +111,9 @@ def _remove_if_empty(folder: Path) -> None:
 
 def _put_in_place(staged: dict[Path, Path], restored: Restored, force: bool) -> Restored:
     changed = [path for path, new in staged.items() if not path.exists() or not filecmp.cmp(path, new, shallow=False)]
-    # An old log beside a restored database would corrupt it.
+    # An old log beside a restored database would corrupt it, and an old journal would overrule it.
     sides = [Path(f"{path}{end}") for path in staged if path.name == FILE for end in SIDE_FILES]
+    sides += [side for path in staged if path.name == FILE for side in journal_files(path.parent) if side not in staged]
     in_the_way = [path for path in changed + sides if path.exists()]
     if in_the_way and not force:
         cure = (

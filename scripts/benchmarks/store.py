@@ -48,7 +48,7 @@ def play(box: Box, values: np.ndarray, names: list[str]) -> Iterator[int]:
                 value, low, high = ((path + side * band).round(2).tolist() for side in (0, -1, 1))
                 arrays = {"horizon_s": STEPS.tolist(), "value": value, "low": low, "high": high}
                 signal, now = f"device{device}.{names[own][0]}", START + timedelta(seconds=box.at)
-                box.uplink.publish(
+                box.publish(
                     Forecast(signal=signal, time=now, model="builtin", outlook="safe", time_to_limit_s=None, **arrays)
                 )
         if second % 600 == 0:
@@ -90,7 +90,7 @@ async def outage(folder: Path, values: np.ndarray, names: list[str]) -> Figures:
             await box.store.tick()
             if second % (len(values) // 24) == 0:
                 rss.append(resident_mib())
-        written, owed = process.io_counters().write_bytes - before, box.uplink.health().pending
+        written, owed = process.io_counters().write_bytes - before, box.health().pending
         seen: dict[str, list[int]] = {}
 
         def count(_client: object, _data: object, message) -> None:

@@ -1,12 +1,13 @@
 import pytest
 from structlog.testing import capture_logs
 
-from edge_agent.mqtt import alarms, backlog, connection, handshake, refusals
+from edge_agent.mqtt import connection, handshake, refusals, retained
+from edge_agent.outputs.mqtt import backlog, events
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    for module in (alarms, backlog, connection):
+    for module in (events, retained, backlog, connection):
         monkeypatch.setattr(module, "RETRY_S", 0.05)
     monkeypatch.setattr(backlog, "PAUSE_S", 0.05)
     monkeypatch.setattr(refusals, "FIRST_REST_S", 0.3)

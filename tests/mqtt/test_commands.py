@@ -1,7 +1,7 @@
 import pytest
 
 from edge_agent.core.commands import VERBS, Refused, Shelve
-from edge_agent.mqtt.commands import answer
+from edge_agent.outputs.commands import answer
 from edge_agent.store.history import History
 from tests.support.uplink import START, Box, on_loop, until
 

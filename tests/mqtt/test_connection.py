@@ -175,9 +175,9 @@ async def test_tls_with_a_client_certificate_carries_a_large_backlog(tls_broker,
 async def test_a_refused_certificate_is_named(tls_broker, certificates, tmp_path, logs, ca, own, more, reason):
     async with Box(tmp_path, tls_broker.port, tls_settings(certificates, ca, own) + more) as box:
         box.read()
-        await until(lambda: box.uplink.health().pending == 1)
+        await until(lambda: box.health().pending == 1)
         assert logged(logs, reason), logs
-        assert not box.uplink.health().connected
+        assert not box.health().connected
 
 
 @on_loop

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from edge_agent.core.events import Estimate, Forecast
-from edge_agent.mqtt import alarms, connection
-from edge_agent.store import store
+from edge_agent.mqtt import connection
+from edge_agent.store import log, store
 from edge_agent.store.history import History
 from tests.support.broker import Mosquitto
 from tests.support.link import Link
@@ -29,11 +29,9 @@ async def test_each_kind_of_event_reaches_its_topic(broker, tmp_path, settings):
     path = dict.fromkeys(("horizon_s", "value", "low", "high"), (1.0,))
     async with Box(tmp_path, broker.port, settings) as box:
         reading = box.read({"a": 1.5, "b": None}, faults={"b": "no reply"})  # before the connection is up
-        box.uplink.publish(
-            Forecast(signal="head.a", time=START, model="m", outlook="safe", time_to_limit_s=None, **path)
-        )
-        box.uplink.publish(Estimate(time=START, model="m", target="acid", value=float("nan"), low=None, high=None))
-        box.uplink.publish(alarm(1))
+        box.publish(Forecast(signal="head.a", time=START, model="m", outlook="safe", time_to_limit_s=None, **path))
+        box.publish(Estimate(time=START, model="m", target="acid", value=float("nan"), low=None, high=None))
+        box.publish(alarm(1))
         await until(lambda: event_ids(client))
     await until(lambda: statuses(client) == [b"online", b"offline"])
     assert client.payloads("edge/t/readings/head") == [json.loads(msgspec.json.encode(reading))]
@@ -57,13 +55,13 @@ async def test_an_outage_across_a_restart_is_delivered_in_order_with_alarms_firs
                 for second in range(300):
                     missed += [box.read(), box.read({"rpm": second}, "drive")]
                     if second % 50 == 0:
-                        box.uplink.publish(alarm(run * 300 + second))
+                        box.publish(alarm(run * 300 + second))
                         await box.pass_time(50)
     async with Box(tmp_path, broker.port) as box:
-        assert box.uplink.health().pending == 1200 + 12
+        assert box.health().pending == 1200 + 12
         fresh = box.read()
         await box.drained()
-        assert box.uplink.health().dropped == 0
+        assert box.health().dropped == 0
     await until(lambda: b"offline" in statuses(client))
     for device in ("head", "drive"):
         sent = [reading for message in client.payloads(f"edge/t/backlog/{device}") for reading in message]
@@ -73,13 +71,13 @@ async def test_an_outage_across_a_restart_is_delivered_in_order_with_alarms_firs
     kinds = [message.topic.split("/")[2] for message in client.messages]
     assert "events" not in kinds[kinds.index("backlog") :]
     async with Box(tmp_path, broker.port) as box:
-        assert box.uplink.health().pending == 0
+        assert box.health().pending == 0
 
 
 @on_loop
 async def test_a_broker_restart_loses_nothing_and_restores_what_was_retained(broker, tmp_path):
     async with Box(tmp_path, broker.port) as box:
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         await box.drained()
         broker.stop()
         (broker.folder / "mosquitto.db").unlink()
@@ -127,7 +125,7 @@ async def test_qos_0_applies_to_live_data_only(broker, tmp_path):
     async with Box(tmp_path, broker.port, "qos = 0") as box:
         await box.connected()
         box.read()
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         await until(lambda: event_ids(client))
     assert [client.raw(f"edge/t/{topic}")[0].qos for topic in ("readings/head", "events")] == [0, 1]
 
@@ -156,11 +154,11 @@ async def test_a_refused_publish_is_named_and_kept_and_blocks_no_other_device(tm
         async with Box(tmp_path, broker.port) as box:
             await box.connected()
             refused += [box.read().seq for _ in range(5)]
-            box.uplink.publish(alarm(1))
-            await until(lambda: backlog(client, "drive") == allowed and box.uplink.health().pending == 7)
+            box.publish(alarm(1))
+            await until(lambda: backlog(client, "drive") == allowed and box.health().pending == 7)
             await until(lambda: any(line.get("topic") == "edge/t/events" for line in logs))
             assert {"Not authorized"} == {line["reason"] for line in logs if "topic" in line}
-            assert box.uplink.health().refused >= 3
+            assert box.health().refused >= 3
             acl.write_text("topic readwrite #\n")
             broker.process.send_signal(1)
             await until(lambda: sorted(backlog(client)) == refused and event_ids(client) == ["a-1"])
@@ -169,13 +167,13 @@ async def test_a_refused_publish_is_named_and_kept_and_blocks_no_other_device(tm
 
 @on_loop
 async def test_an_alarm_is_on_disk_before_it_is_announced(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(alarms, "SYNC_S", 60)
+    monkeypatch.setattr(store, "ALARM_WAITS_S", 60)
     client = broker.client()
     async with Box(tmp_path, broker.port) as box:
         await box.connected()
         disk = threading.Event()
-        box.store._worker.run(disk.wait)
-        box.uplink.publish(alarm(1))
+        box.store._writer._disk_thread.run(disk.wait)
+        box.publish(alarm(1))
         box.read()
         await until(lambda: live(client))
         assert not (box.announced or client.raw("edge/t/alarm/#") or event_ids(client))
@@ -191,9 +189,9 @@ async def test_a_hung_disk_holds_up_neither_alarms_nor_readings(broker, tmp_path
     client = broker.client()
     async with Box(tmp_path, broker.port) as box:
         disk = threading.Event()
-        box.store._worker.run(disk.wait)
-        box.uplink.publish(alarm(1))
-        box.uplink.publish(alarm(2, change="cleared"))
+        box.store._writer._disk_thread.run(disk.wait)
+        box.publish(alarm(1))
+        box.publish(alarm(2, change="cleared"))
         await until(lambda: event_ids(client) == ["a-1", "a-2"])
         seqs = [box.read().seq for _ in range(50)]
         box.at += 60
@@ -205,16 +203,16 @@ async def test_a_hung_disk_holds_up_neither_alarms_nor_readings(broker, tmp_path
 
 @on_loop
 async def test_more_events_than_memory_holds_arrive_in_order(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "MOST_HELD_EVENTS", 10)
+    monkeypatch.setattr(log, "MOST_HELD_EVENTS", 10)
     client = broker.client()
     broker.stop()
     async with Box(tmp_path, broker.port) as box:
         for number in range(130):
-            box.uplink.publish(alarm(number))
+            box.publish(alarm(number))
         await box.store.flush()
         broker.start()
         await until(lambda: event_ids(client) == [f"a-{number}" for number in range(130)])
-        assert box.uplink.health().dropped == 0
+        assert box.health().dropped == 0
 
 
 @on_loop
@@ -222,12 +220,12 @@ async def test_retained_alarms_that_are_removed_or_unknown_are_cleared(broker, t
     client = broker.client()
     client.publish("edge/t/alarm/forgotten.signal/overheat", {"active": True}, retain=True)
     async with Box(tmp_path, broker.port) as box:
-        box.uplink.publish(alarm(1, "head.old"))
-        box.uplink.publish(alarm(2))
+        box.publish(alarm(1, "head.old"))
+        box.publish(alarm(2))
         await box.drained()
         await until(lambda: client.raw("edge/t/alarm/forgotten.signal/overheat")[-1].payload == b"")
     async with Box(tmp_path, broker.port) as box:  # it stops before it has connected
-        box.store.add_alarm(alarm(3, "head.old", "removed"))
+        box.store.append(alarm(3, "head.old", "removed"))
     async with Box(tmp_path, broker.port) as box:
         assert box.store.standing_alarms() == [alarm(2)]
         await box.drained()
@@ -241,13 +239,13 @@ async def test_retained_alarms_that_are_removed_or_unknown_are_cleared(broker, t
 async def test_a_reload_reconnects_only_when_it_must_and_leaves_nothing_under_an_old_name(broker, tmp_path):
     client = broker.client()
     async with Box(tmp_path, broker.port) as box:
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         await box.drained()
-        box.uplink.reconfigure(box.configured('commands = ["test-alarm"]'))
+        await box.reconfigure(box.configured('commands = ["test-alarm"]'))
         await asyncio.to_thread(client.publish, "edge/t/command/test-alarm", "")
         await until(lambda: box.commands)
         assert statuses(client) == [b"online"]
-        box.uplink.reconfigure(box.configured(name="new"))
+        await box.reconfigure(box.configured(name="new"))
         await until(lambda: client.payloads("edge/new/alarm/#"))
         late = broker.client()
         late.publish("end", "1")

@@ -116,7 +116,7 @@ async def test_a_bridge_carries_data_up_through_an_outage_and_commands_down_once
             await until(lambda: site.payloads("edge/t/reply"))
             broker.stop()
             sent = [box.read().seq for _ in range(50)]
-            box.uplink.publish(alarm(1))
+            box.publish(alarm(1))
             await box.drained()
             broker.start()
             await until(lambda: set(live(site)) == set(sent) and site.payloads("edge/t/events"))

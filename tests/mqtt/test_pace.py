@@ -1,7 +1,7 @@
 import pytest
 
-from edge_agent.mqtt.backlog import LARGEST_MESSAGE, LONGEST_DELAY_S, Pace
 from edge_agent.mqtt.refusals import FIRST_REST_S, LONGEST_REST_S, Refusals
+from edge_agent.outputs.mqtt.backlog import LARGEST_MESSAGE, LONGEST_DELAY_S, Pace
 
 
 def settled_size(bytes_a_second, round_trip_s, broker_limit=10**6):

@@ -1,12 +1,12 @@
 import asyncio
 import inspect
-import itertools
 import threading
 
 import uvloop
 
 from edge_agent.core.events import Reading
 from edge_agent.mqtt.uplink import Uplink
+from edge_agent.outputs.output import OutputContext
 from edge_agent.store.store import Store
 from tests.outputs.plant import wait_out
 
@@ -24,6 +24,9 @@ class Rig:
         self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self.thread.start()
 
+    def carry_out(self, command):
+        pass
+
     def call(self, function, *arguments):
         async def there():
             result = function(*arguments)
@@ -33,23 +36,29 @@ class Rig:
 
     def start(self):
         self.output = self.kind(self.live)
-        self.call(self.output.start, self.uplink, self.store)
+        context = OutputContext(self.store, self.uplink, lambda command: self.carry_out(command), ignore)
+        self.call(self._start, context)
+
+    async def _start(self, context):
+        await self.output.start(context)
+        self.running = True
 
     def stop(self):
+        self.running = False
         self.call(self.output.stop)
 
     def post(self, *events):
         self.call(self._post, events)
 
-    def _post(self, events):
+    async def _post(self, events):
         for event in events:
             if isinstance(event, Reading):
-                event.seq = next(
-                    self.seqs.setdefault(event.device, itertools.count(self.store.first_seq(event.device)))
-                )
-                self.uplink.publish(event)
+                event.seq = self.store.next_seq(event.device)
+            self.store.append(event)
+            await self.store.alarms_announced()
             self.live.update(event)
-            self.output.handle(event)
+            if self.running:
+                self.output.handle(event)
 
     def beat(self, after=1):
         self.call(self._beat, after)
@@ -59,8 +68,8 @@ class Rig:
         self.output.beat()
 
     def __enter__(self):
-        self.store, self.seqs = self.call(Store, self.live.config, ignore), {}
-        self.uplink = self.call(Uplink, self.live.config, self.store, ignore, ignore)
+        self.store = self.call(Store, self.live.config, ignore)
+        self.uplink = self.call(Uplink, self.live.config)
         if self.broker:
             self.call(self.uplink.start)
         self.start()

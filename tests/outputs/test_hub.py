@@ -7,27 +7,31 @@ import pytest
 import structlog
 
 from edge_agent.core.errors import UserError
+from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs import hub
 from edge_agent.outputs.modbus_server.output import RegisterMap
+from edge_agent.outputs.output import OutputContext
+from edge_agent.store.store import Store
 from tests.outputs.plant import CATALOG, PLANT, reading
 from tests.support.configs import config_from
+from tests.support.processes import free_port
 
 
 def test_an_absent_output_is_not_even_imported():
     script = f"""
 import sys
 from edge_agent.core.catalog import Catalog
-from edge_agent.outputs.hub import Outputs
+from edge_agent.outputs.hub import build_outputs
 from tests.support.configs import config_from
 
-assert not Outputs(config_from({PLANT!r}), Catalog({{}}, {{}}, {{}}), None, None)
+assert len(build_outputs(config_from({PLANT!r}), Catalog({{}}, {{}}, {{}}))) == 1
 print(*sys.modules)
 """
     root = __file__.rsplit("/", 3)[0]
     modules = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, cwd=root
     ).stdout
-    heavy = ("aiohttp", "google.protobuf", *(f"edge_agent.outputs.{table}" for table in hub._KINDS))
+    heavy = ("aiohttp", "google.protobuf", *(f"edge_agent.outputs.{table}" for table in hub.OUTPUTS if table != "mqtt"))
     assert "edge_agent.outputs.hub" in modules and not [name for name in modules.split() if name.startswith(heavy)]
 
 
@@ -55,7 +59,9 @@ def test_a_busy_port_is_tried_again_and_a_failing_output_is_logged_once_and_neve
     async def run(logs):
         with socket.create_server(("127.0.0.1", 0)) as squatter:
             tables = f'[modbus_server]\nlisten = "127.0.0.1:{squatter.getsockname()[1]}"\n'
-            outputs = hub.Outputs(config_from(tables + PLANT, tmp_path), CATALOG, None, None)
+            config = config_from(f"[mqtt]\nport = {free_port()}\n{tables}{PLANT}", tmp_path)
+            context = OutputContext(store := Store(config, lambda _: None), Uplink(config), None, conditions.append)
+            outputs = hub.Outputs(config, CATALOG, context)
             await outputs.start()
             while "cannot start" not in str(logs):
                 await asyncio.sleep(0.01)
@@ -65,9 +71,12 @@ def test_a_busy_port_is_tried_again_and_a_failing_output_is_logged_once_and_neve
             outputs.handle(reading())
             outputs.beat()
         await outputs.stop()
+        await store.close()
 
+    conditions = []
     with structlog.testing.capture_logs() as logs:
         asyncio.run(run(logs))
+    assert [(one.active, "[modbus_server]" in one.message) for one in conditions] == [(True, True), (False, False)]
     assert [entry["event"] for entry in logs if entry["log_level"] == "error"] == [
         "an output cannot start, and keeps trying",
         "an output skipped an event",

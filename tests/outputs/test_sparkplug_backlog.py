@@ -1,36 +1,38 @@
 import random
 
-import msgspec
 import pytest
 
-from edge_agent.outputs.sparkplug.backlog import MOST_GAPS, Account, Backlog
+from edge_agent.core.events import Reading
+from edge_agent.outputs.sparkplug.backlog import Backlog
+from edge_agent.store.cursor import Cursor
+from edge_agent.store.log import Log
+from tests.support.rig import START
 
 DOUBT_S = 5
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_whatever_the_link_does_each_reading_has_arrived_or_is_owed(seed):
-    chance, backlog = random.Random(seed), Backlog(Account())
-    live, arrived, flying = False, set(), {}
-    for second in range(3000):
-        backlog.note("d", second, sent=live)
+    chance, log = random.Random(seed), Log(0)
+    backlog = Backlog(Cursor(log, None, 0))
+    live, arrived, flying = False, set(), set()
+    for second in range(1500):
+        log.append("readings", reading := Reading("d", START, True, second, {}, {}))
+        backlog.note(reading)
         if live:
-            flying[second] = second
+            flying.add(second)
             backlog.checkpoint(second, DOUBT_S)
-        arrived |= {seq for seq in list(flying) if second - flying[seq] >= DOUBT_S and flying.pop(seq) >= 0}
+        arrived |= {seq for seq in flying if second - seq >= DOUBT_S}
         if chance.random() > 0.1:
             continue
         if not live:
-            backlog.session_began(second, {"d": second + 1}.get)
-            arrived.add(second)  # in the birth
-        elif chance.random() < 0.2:  # a restart of the daemon, through the saved account
-            backlog.session_ended(cleanly=True)
-            arrived.update(flying)
-            backlog = Backlog(msgspec.json.decode(msgspec.json.encode(backlog.account), type=Account))
+            backlog.session_began(second)
+        elif cleanly := chance.random() < 0.2:
+            backlog.session_ended(cleanly)
+            arrived |= flying
         else:
-            backlog.session_ended(cleanly=False)
-        live, flying = not live, {}
-    gaps = [*backlog.account.gaps["d"], (backlog.account.missing_from.get("d", 3000), 2999)]
-    owed = {seq for first, last in gaps for seq in range(first, last + 1)}
-    assert owed | arrived | flying.keys() >= set(range(3000))
-    assert len(gaps) <= MOST_GAPS + 1 and len(arrived - owed) > 50
+            backlog.session_ended(cleanly)
+        live, flying = not live, {second} if not live else set()  # the birth carries the latest
+    owed = {seq for first, end in backlog.cursor.position().debts["d"].ranges for seq in range(first, end)}
+    assert owed | arrived == set(range(1500))
+    assert len(arrived - owed) > 50

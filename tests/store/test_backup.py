@@ -60,7 +60,7 @@ def back_up(home, *options):
 async def test_a_running_gateway_is_backed_up_and_carries_on_from_a_spare_box(home, tmp_path, capsys):
     async with Box(home, free_port()) as box:
         readings = [box.read() for _ in range(5)]
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         box.store.save_state(b"learnt")
         backup = await asyncio.to_thread(back_up, home)
         assert agent("restore", backup) == 2
@@ -73,8 +73,8 @@ async def test_a_running_gateway_is_backed_up_and_carries_on_from_a_spare_box(ho
     }
     assert list(History(spare / "state").readings()) == readings
     async with Box(spare, free_port()) as box:
-        assert (box.store.load_state(), box.store.standing_alarms()) == (b"learnt", [alarm(1)])
-        assert box.uplink.health().pending == 6
+        assert (box.store.state, box.store.standing_alarms()) == (b"learnt", [alarm(1)])
+        assert box.health().pending == 6
 
 
 def test_secrets_go_in_only_when_asked_and_the_file_is_private(home, tmp_path):

@@ -88,7 +88,7 @@ async def test_a_time_range_and_signals_can_be_chosen(box):
 @on_loop
 async def test_a_misspelt_signal_does_not_pass_for_one_with_no_alarms(box, capsys):
     async with box:
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
     assert export(box, "--kind", "events", "--signals", "slow.oil,chain") == []
     assert command(box, "--kind", "events", "--signals", "head.baering") == 2
     assert 'Did you mean "head.bearing"' in capsys.readouterr().err
@@ -111,7 +111,7 @@ async def test_a_lab_value_stands_once_at_its_sampling_time_and_a_live_one_is_he
             if second in (0, 300, 350):
                 sampled = {"rpm": time} | ({"acid": START + timedelta(seconds=20)} if second else {})
                 values = {"acid": 4.2 if second else None, "rpm": second}
-                box.uplink.publish(Reading("lab", time, True, second, values, {}, sampled))
+                box.publish(Reading("lab", time, True, second, values, {}, sampled))
             if second % 130 == 0:
                 await box.store.tick()
     rows = export(box)
@@ -125,7 +125,7 @@ async def test_a_stream_from_a_sender_with_a_slow_clock_is_not_moved_like_a_lab_
         for second in range(200):
             time = START + timedelta(seconds=second)
             sampled = {"rpm": time - timedelta(seconds=90)}
-            box.uplink.publish(Reading("lab", time, True, second, {"rpm": second}, {}, sampled))
+            box.publish(Reading("lab", time, True, second, {"rpm": second}, {}, sampled))
     assert column(export(box), "lab.rpm") == list(range(200))
 
 
@@ -150,14 +150,12 @@ async def test_events_forecasts_and_estimates_export_and_text_stays_text(box):
     path = {"horizon_s": [60.0, 120.0], "value": [-1.0, 2.0], "low": [-2.0, 1.0], "high": [0.0, 3.0]}
     async with box:
         box.read({"x": 1}, '=cmd|"a,b"')
-        box.uplink.publish(alarm(1, "=cmd.x"))
-        box.uplink.publish(alarm(100))
+        box.publish(alarm(1, "=cmd.x"))
+        box.publish(alarm(100))
         for signal, arrays in (("head.bearing", path), ("head.ambient", {name: [] for name in path})):
-            box.uplink.publish(
-                Forecast(signal=signal, time=START, model="m", outlook="safe", time_to_limit_s=None, **arrays)
-            )
-        box.uplink.publish(Estimate(time=START, model="m", target="acid", value=4.0, low=3.0, high=5.0))
-        box.store.add_lab_value(LabValue(signal="m.acid", value=4.1, time=START))
+            box.publish(Forecast(signal=signal, time=START, model="m", outlook="safe", time_to_limit_s=None, **arrays))
+        box.publish(Estimate(time=START, model="m", target="acid", value=4.0, low=3.0, high=5.0))
+        box.store.append(LabValue(signal="m.acid", value=4.1, time=START))
     assert list(export(box)[0]) == ["time", '\'=cmd|"a,b".x']
     assert [row["signal"] for row in export(box, "--kind", "events")] == ["'=cmd.x", "head.bearing"]
     assert [row["id"] for row in export(box, "--kind", "events", "--since", "2026-03-02T08:01Z")] == ["a-100"]

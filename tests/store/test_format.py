@@ -27,11 +27,11 @@ async def test_a_store_of_format_1_opens_whole(broker, tmp_path, monkeypatch):
     shutil.copytree(FIXTURE, state)
     client = broker.client()
     async with Box(tmp_path, broker.port) as box:
-        assert box.store.load_state() == b"learnt"
+        assert box.store.state == b"learnt"
         assert [alarm.id for alarm in box.store.standing_alarms()] == ["a-2"]
-        assert box.store.first_seq("head") > max(reading["seq"] for reading in expected["readings"]["head"])
+        assert box.store.next_seq("head") > max(reading["seq"] for reading in expected["readings"]["head"])
         await box.drained()
-        assert box.uplink.health().dropped == 0
+        assert box.health().dropped == 0
     assert [condition.active for condition in box.conditions] == [False]
     await until(lambda: client.raw("edge/t/status")[-1].payload == b"offline")
     history = History(state)

@@ -1,12 +1,16 @@
+"""A kill is a copy of the folder, taken while the store runs."""
+
+import os
 import shutil
+import threading
 
 import pytest
 
 from edge_agent.store import store
 from edge_agent.store.history import History
-from edge_agent.store.journal import JOURNAL
+from edge_agent.store.journal import Journal, journal_files
 from tests.support.processes import free_port
-from tests.support.uplink import Box, backlog, on_loop, until
+from tests.support.uplink import Box, alarm, backlog, on_loop, until
 
 
 @pytest.fixture(autouse=True)
@@ -26,66 +30,73 @@ async def seconds(box, count):
     return seqs
 
 
-async def first_hour(box):
-    seqs = [box.read().seq]
-    await until(lambda: box.store.outbox.count)
-    await box.pass_time(store.LONG_OUTAGE_S)
-    return seqs
-
-
 @pytest.mark.parametrize(
     ("damage", "lost"),
     [(lambda data: data, 0), (lambda data: data[:-3], 1), (lambda data: data + bytes(500), 0)],
     ids=["killed", "torn", "padded"],
 )
 @on_loop
-async def test_a_long_outage_spares_the_database_and_a_kill_still_loses_nothing(broker, tmp_path, damage, lost):
+async def test_a_kill_in_an_outage_loses_nothing(broker, tmp_path, damage, lost):
     killed = tmp_path / "killed"
     async with Box(tmp_path, free_port()) as box:
-        committed = await first_hour(box)
-        seqs = committed + await seconds(box, 5)
-        assert stored(tmp_path) == committed
+        seqs = await seconds(box, 125)
         shutil.copytree(box.store.folder, killed / "state")
-        await box.store.flush()
-        assert stored(tmp_path) == seqs
-        assert not (box.store.folder / JOURNAL).stat().st_size
-    journal, kept = killed / "state" / JOURNAL, seqs[: len(seqs) - lost]
+    [journal], kept = journal_files(killed / "state"), seqs[: len(seqs) - lost]
     journal.write_bytes(damage(journal.read_bytes()))
     client = broker.client()
     async with Box(killed, broker.port) as box:
         await box.drained()
-        assert box.store.dropped == 0
+        assert box.health().dropped == 0
     await until(lambda: backlog(client) == kept)
     assert stored(killed) == kept
 
 
 @on_loop
-async def test_a_broker_that_returns_gets_what_only_the_journal_holds(broker, tmp_path):
-    client = broker.client()
-    broker.stop()
+async def test_a_kill_with_the_broker_up_loses_no_history(broker, tmp_path):
     async with Box(tmp_path, broker.port) as box:
-        seqs = await first_hour(box) + await seconds(box, 130)
-        broker.start()
-        await until(lambda: backlog(client) == seqs)
-    assert stored(tmp_path) == seqs
+        await box.connected()
+        seqs = await seconds(box, 20)
+        await box.drained()
+        await box.pass_time(1)
+        shutil.copytree(box.store.folder, tmp_path / "killed/state")
+    assert stored(tmp_path / "killed") == seqs
+    async with Box(tmp_path / "killed", free_port()) as box:
+        assert box.health().pending == 0
+    assert stored(tmp_path / "killed") == seqs
 
 
 @on_loop
-async def test_a_journal_beside_another_database_is_ignored(tmp_path):
+async def test_alarms_announced_while_a_sync_hangs_outlive_a_kill(tmp_path, monkeypatch):
+    synced, alarms = threading.Event(), [alarm(1), alarm(2, "head.motor")]
+    monkeypatch.setattr(os, "fdatasync", lambda _: synced.wait())
     async with Box(tmp_path, free_port()) as box:
-        await first_hour(box)
-        await seconds(box, 3)
-        (tmp_path / "other/state").mkdir(parents=True)
-        shutil.copy(box.store.folder / JOURNAL, tmp_path / "other/state")
-    async with Box(tmp_path / "other", free_port()) as box:
-        assert box.uplink.health().pending == 0
-    assert not stored(tmp_path / "other")
+        for one in alarms:
+            box.publish(one)
+            await until(lambda one=one: one in box.announced and one in History(box.store.folder).standing_alarms())
+        shutil.copytree(box.store.folder, tmp_path / "killed/state")
+        synced.set()
+    async with Box(tmp_path / "killed", free_port()) as box:
+        assert (box.store.standing_alarms(), box.health().pending) == (alarms, 2)
 
 
 @on_loop
-async def test_the_database_takes_what_the_journal_cannot(tmp_path):
+async def test_what_is_owed_is_synced_each_second_and_after_an_hour_every_ten(tmp_path, monkeypatch):
+    syncs = []
+    monkeypatch.setattr(Journal, "sync", lambda journal: syncs.append(journal))
     async with Box(tmp_path, free_port()) as box:
-        seqs = await first_hour(box)
-        (box.store.folder / JOURNAL).symlink_to(tmp_path / "absent/file")
-        seqs += await seconds(box, 2)
+        box.read()
+        await until(lambda: box.cursor.debts)
+        await seconds(box, 20)
+        assert len(syncs) >= 20
+        await box.pass_time(store.LONG_OUTAGE_S)
+        syncs.clear()
+        await seconds(box, 20)
+        assert len(syncs) == 2
+
+
+@on_loop
+async def test_the_database_takes_what_the_journal_cannot(tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_agent.store.journal.LARGEST_FILE", -1)
+    async with Box(tmp_path, free_port()) as box:
+        seqs = await seconds(box, 3)
         assert stored(tmp_path) == seqs

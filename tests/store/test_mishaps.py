@@ -10,7 +10,7 @@ import pytest
 
 from edge_agent.core.events import Reading
 from edge_agent.store import batching, store
-from edge_agent.store.outbox import runs
+from edge_agent.store.debts import runs
 from edge_agent.store.store import Store
 from tests.support.configs import config_from
 from tests.support.rig import START, head
@@ -25,17 +25,19 @@ class Life:
         self.start(next(self.folders))
 
     def start(self, folder):
-        self.store, self.seqs = Store(config_from(head(), folder), lambda _: None, lambda: self.at), {}
+        self.store = Store(config_from(head(), folder), lambda _: None, lambda: self.at)
+        self.cursor = self.store.cursor("mqtt")
+        self.cursor.attached = True
 
     def read(self, missed):
         device = self.chance.choice("ab")
-        seq = next(self.seqs.setdefault(device, itertools.count(self.store.first_seq(device))))
+        seq = self.store.next_seq(device)
         assert (device, seq) not in self.made
         reading = Reading(device, START + timedelta(seconds=self.at), True, seq, {"x": self.chance.random()}, {})
-        payload = self.made[device, seq] = msgspec.json.encode(reading)
-        serial = self.store.add_reading(payload)
+        self.made[device, seq] = msgspec.json.encode(reading)
+        self.store.append(reading)
         if missed:
-            self.store.outbox.miss((device, seq, serial))
+            self.cursor.miss(self.cursor.receipt(reading))
             self.unticked.add((device, seq))
 
     async def tick(self):
@@ -44,25 +46,26 @@ class Life:
         self.owed, self.unticked = self.owed | self.unticked, set()
 
     async def send(self, whole):
-        outbox = self.store.outbox
-        devices = list(outbox.debts)
-        found = await self.store.owed_readings(devices)
+        devices = list(self.cursor.debts)
+        found = await self.cursor.readings(devices)
         for device in devices:
             readings = found.readings.get(device, [])
             sent = readings if whole else readings[: len(readings) // 2]
             assert all(payload == self.made[device, seq] for seq, payload in sent)
-            outbox.settle(device, runs(seq for seq, _ in sent))
+            self.cursor.debts.settle(device, runs(seq for seq, _ in sent))
             self.owed -= (keys := {(device, seq) for seq, _ in sent})
             self.unticked -= keys
             if whole:
-                outbox.end_round(device, found.end)
-        assert self.store.dropped == 0
+                self.cursor.end_round(device, found)
+        assert self.cursor.dropped == 0
 
     async def restart(self, killed):
         folder = next(self.folders)
         if not killed:
             await self.store.close()
             self.owed |= self.unticked
+        else:
+            await self.store._writer.journal(None)  # what was handed to it is written
         shutil.copytree(self.store.folder, folder / "state")
         if killed:
             await self.store.close()
@@ -87,7 +90,7 @@ async def test_whatever_was_owed_at_a_tick_is_delivered_unaltered(tmp_path, monk
             await life.send(whole=chance.random() < 0.5)
         else:
             await life.restart(killed=chance.random() < 0.8)
-    while life.store.outbox.debts:
+    while life.cursor.debts:
         await life.send(whole=True)
     assert not life.owed | life.unticked
     await life.store.close()

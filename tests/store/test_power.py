@@ -36,7 +36,7 @@ def logged_ids(process):
 @pytest.mark.parametrize("kills", [3, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])
 def test_kills_lose_no_alarm_that_was_published_or_logged(flapping, monkeypatch, kills):
     if kills < 100:  # on a busy test machine a sync may outlast the 200 ms for which an alarm waits
-        patient = "import edge_agent.mqtt.alarms as a, edge_agent.cli.main as m; a.SYNC_S = 60; m.main()"
+        patient = "import edge_agent.store.store as a, edge_agent.cli.main as m; a.ALARM_WAITS_S = 60; m.main()"
         monkeypatch.setattr("tests.support.processes.AGENT", [AGENT[0], "-c", patient])
     site, chance, logged = flapping, random.Random(0), set()
     client, state = site.broker.client(), site.file.parent / "state"

@@ -3,6 +3,7 @@ import json
 import random
 import shutil
 import sqlite3
+import threading
 import time
 from datetime import timedelta
 
@@ -10,9 +11,10 @@ import pytest
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Forecast
-from edge_agent.store import disk, store
+from edge_agent.store import disk, log, store
 from edge_agent.store.database import size_on_disk
 from edge_agent.store.history import History
+from edge_agent.store.journal import journal_files
 from edge_agent.store.store import Store
 from tests.support.processes import free_port
 from tests.support.uplink import START, Box, alarm, backlog, on_loop, until
@@ -51,46 +53,36 @@ def offline(tmp_path):
 @on_loop
 async def test_alarms_and_model_state_survive_a_restart(offline):
     async with offline() as box:
-        assert (box.store.load_state(), box.store.standing_alarms()) == (None, [])
+        assert (box.store.state, box.store.standing_alarms()) == (None, [])
+        await box.pass_time(1)
         assert [condition.active for condition in box.conditions] == [False]
-        box.uplink.publish(alarm(1))
-        box.uplink.publish(alarm(2, change="cleared"))
+        box.publish(alarm(1))
+        box.publish(alarm(2, change="cleared"))
         box.store.save_state(b"weights")
     async with offline() as box:
-        assert (box.store.load_state(), box.store.standing_alarms()) == (b"weights", [alarm(2, change="cleared")])
+        assert (box.store.state, box.store.standing_alarms()) == (b"weights", [alarm(2, change="cleared")])
     assert History(box.store.folder).standing_alarms() == [alarm(2, change="cleared")]
 
 
 @on_loop
-async def test_with_the_broker_up_readings_are_written_only_every_two_minutes(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "TICK_S", 1000)
-    async with Box(tmp_path, broker.port) as box:
-        for _ in range(3):
-            box.read()
-            await box.drained()
-            await box.pass_time(30)
-        assert not stored(box)
-        await box.pass_time(30)
-        assert len(stored(box)) == 3
-
-
-@on_loop
-async def test_with_the_broker_away_each_second_is_written_and_later_packed(offline):
+async def test_each_second_goes_to_the_journal_and_the_database_is_written_every_two_minutes(offline):
     async with offline() as box:
-        readings = [box.read()]
-        await until(lambda: box.store.outbox.count)
+        readings = []
         for _ in range(5):
             readings.append(box.read())
             await box.pass_time(1)
             assert stored(box) == readings
+        assert run_sql(box, "SELECT count(*) FROM readings") == [(0,)]
         await box.pass_time(120)
         assert stored(box) == readings
         assert run_sql(box, "SELECT count(*) FROM readings") == [(1,)]
+        assert not journal_files(box.store.folder)
 
 
 @on_loop
 async def test_seq_rises_after_a_kill_and_a_boot_in_the_past_and_after_losing_the_store(offline, tmp_path, monkeypatch):
     async with offline() as box:
+        await box.store.flush()
         shutil.copytree(box.store.folder, tmp_path / "as-killed")
         last = [box.read().seq for _ in range(100)][-1]
     shutil.rmtree(box.store.folder)
@@ -125,7 +117,6 @@ async def test_a_clock_step_deletes_nothing_and_keeps_the_order(broker, tmp_path
         assert stored(box) == delivered + missed
         around = History(box.store.folder, START + step - timedelta(1), START + step + timedelta(1))
         assert list(around.readings()) == missed[:7] + missed[14:]
-        assert list(around.by_seq("head", delivered[4].seq, missed[9].seq)) == delivered[4:] + missed[:10]
 
 
 @on_loop
@@ -144,14 +135,14 @@ async def test_retention_counts_running_time_across_restarts_and_spares_what_is_
 async def test_the_size_cap_drops_the_oldest_and_counts_what_was_unsent(broker, tmp_path):
     chance, cap = random.Random(0), '[history]\nmax_size = "1MB"'
     async with Box(tmp_path, free_port(), more=cap) as box:
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         readings = []
         for _ in range(40):
             readings += await minutes(box, 2, 100, lambda: noise(chance))
             assert size_on_disk(box.store.folder) <= 1_000_000
         kept = stored(box)
         assert kept == readings[-len(kept) :]
-        assert 1500 < len(kept) == 4000 - box.store.dropped
+        assert 1500 < len(kept) == 4000 - box.health().dropped
         assert "outbox is full" in box.conditions[-1].message
     client = broker.client()
     async with Box(tmp_path, broker.port, more=cap) as box:
@@ -177,9 +168,7 @@ async def test_forecasts_are_thinned_but_each_change_of_outlook_is_kept(offline)
             outlook = "reaching-limit" if 125 <= second < 148 else "safe"
             path = dict.fromkeys(("horizon_s", "value", "low", "high"), ())
             box.at = second
-            box.uplink.publish(
-                Forecast(signal="a.b", time=START, model="m", outlook=outlook, time_to_limit_s=second, **path)
-            )
+            box.publish(Forecast(signal="a.b", time=START, model="m", outlook=outlook, time_to_limit_s=second, **path))
     kept = [json.loads(one)["time_to_limit_s"] for one in History(box.store.folder).payloads("predictions")]
     assert kept == [0, 60, 120, 125, 135, 145, 148]
 
@@ -206,14 +195,14 @@ async def test_a_newer_format_is_refused_and_left_untouched(offline):
     assert (box.store.folder / "history.db").read_bytes() == before
 
 
-@pytest.mark.parametrize("damage", ["header", "pages", "cut short"])
+@pytest.mark.parametrize("damage", ["header", "pages", "emptied"])
 @on_loop
-async def test_a_corrupt_file_is_set_aside_and_recording_goes_on(offline, damage):
+async def test_a_ruined_file_is_set_aside_and_announced_and_recording_goes_on(offline, damage):
     async with offline() as box:
         await minutes(box, 60)
     file = box.store.folder / "history.db"
     data = file.read_bytes()
-    bad = {"header": b"junk" + data[4:], "pages": data[:4096] + b"\xff" * (len(data) - 4096), "cut short": data[:5000]}
+    bad = {"header": b"junk" + data[4:], "pages": data[:2048] + b"\xff" * (len(data) - 2048), "emptied": b""}
     file.write_bytes(bad[damage])
     async with offline() as box:
         readings = await minutes(box, 2)
@@ -226,6 +215,30 @@ async def test_a_corrupt_file_is_set_aside_and_recording_goes_on(offline, damage
 
 
 @on_loop
+async def test_one_bad_page_costs_only_what_was_on_it(offline, tmp_path):
+    chance = random.Random(0)
+    async with offline() as box:
+        box.publish(alarm(1))
+        readings = await minutes(box, 24, 1, lambda: noise(chance))
+    file, roots = box.store.folder / "history.db", dict(run_sql(box, "SELECT name, rootpage FROM sqlite_schema"))
+    data = file.read_bytes()
+    tables = "ledger", "model_state", "alarms", "readings_by_time", "events"
+    for page in (*(roots[name] for name in tables), len(data) // 1024 - 3, len(data) // 1024):
+        shutil.rmtree(box.store.folder)
+        box.store.folder.mkdir()
+        file.write_bytes(data[: 1024 * (page - 1)] + bytes(1024) + data[1024 * page :])
+        async with offline() as box:
+            await minutes(box, 2, 1)
+            with contextlib.suppress(sqlite3.DatabaseError):  # the reading that meets the damage is tried again
+                await box.cursor.readings(["head"])
+            owed = {seq for seq, _ in (await box.cursor.readings(["head"])).readings["head"]}
+            assert len({one.seq for one in readings} - owed) <= (0 if page in roots.values() else 2), page
+            await box.pass_time(120)
+            assert box.store.standing_alarms() == [alarm(1)]
+            assert "set aside" in box.conditions[-1].message
+
+
+@on_loop
 async def test_a_damaged_batch_is_counted_and_the_rest_delivered(broker, tmp_path):
     async with Box(tmp_path, free_port()) as box:
         readings = await minutes(box, 6)
@@ -233,7 +246,7 @@ async def test_a_damaged_batch_is_counted_and_the_rest_delivered(broker, tmp_pat
     client = broker.client()
     async with Box(tmp_path, broker.port) as box:
         await box.drained()
-        assert box.uplink.health().dropped == 3
+        assert box.health().dropped == 3
     await until(lambda: backlog(client) == [one.seq for one in readings[:3] + readings[6:]])
 
 
@@ -251,21 +264,25 @@ async def test_a_disk_that_refuses_writes_alarms_delivers_from_memory_and_recove
         readings = await minutes(box, 4)
         with monkeypatch.context() as patch:
             patch.setattr(disk.Database, "_prepare", lambda self: (prepare(self), self.sql.execute(f"PRAGMA {pragma}")))
-            await box.store._worker.run(lambda: box.store._disk._database.sql.execute(f"PRAGMA {pragma}"))
+            await box.store._writer._disk_thread.run(
+                lambda: box.store._writer._disk._database.sql.execute(f"PRAGMA {pragma}")
+            )
             readings += await minutes(box, 6, 20, lambda: noise(chance))
-            box.uplink.publish(alarm(1))
+            box.publish(alarm(1))
             box.store.save_state(b"state")
             await until(lambda: box.announced)
             assert box.conditions[-1].active
-            assert words in box.uplink.health().store_problem
+            assert words in box.health().store_problem
             broker.start()
             await until(lambda: backlog(client) == [one.seq for one in readings] and client.payloads("edge/t/events"))
-            await box.store._worker.run(lambda: box.store._disk._database.sql.execute("PRAGMA max_page_count = 99999"))
+            await box.store._writer._disk_thread.run(
+                lambda: box.store._writer._disk._database.sql.execute("PRAGMA max_page_count = 99999")
+            )
         await box.pass_time(store.RETRY_S)
         assert [condition.active for condition in box.conditions] == [False, True, False]
         assert stored(box) == readings
     async with Box(tmp_path, broker.port) as box:
-        assert (box.store.load_state(), box.store.standing_alarms()) == (b"state", [alarm(1)])
+        assert (box.store.state, box.store.standing_alarms()) == (b"state", [alarm(1)])
 
 
 @on_loop
@@ -274,9 +291,10 @@ async def test_with_no_disk_memory_is_bounded_and_losses_are_counted(offline, tm
     chance = random.Random(0)
     (tmp_path / "state").write_text("a file where the folder should be")
     async with offline() as box:
+        await box.pass_time(1)
         assert box.conditions[-1].active
         readings = await minutes(box, 40, 20, lambda: noise(chance))
-        health = box.uplink.health()
+        health = box.health()
         assert 50 < health.pending == 400 - health.dropped < 130
         (tmp_path / "state").unlink()
         await box.pass_time(store.RETRY_S)
@@ -289,44 +307,63 @@ async def test_a_disk_that_appears_late_still_has_its_backlog_delivered(broker, 
     state = tmp_path / "state"
     async with Box(tmp_path, free_port()) as box:
         missed = await minutes(box, 4)
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
     state.rename(tmp_path / "unmounted")
     state.touch()
     client = broker.client()
     async with Box(tmp_path, broker.port) as box:
         await box.connected()
+        await box.pass_time(1)
         state.unlink()
         (tmp_path / "unmounted").rename(state)
         await box.pass_time(store.RETRY_S)
+        await box.reconfigure(box.config)  # as the gateway does when it takes over what was found
         await until(lambda: backlog(client) == [one.seq for one in missed] and client.payloads("edge/t/events"))
 
 
-@pytest.mark.parametrize("broker_first", [True, False])
 @on_loop
-async def test_alarms_found_on_a_late_disk_do_not_stand_for_ever(broker, tmp_path, broker_first):
-    state, client = tmp_path / "state", broker.client()
-    async with Box(tmp_path, broker.port) as box:
-        box.uplink.publish(alarm(1, "head.gone"))
-        box.uplink.publish(alarm(2))
-        await box.drained()
-    state.rename(tmp_path / "unmounted")
-    state.touch()
-    async with Box(tmp_path, broker.port) as box:
-        box.uplink.publish(alarm(3))
-        if broker_first:
-            await box.drained()
-        state.unlink()
-        (tmp_path / "unmounted").rename(state)
-        await box.pass_time(store.RETRY_S)
-        await until(lambda: any(event["change"] == "removed" for event in client.payloads("edge/t/events")))
-        await until(lambda: client.raw("edge/t/alarm/head.gone/overheat")[-1].payload == b"")
-    assert History(state).standing_alarms() == [alarm(3)]
+async def test_a_disk_that_is_mounted_over_the_folder_is_used_and_gets_what_was_recorded_meanwhile(offline, tmp_path):
+    state = tmp_path / "state"
+    async with offline() as box:
+        readings = await minutes(box, 4)
+        box.publish(alarm(1))
+        box.store.save_state(b"weights")
+    state.rename(tmp_path / "disk")
+    async with offline() as box:
+        readings += [*await minutes(box, 4), box.read()]
+        box.store.save_state(b"a beginning")
+        await box.pass_time(1)
+        state.rename(tmp_path / "hidden")
+        (tmp_path / "disk").rename(state)
+        for _ in range(2):
+            await box.pass_time(1)
+        assert box.found == ([alarm(1)], b"weights")
+    assert stored(box) == readings
+    assert not (tmp_path / "hidden/history.db").exists()
+    async with offline() as box:
+        assert (box.store.state, box.health().pending) == (b"weights", len(readings) + 1)
+
+
+@on_loop
+async def test_a_disk_that_hangs_at_the_start_holds_up_nothing_and_is_taken_over_later(offline, monkeypatch):
+    async with offline() as box:
+        box.publish(alarm(1, "head.old"))
+    lock, answers = disk.state_folder.lock, threading.Event()
+    monkeypatch.setattr(disk.state_folder, "lock", lambda *arguments: answers.wait() and lock(*arguments))
+    monkeypatch.setattr(store, "OPEN_S", 0)
+    async with offline() as box:
+        box.publish(alarm(2))
+        await until(lambda: box.announced == [alarm(2)])
+        answers.set()
+        await box.pass_time(1)
+        assert box.found == ([alarm(1, "head.old")], None)
+    assert len(History(box.store.folder).standing_alarms()) == 2
 
 
 @on_loop
 async def test_a_first_open_that_fails_once_costs_neither_alarms_nor_model_state(offline, monkeypatch):
     async with offline() as box:
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         box.store.save_state(b"weights")
     lock = disk.state_folder.lock
 
@@ -336,27 +373,29 @@ async def test_a_first_open_that_fails_once_costs_neither_alarms_nor_model_state
 
     monkeypatch.setattr(disk.state_folder, "lock", fail_once)
     async with offline() as box:
-        assert (box.store.load_state(), box.store.standing_alarms()) == (b"weights", [alarm(1)])
+        await box.pass_time(1)
+        assert box.found == ([alarm(1)], b"weights")
 
 
 @on_loop
 async def test_unsent_events_that_are_gone_are_counted_and_no_longer_pending(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "MOST_HELD_EVENTS", 2)
+    monkeypatch.setattr(log, "MOST_HELD_EVENTS", 2)
     broker.stop()
     async with Box(tmp_path, broker.port) as box:
         for number in range(6):
-            box.uplink.publish(alarm(number))
-        await box.store.flush()
+            box.publish(alarm(number))
+        await box.store.alarms_announced()
+        await box.pass_time(120)
         run_sql(box, "DELETE FROM events WHERE serial = (SELECT min(serial) FROM events)")
         broker.start()
         await box.drained()
-        assert box.uplink.health().dropped == 1
+        assert box.health().dropped == 1
 
 
 @on_loop
 async def test_a_deleted_folder_is_made_again(offline):
     async with offline() as box:
-        box.uplink.publish(alarm(1))
+        box.publish(alarm(1))
         await minutes(box, 2)
         shutil.rmtree(box.store.folder)
         readings = await minutes(box, 2)

@@ -4,7 +4,6 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
-import msgspec
 import numpy as np
 from msgspec import UNSET
 
@@ -66,10 +65,7 @@ def record(config, *events):
         clock = [0.0]
         store = Store(config, lambda condition: None, lambda: clock[0])
         for count, event in enumerate(events, 1):
-            if isinstance(event, Reading):
-                store.add_reading(msgspec.json.encode(event))
-            else:
-                (store.add_alarm if isinstance(event, Alarm) else store.add_lab_value)(event)
+            store.append(event)
             if count % 500 == 0:
                 clock[0] += 200
                 await store.tick()

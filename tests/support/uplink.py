@@ -1,14 +1,13 @@
 import asyncio
 import functools
-import itertools
 import time
 from datetime import timedelta
 
 import uvloop
 
+from edge_agent.core.catalog import Catalog
 from edge_agent.core.events import Alarm, Reading
-from edge_agent.mqtt.uplink import Uplink
-from edge_agent.store.store import Store
+from edge_agent.daemon.delivery import Delivery
 from tests.support.configs import config_from
 from tests.support.rig import START, head
 
@@ -45,14 +44,13 @@ def alarm(number, signal="head.bearing", change="raised"):
 
 
 class Box:
-    """A store and an uplink with no pipeline. The store's clock moves only with `pass_time`."""
+    """A store and the MQTT output with no pipeline. The store's clock moves only with `pass_time`."""
 
     def __init__(self, folder, port, mqtt="", more=""):
         self.folder, self.port = folder, port
         self.config = self.configured(mqtt, more)
         self.at, self.clock_error = 0.0, timedelta()
-        self.conditions, self.announced, self.commands, self.values = [], [], [], []
-        self._seqs = {}
+        self.conditions, self.commands, self.values, self.found = [], [], [], None
 
     def configured(self, mqtt="", more="", name="t"):
         return config_from(
@@ -60,24 +58,39 @@ class Box:
         )
 
     async def __aenter__(self):
-        self.store = Store(self.config, self.conditions.append, lambda: self.at)
-        self.uplink = Uplink(self.config, self.store, self.carry_out, self.announced.append)
-        self.uplink.start()
+        self.delivery = Delivery(self.config, self.carry_out, self.report, self.on_found, lambda: self.at)
+        self.store, self.uplink = self.delivery.store, self.delivery.uplink
+        self.publish, self.health, self.cursor = self.delivery.publish, self.delivery.health, self.store.cursor("mqtt")
+        await self.reconfigure(self.config)
         return self
 
     async def __aexit__(self, *_):
-        await self.uplink.stop()
-        await self.store.close()
+        await self.delivery.stop()
+
+    async def reconfigure(self, config):
+        await self.delivery.stop_outputs()
+        await self.delivery.start_outputs(config, Catalog({}, {}, {}))
+
+    def report(self, condition):
+        if condition.kind == "disk" and [condition] != self.conditions[-1:]:
+            self.conditions.append(condition)
+
+    def on_found(self, alarms, state):
+        self.found = alarms, state
+
+    @property
+    def announced(self):
+        return list(self.store.alarms.values())
 
     def carry_out(self, command):
         self.commands.append(command)
         return "Done"
 
     def read(self, values=None, device="head", faults=None):
-        seq = next(self._seqs.setdefault(device, itertools.count(self.store.first_seq(device))))
+        seq = self.store.next_seq(device)
         moment = START + timedelta(seconds=self.at) + self.clock_error
         reading = Reading(device, moment, True, seq, values or {"bearing": seq % 1000 / 10}, faults or {})
-        self.uplink.publish(reading)
+        self.publish(reading)
         return reading
 
     async def pass_time(self, seconds):
@@ -88,7 +101,8 @@ class Box:
         await until(lambda: self.uplink.connection.connected == wanted)
 
     async def drained(self):
-        await until(lambda: not self.uplink.health().pending and not self.uplink.connection.receipts(), timeout=100)
+        await self.store.alarms_announced()
+        await until(lambda: not self.health().pending and not self.uplink.connection.receipts(), timeout=100)
 
 
 def live(client, device="head"):

@@ -3,18 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import structlog
 
 from edge_agent.core.events import Alarm, Event
 from edge_agent.outputs.home_assistant.entities import Inventory
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.output import Output
-
-if TYPE_CHECKING:
-    from edge_agent.mqtt.uplink import Uplink
-    from edge_agent.store.store import Store
+from edge_agent.outputs.output import Output, OutputContext
 
 MOST_POINTS = 2000
 MOST_QUEUED = 50_000
@@ -49,8 +44,8 @@ class HomeAssistant(Output):
             f"Home Assistant: {len(self._configs)} entities of {len(self._inventory.groups)} devices, under {where}"
         ]
 
-    async def start(self, uplink: "Uplink", store: "Store") -> None:
-        self._connection = uplink.connection
+    async def start(self, context: OutputContext) -> None:
+        self._connection = context.uplink.connection
         prefix, inventory = self._settings.prefix, self._inventory
         filters = f"{prefix}/status", f"{prefix}/+/{inventory.node}/+/config", f"{inventory.root}/+/available"
         self._unlisten = self._connection.listen(filters, self._on_message, self._announce)

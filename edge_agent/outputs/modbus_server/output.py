@@ -1,7 +1,5 @@
 """`[modbus_server]`: registers are worked out as they are read, so none can outlive its value."""
 
-from typing import TYPE_CHECKING
-
 import structlog
 
 from edge_agent.core.errors import UserError
@@ -10,11 +8,7 @@ from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag, place_blocks
 from edge_agent.outputs.modbus_server.blocks import LEGEND, Blocks
 from edge_agent.outputs.notes import load_note, save_note
-from edge_agent.outputs.output import Output
-
-if TYPE_CHECKING:
-    from edge_agent.mqtt.uplink import Uplink
-    from edge_agent.store.store import Store
+from edge_agent.outputs.output import Output, OutputContext
 
 log = structlog.get_logger()
 
@@ -43,7 +37,7 @@ class RegisterMap(Output):
             *(f"  {line}" for line in LEGEND),
         ]
 
-    async def start(self, uplink: "Uplink", store: "Store") -> None:
+    async def start(self, context: OutputContext) -> None:
         if (ledger := self._ledger | self._names) != self._ledger:
             await save_note(self._ledger_file, ledger)
             self._ledger = ledger

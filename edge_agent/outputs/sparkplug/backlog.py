@@ -1,91 +1,141 @@
-"""What the host missed. The readings are in the store; only their `seq` ranges are kept here.
+"""What the host missed, as a cursor in the log.
 
-Sparkplug data is QoS 0, so nothing says what arrived. When a session is lost, the account goes back to how it stood
-before the link can have died: the host may get a value twice, but misses none.
+Sparkplug data is QoS 0, so nothing says what arrived. What was sent stays in flight until the link has outlived it for
+a while. If the session is lost before, it is owed again: the host may get a value twice, but misses none.
 """
 
 import asyncio
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
-from msgspec import Struct
+import msgspec
 
-from edge_agent.core.events import Reading
-from edge_agent.outputs.sparkplug.payloads import Metric
+from edge_agent.core.events import Alarm, Reading
+from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric
 from edge_agent.outputs.sparkplug.session import Session
-from edge_agent.outputs.sparkplug.tags import Reported
-from edge_agent.store.history import History
+from edge_agent.outputs.sparkplug.tags import Reported, alarm_name, to_ms
+from edge_agent.store.cursor import Cursor
+from edge_agent.store.database import LATEST
+from edge_agent.store.debts import Debt, Debts, Receipt, runs
 
-MOST_GAPS = 100  # for each device; beyond that the oldest two become one
 VALUES_PER_MESSAGE, PAUSE_S = 500, 0.05
+STRETCHES = 4  # into which the time in flight is divided
+
+_read_reading = msgspec.json.Decoder(Reading).decode
 
 
-class Account(Struct):
+class Account1(msgspec.Struct):
+    """What 0.1.0 owed, from its `sparkplug.json`."""
+
     gaps: dict[str, list[tuple[int, int]]] = {}  # device -> the first and last missed seq of each
-    missing_from: dict[str, int] = {}  # gaps that have not ended
+    missing_from: dict[str, int] = {}  # gaps that had not ended
+
+    def debts(self, end: int) -> Debts:
+        """A reading's serial number is never below its seq, so the seq can stand in for it."""
+        debts, open_gaps = Debts(), [(device, [(first, end - 1)]) for device, first in self.missing_from.items()]
+        for device, gaps in (*self.gaps.items(), *open_gaps):
+            for first, last in gaps:
+                if first <= last:
+                    debts.owe(device, first, [(first, last + 1)])
+        return debts
+
+
+@dataclass
+class _Stretch:
+    """What was sent in a stretch of time."""
+
+    began: float
+    readings: Debts = field(default_factory=Debts)
+    last_event: int | None = None
 
 
 class Backlog:
-    def __init__(self, account: Account) -> None:
-        self.account = account
-        self._first: dict[str, int] = {}
-        self._latest: dict[str, int] = {}
-        self._checkpoints: deque[tuple[float, Account]] = deque()
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self._stretches: deque[_Stretch] = deque()  # none between sessions
+        self._latest: dict[str, Receipt] = {}
+        self._missed_events = range(0)  # by serial number: those before this session that are still to be sent
+        cursor.in_flight = self._in_flight
 
-    def note(self, device: str, seq: int, sent: bool) -> None:
-        self._latest[device] = seq
-        self._first.setdefault(device, seq)
-        if not sent:
-            self.account.missing_from.setdefault(device, seq)
+    def note(self, reading: Reading) -> None:
+        receipt = self._latest[reading.device] = self.cursor.receipt(reading)
+        (self._stretches[-1].readings if self._stretches else self.cursor).miss(receipt)
 
-    def session_began(self, at: float, first_seq: Callable[[str], int]) -> None:
-        for device, first in self.account.missing_from.items():
-            last = self._latest.get(device, first_seq(device)) - 1  # the birth carries the latest reading itself
-            if first <= last:
-                gaps = self.account.gaps.setdefault(device, [])
-                gaps.append((first, last))
-                if len(gaps) > MOST_GAPS:
-                    gaps[:2] = [(gaps[0][0], gaps[1][1])]
-        self.account.missing_from = {}
-        self._checkpoints = deque([(at, self._if_ended_now())])
+    def session_began(self, at: float) -> None:
+        self._stretches = deque([_Stretch(at)])
+        self._missed_events = range(self.cursor.events_from, self.cursor.events_end)
+        for device, seq, serial in self._latest.values():  # the birth carries the latest reading itself
+            self._sent(device, serial, [(seq, seq + 1)])
 
     def checkpoint(self, at: float, doubt_s: float) -> None:
-        self._checkpoints.append((at, self._if_ended_now()))
-        while at - self._checkpoints[1][0] > doubt_s:
-            self._checkpoints.popleft()
+        """What was sent more than `doubt_s` ago has arrived."""
+        if not self._missed_events:
+            self._stretches[-1].last_event = self.cursor.events_end - 1
+        if at - self._stretches[-1].began >= doubt_s / STRETCHES:
+            self._stretches.append(_Stretch(at))
+        while len(self._stretches) > 1 and at - self._stretches[1].began > doubt_s:
+            if (last_event := self._stretches.popleft().last_event) is not None:
+                self.cursor.settle_events(last_event)
 
     def session_ended(self, cleanly: bool) -> None:
-        self.account = self._if_ended_now() if cleanly else self._checkpoints[0][1]
-        self.account.missing_from = self._first | self.account.missing_from
+        if not cleanly:
+            self.cursor.miss_all(self._in_flight())
+        elif not self._missed_events:
+            self.cursor.settle_events(self.cursor.events_end - 1)
+        self._stretches.clear()
 
-    def _if_ended_now(self) -> Account:
-        gaps = {device: list(own) for device, own in self.account.gaps.items()}
-        return Account(gaps, {device: seq + 1 for device, seq in self._latest.items()})
+    def owes(self, session: Session) -> bool:
+        return bool(self._missed_events) or not self.cursor.debts.keys().isdisjoint(session.devices)
 
-    async def send(self, history: History, session: Session, clear_to_send: Callable[[], bool]) -> None:
-        """Oldest first. A dead device's gaps wait for its next birth."""
-        for device, gaps in list(self.account.gaps.items()):
-            while gaps and (born := session.devices.get(device)):
-                messages = _messages(history.by_seq(device, *gaps[0]), born)
-                while message := await asyncio.to_thread(next, messages, None):
-                    seq, metrics = message
-                    await asyncio.sleep(PAUSE_S * len(metrics) / VALUES_PER_MESSAGE)
-                    while not clear_to_send():
-                        await asyncio.sleep(PAUSE_S)
+    async def send(self, session: Session, known: Callable[[Alarm], bool], clear_to_send: Callable[[], bool]) -> None:
+        """Alarms, then readings, oldest first. A dead device's wait for its next birth."""
+        while missed := self._missed_events:
+            events = [one for one in await self.cursor.events(VALUES_PER_MESSAGE, missed.start) if one[0] in missed]
+            alarms = filter(known, (msgspec.json.decode(payload, type=Alarm) for _, payload in events))
+            metrics = [Metric(alarm_name(one.signal, one.kind), BOOLEAN, one.active, to_ms(one.time)) for one in alarms]
+            if metrics:
+                session.send("NDATA", None, metrics, historical=True)
+            self._missed_events = range(events[-1][0] + 1 if events else LATEST, missed.stop)
+            await _pause(len(metrics), clear_to_send)
+        while devices := [device for device in self.cursor.debts if device in session.devices]:
+            found = await self.cursor.readings(devices)
+            for device in devices:
+                debt = self.cursor.debts.get(device, Debt(0, []))
+                for seqs, metrics in _messages(found.readings.pop(device, []), session.devices.get(device)):
+                    await _pause(len(metrics), clear_to_send)
                     if device not in session.devices:
                         return
                     if metrics:
                         session.send("DDATA", device, metrics, historical=True)
-                    gaps[0] = seq + 1, gaps[0][1]
-                del gaps[0]
-            if not gaps:
-                del self.account.gaps[device]
+                    self._sent(device, debt.start, runs(seqs))
+                if device in session.devices:
+                    self.cursor.end_round(device, found)
+            if not found.more:
+                return
+
+    def _sent(self, device: str, start: int, ranges: list[tuple[int, int]]) -> None:
+        if self.cursor.debts.settle(device, ranges):
+            self._stretches[-1].readings.owe(device, start, ranges)
+
+    def _in_flight(self) -> Debts:
+        debts = Debts()
+        for stretch in self._stretches:
+            debts.merge(stretch.readings)
+        return debts
 
 
-def _messages(readings: Iterator[Reading], born: Reported) -> Iterator[tuple[int, list[Metric]]]:
-    """The changes in a run of readings, with the seq that they reach. Signals no longer configured are left out."""
-    told = Reported()
-    for first in readings:
+async def _pause(values: int, clear_to_send: Callable[[], bool]) -> None:
+    await asyncio.sleep(PAUSE_S * values / VALUES_PER_MESSAGE)
+    while not clear_to_send():
+        await asyncio.sleep(PAUSE_S)
+
+
+def _messages(payloads: list[tuple[int, bytes]], born: Reported | None) -> Iterator[tuple[list[int], list[Metric]]]:
+    """The changes in a run of readings, with their seqs. Signals no longer configured are left out."""
+    told, readings = Reported(), (_read_reading(payload) for _, payload in payloads)
+    for first in readings if born is not None else ():
         rows = [first, *itertools.islice(readings, VALUES_PER_MESSAGE // max(len(first.values), 1))]
-        yield rows[-1].seq, [metric for row in rows for metric in told.changes_in(row) if metric.name in born]
+        changes = (metric for row in rows for metric in told.changes_in(row))
+        yield [row.seq for row in rows], [metric for metric in changes if born is not None and metric.name in born]

@@ -2,8 +2,6 @@
 
 import asyncio
 import math
-from collections import deque
-from typing import TYPE_CHECKING
 
 import msgspec
 import structlog
@@ -13,19 +11,12 @@ from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
 from edge_agent.mqtt.connection import Connection
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.notes import load_note, save_note
-from edge_agent.outputs.output import Output
-from edge_agent.outputs.sparkplug.backlog import Account, Backlog
-from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric, asks_for_rebirth
+from edge_agent.outputs.output import Output, OutputContext
+from edge_agent.outputs.sparkplug.backlog import Account1, Backlog
+from edge_agent.outputs.sparkplug.payloads import asks_for_rebirth
 from edge_agent.outputs.sparkplug.session import Session, death_certificate
-from edge_agent.outputs.sparkplug.tags import alarm_name, to_ms
-from edge_agent.store.history import History
-
-if TYPE_CHECKING:
-    from edge_agent.mqtt.uplink import Uplink
-    from edge_agent.store.store import Store
 
 MOST_POINTS = 2000
-MOST_MISSED_ALARMS = 1000
 MOST_UNWRITTEN, BACKLOG_UNWRITTEN = 2000, 10
 REBIRTH_GAP_S = 1
 SAVE_GAP_S = 5
@@ -37,7 +28,8 @@ log = structlog.get_logger()
 
 class _Note(msgspec.Struct):
     bd_seq: int = -1
-    account: Account = msgspec.field(default_factory=Account)
+    account: Account1 | None = None  # only in version 1
+    version: int = 2
 
 
 class _HostState(msgspec.Struct):
@@ -53,7 +45,6 @@ class EdgeNode(Output):
         self._live, self._settings = live, live.config.sparkplug
         self._note_file = live.config.gateway.state_dir / "sparkplug.json"
         self._session: Session | None = None
-        self._missed_alarms: deque[Metric] = deque(maxlen=MOST_MISSED_ALARMS)
         self._catching_up: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._born_at = self._saved_at = self._host_timestamp = -math.inf
@@ -63,12 +54,14 @@ class EdgeNode(Output):
         host = self._settings.primary_host
         return [f"Sparkplug B: {self._topic('NBIRTH')}" + (f', once the host "{host}" is online' if host else "")]
 
-    async def start(self, uplink: "Uplink", store: "Store") -> None:
+    async def start(self, context: OutputContext) -> None:
         note = load_note(self._note_file, _Note)
-        for table in (note.account.gaps, note.account.missing_from):
-            for device in table.keys() - self._live.config.devices.keys():
-                del table[device]
-        self._store, self._bd_seq, self._backlog, self._saved = store, note.bd_seq, Backlog(note.account), b""
+        cursor = context.store.cursor("sparkplug")
+        if note.account:
+            cursor.miss_all(note.account.debts(context.store.began))
+        for device in cursor.debts.keys() - self._live.config.devices.keys():
+            del cursor.debts[device]
+        self._bd_seq, self._backlog, self._saved = note.bd_seq, Backlog(cursor), b""
         self._connection = Connection(
             self._live.config, self._will, will_at_goodbye=True, suffix="-sparkplug", on_disconnect=self._on_loss
         )
@@ -77,20 +70,17 @@ class EdgeNode(Output):
         self._connection.listen(filters, self._on_message, None if host else self._begin)
         self._connection.start()
         self._watching = asyncio.create_task(self._watch())
+        cursor.attached = True
 
     def handle(self, event: Event) -> None:
         session = self._session
         if isinstance(event, Reading):
-            self._backlog.note(event.device, event.seq, sent=session is not None)
+            self._backlog.note(event)
             if session:
                 session.reading(event)
-        elif isinstance(event, Alarm) and event.kind in self._live.catalog.alarms.get(event.signal, ()):
-            if session:
-                session.report([event.signal])
-            else:
-                name = alarm_name(event.signal, event.kind)
-                self._missed_alarms.append(Metric(name, BOOLEAN, event.active, to_ms(event.time)))
-        elif session and isinstance(event, Estimate):
+        elif (session and isinstance(event, Alarm) and self._has_metric(event)) or (
+            session and isinstance(event, Estimate)
+        ):
             session.report([event.signal])
         elif session and isinstance(event, Forecast):
             session.touch(event.signal)
@@ -106,12 +96,11 @@ class EdgeNode(Output):
         if session := self._session:
             session.beat()
             self._backlog.checkpoint(self._live.clock(), doubt_s=2 * self._connection.keepalive)
-            owed = not self._backlog.account.gaps.keys().isdisjoint(session.devices)
-            if owed and (self._catching_up is None or self._catching_up.done()):
-                self._catching_up = asyncio.create_task(self._catch_up(session))
+            self._catch_up_if_owed(session)
 
     async def stop(self) -> None:
         self._watching.cancel()
+        self._backlog.cursor.attached = False
         if self._session:
             self._leave(cleanly=not self._dropped and not self._connection.unwritten)
         self._leaving = True
@@ -138,7 +127,7 @@ class EdgeNode(Output):
     def _begin(self) -> None:
         self._birth_waits = not self._live.alive(self._live.clock())
         if not self._leaving and not self._birth_waits:
-            self._backlog.session_began(self._live.clock(), self._store.first_seq)
+            self._backlog.session_began(self._live.clock())
             self._dropped = False
             self._be_born()
 
@@ -146,9 +135,14 @@ class EdgeNode(Output):
         self._end_session()
         self._born_at, self._rebirth_wanted = self._live.clock(), False
         self._session = Session(self._live, self._bd_seq, self._send)
-        if self._missed_alarms:
-            self._session.send("NDATA", None, list(self._missed_alarms), historical=True)
-            self._missed_alarms.clear()
+        self._catch_up_if_owed(self._session)
+
+    def _catch_up_if_owed(self, session: Session) -> None:
+        if self._backlog.owes(session) and (self._catching_up is None or self._catching_up.done()):
+            self._catching_up = asyncio.create_task(self._catch_up(session))
+
+    def _has_metric(self, alarm: Alarm) -> bool:
+        return alarm.kind in self._live.catalog.alarms.get(alarm.signal, ())
 
     def _rebirth_if_wanted(self) -> None:
         if self._session and self._rebirth_wanted and self._live.clock() - self._born_at >= REBIRTH_GAP_S:
@@ -205,15 +199,13 @@ class EdgeNode(Output):
 
     async def _catch_up(self, session: Session) -> None:
         try:
-            await self._store.flush()
-            history = History(self._store.folder)
-            await self._backlog.send(history, session, lambda: self._connection.unwritten < BACKLOG_UNWRITTEN)
+            await self._backlog.send(session, self._has_metric, lambda: self._connection.unwritten < BACKLOG_UNWRITTEN)
         except Exception:
             log.exception("the Sparkplug backlog could not be sent, and waits")
             await asyncio.sleep(RETRY_S)
 
     def _note(self) -> _Note:
-        return _Note(self._bd_seq, self._backlog.account)
+        return _Note(self._bd_seq)
 
     def _save_if_changed(self) -> None:
         at = self._live.clock()

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import resources
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 import structlog
@@ -16,18 +16,14 @@ from aiohttp import web
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Event, Reading
 from edge_agent.core.threads import Worker
-from edge_agent.mqtt.commands import answer
+from edge_agent.outputs.commands import answer
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.output import Output
+from edge_agent.outputs.output import Output, OutputContext
 from edge_agent.outputs.web.access import Access, is_from_the_page
 from edge_agent.outputs.web.metrics import CONTENT_TYPE, render_metrics
 from edge_agent.outputs.web.past import OVERVIEW_FROM_S, Past
 from edge_agent.outputs.web.server import PacedServer, Pending, read_body
 from edge_agent.outputs.web.view import View
-
-if TYPE_CHECKING:
-    from edge_agent.mqtt.uplink import Uplink
-    from edge_agent.store.store import Store
 
 T = TypeVar("T")
 
@@ -68,8 +64,8 @@ class Page(Output):
         answers = "; alarms can be answered on it" if self._settings.commands else ""
         return [f"Live page at http://{self._settings.listen}/ and metrics at /metrics, {who}{answers}"]
 
-    async def start(self, uplink: "Uplink", store: "Store") -> None:
-        self._uplink, self._store = uplink, store
+    async def start(self, context: OutputContext) -> None:
+        self._context = context
         await self._server.start()
         self._reader = Worker("page")
         self._keeping = asyncio.create_task(self._keep_up())
@@ -108,7 +104,7 @@ class Page(Output):
             log.warning("cannot index the history for the page", problem=str(error))
 
     async def _read(self, query: Callable[[], T]) -> T:
-        await self._store.flush()
+        await self._context.store.flush()
         return await self._reader.run(query)
 
     async def _route(self, request: web.BaseRequest) -> web.Response | Pending:
@@ -167,7 +163,7 @@ class Page(Output):
             return web.Response(status=403, text="Send a command as application/json, and not from another site.\n")
         if verb not in VERBS:
             return web.Response(status=404, text=f"The page's commands are {', '.join(VERBS)}.\n")
-        reply = answer(verb, await read_body(request), VERBS, self._uplink.carry_out)
+        reply = answer(verb, await read_body(request), VERBS, self._context.carry_out)
         self._snapshots.clear()
         return _json(msgspec.json.encode(reply))
 
@@ -175,7 +171,7 @@ class Page(Output):
         at = self._live.clock()
         made_at, body = self._snapshots.get(path, (-math.inf, b""))
         if at - made_at > SHARED_S:
-            connected = self._uplink.connection.connected
+            connected = self._context.uplink.connection.connected
             body = await render_metrics(self._live) if path == "/metrics" else self._view.state(at, connected)
             self._snapshots[path] = at, body
         return body

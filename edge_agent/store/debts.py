@@ -1,9 +1,9 @@
-"""Which stored readings the broker is still owed. The readings themselves are in the history."""
+"""Which readings an output still owes, as ranges of `seq`. The readings themselves are in the log."""
 
 import bisect
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import itemgetter
+from typing import Self
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ Receipt = tuple[str, int, int]  # a reading's device, seq, and serial number in 
 
 
 class Debt(Struct, array_like=True):
-    """One device's unacknowledged readings. None of them lies before the serial number `start`."""
+    """One device's undelivered readings. None of them lies before the serial number `start`."""
 
     start: int
     ranges: list[tuple[int, int]]  # of seq, each without its end; sorted and apart
@@ -24,6 +24,9 @@ class Debt(Struct, array_like=True):
         return sum(end - first for first, end in self.ranges)
 
     def add(self, first: int, end: int) -> None:
+        if self.ranges and self.ranges[-1][1] == first:  # as nearly always
+            self.ranges[-1] = self.ranges[-1][0], end
+            return
         low = bisect.bisect_left(self.ranges, first, key=itemgetter(1))
         high = bisect.bisect_right(self.ranges, end, key=itemgetter(0))
         if low < high:
@@ -42,61 +45,38 @@ class Debt(Struct, array_like=True):
         self.ranges = [(a, b) for a, b in pieces if a < b]
         return before - self.count
 
-    def copy(self) -> "Debt":
-        return Debt(self.start, list(self.ranges))
 
-
-class Outbox:
-    def __init__(self) -> None:
-        self.debts: dict[str, Debt] = {}
-        self.changed = False  # since it was last saved
-        self.latest = 0  # the highest serial number that was missed
-        self._missed_from: dict[str, int] = {}
+class Debts(dict[str, Debt]):
+    """By device. One that owes nothing has no entry."""
 
     @property
     def count(self) -> int:
-        return sum(debt.count for debt in self.debts.values())
+        return sum(debt.count for debt in self.values())
 
     def miss(self, receipt: Receipt) -> None:
         device, seq, serial = receipt
-        self.latest = max(self.latest, serial)
-        self.merge(device, Debt(serial, [(seq, seq + 1)]))
+        self.owe(device, serial, ((seq, seq + 1),))
 
-    def merge(self, device: str, more: Debt) -> None:
-        debt = self.debts.setdefault(device, Debt(more.start, []))
-        debt.start = min(debt.start, more.start)
-        self._missed_from[device] = min(self._missed_from.get(device, more.start), more.start)
-        for first, end in more.ranges:
+    def owe(self, device: str, start: int, ranges: Iterable[tuple[int, int]]) -> None:
+        for first, end in ranges:
+            if (debt := self.get(device)) is None:
+                debt = self[device] = Debt(start, [])
+            debt.start = min(debt.start, start)
             debt.add(first, end)
-        self.changed = True
+
+    def merge(self, more: Mapping[str, Debt]) -> Self:
+        for device, debt in more.items():
+            self.owe(device, debt.start, debt.ranges)
+        return self
 
     def settle(self, device: str, ranges: Iterable[tuple[int, int]]) -> int:
         """These are no longer owed. Returns how many of them were."""
-        if (debt := self.debts.get(device)) is None:
+        if (debt := self.get(device)) is None:
             return 0
         count = sum(debt.remove(first, end) for first, end in ranges)
         if not debt.ranges:
-            del self.debts[device]
-        self.changed |= count > 0
+            del self[device]
         return count
-
-    def begin_round(self, devices: Iterable[str]) -> dict[str, Debt]:
-        self._missed_from.clear()
-        return {device: self.debts[device].copy() for device in devices}
-
-    def end_round(self, device: str, serial: int) -> None:
-        """All that was owed before `serial` when the round began has been settled."""
-        if debt := self.debts.get(device):
-            debt.start = max(debt.start, int(min(serial, self._missed_from.get(device, math.inf))))
-
-    def snapshot(self, in_flight: Iterable[Receipt]) -> dict[str, Debt]:
-        """What would be owed if the power failed now."""
-        twin = Outbox()
-        twin.debts = {device: debt.copy() for device, debt in self.debts.items()}
-        for receipt in in_flight:
-            twin.miss(receipt)
-        self.changed = False
-        return twin.debts
 
 
 def runs(seqs: Iterable[int]) -> list[tuple[int, int]]:

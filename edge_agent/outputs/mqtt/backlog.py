@@ -11,9 +11,9 @@ from edge_agent.mqtt.connection import Connection
 from edge_agent.mqtt.session import LOST, TOO_LARGE
 from edge_agent.mqtt.topics import Topics
 from edge_agent.store.codec import json_array
+from edge_agent.store.cursor import Cursor
+from edge_agent.store.debts import runs
 from edge_agent.store.disk import FAILURES
-from edge_agent.store.outbox import runs
-from edge_agent.store.store import Store
 
 LARGEST_MESSAGE, FIRST_MESSAGE, SMALLEST_MESSAGE = 32_000, 1000, 250
 LONGEST_DELAY_S = 0.2  # that a message may cause to live data behind it
@@ -44,8 +44,8 @@ class Pace:
 
 
 class BacklogSender:
-    def __init__(self, store: Store, connection: Connection, topics: Topics) -> None:
-        self._store, self._connection, self._topics = store, connection, topics
+    def __init__(self, cursor: Cursor, connection: Connection, topics: Topics) -> None:
+        self._cursor, self._connection, self._topics = cursor, connection, topics
         self._pace = Pace()
         self._refused_until: dict[str, float] = {}
         self.wake = asyncio.Event()
@@ -54,7 +54,7 @@ class BacklogSender:
         while True:
             await self.wake.wait()
             self.wake.clear()
-            while self._connection.connected and self._store.outbox.debts:
+            while self._connection.connected and self._cursor.debts:
                 try:
                     more = await self._send_round()
                 except FAILURES as error:
@@ -62,19 +62,21 @@ class BacklogSender:
                     await asyncio.sleep(RETRY_S)
                 else:
                     await asyncio.sleep(0 if more else PAUSE_S)
-            if not self._store.outbox.debts:
+            if not self._cursor.debts:
                 self._pace = Pace()
 
     async def _send_round(self) -> bool:
         """False if there is no hurry for the next."""
-        outbox, at = self._store.outbox, monotonic()
-        devices = [device for device in outbox.debts if self._refused_until.get(device, 0) <= at]
+        cursor, at = self._cursor, monotonic()
+        devices = [device for device in cursor.debts if self._refused_until.get(device, 0) <= at]
         if not devices:
             return False
-        found = await self._store.owed_readings(devices)
+        dropped, found = cursor.dropped, await cursor.readings(devices)
+        if cursor.dropped > dropped:
+            log.warning("unsent readings are no longer in the store", count=cursor.dropped - dropped)
         for device in devices:
             if await self._send(device, deque(found.readings.pop(device, ()))):
-                outbox.end_round(device, found.end)
+                cursor.end_round(device, found)
         return found.more
 
     async def _send(self, device: str, readings: deque[tuple[int, bytes]]) -> bool:
@@ -87,7 +89,7 @@ class BacklogSender:
             failure = await self._connection.deliver(topic, payload)
             if failure is None:
                 self._pace.acknowledged(len(payload), monotonic() - sent_at)
-                self._store.outbox.settle(device, runs(seq for seq, _ in message))
+                self._cursor.debts.settle(device, runs(seq for seq, _ in message))
                 continue
             if failure in (LOST, TOO_LARGE) and len(message) > 1:
                 self._pace.failed(len(payload))

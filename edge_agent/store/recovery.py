@@ -1,0 +1,50 @@
+"""What the last run left: the database, brought up to date by the journal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from edge_agent.core.events import Alarm
+from edge_agent.store.batching import payloads_of, plain_batch
+from edge_agent.store.database import Batch, Database, Kind
+from edge_agent.store.journal import Entry
+from edge_agent.store.ledger import Ledger, decode_ledger
+from edge_agent.store.log import Records
+
+
+@dataclass
+class Saved:
+    ledger: Ledger
+    alarms: list[Alarm]  # the last transition of each
+    state: bytes | None
+
+
+def recover(database: Database | None, entries: Sequence[Entry]) -> Saved:
+    def column(query: str) -> list[bytes]:
+        return [data for (data,) in database.sql.execute(query)] if database else []
+
+    ledgers = [*map(decode_ledger, column("SELECT data FROM ledger")), *(entry.ledger for entry in entries)]
+    later = [payload for batch in uncommitted(database, entries, "events") for payload in payloads_of(batch)]
+    alarms = (msgspec.json.decode(payload, type=Alarm) for payload in column("SELECT payload FROM alarms") + later)
+    return Saved(
+        max(ledgers, key=lambda ledger: (ledger.number, ledger.uptime), default=Ledger()),
+        list({(alarm.signal, alarm.kind): alarm for alarm in alarms}.values()),
+        next(iter(column("SELECT data FROM model_state")), None),
+    )
+
+
+def uncommitted(database: Database | None, entries: Sequence[Entry], kind: Kind) -> list[Batch]:
+    """The journal's records that the database lacks, in order."""
+    runs: list[tuple[Records, float]] = []
+    own = sorted((entry.records[kind], entry.ledger.uptime) for entry in entries if kind in entry.records)
+    for (serial, payloads), uptime in own:
+        if not payloads or (database and database.holds(kind, serial)):
+            continue
+        if kind == "events":
+            runs += [(Records(serial + index, [payload]), uptime) for index, payload in enumerate(payloads)]
+        elif runs and runs[-1][0].serial + len(runs[-1][0].payloads) == serial:
+            runs[-1][0].payloads.extend(payloads)
+        else:
+            runs.append((Records(serial, list(payloads)), uptime))
+    return [plain_batch(records.serial, uptime, records.payloads) for records, uptime in runs]
