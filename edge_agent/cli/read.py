@@ -12,11 +12,10 @@ from edge_agent.config.registers import BIT_TABLES, Order, RegisterTable, ValueT
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.modbus import pdu
-from edge_agent.modbus.client import Client, Exchange
+from edge_agent.modbus.blocking import BlockingMaster, Exchange
 from edge_agent.modbus.decode import shortest, unpack
 
 _WIDE_TYPES: tuple[tuple[ValueType, ...], ...] = (("int32", "uint32", "float32"), ("int64", "uint64", "float64"))
-_TOO_MUCH = (pdu.ILLEGAL_ADDRESS, pdu.ILLEGAL_VALUE)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,18 +35,22 @@ def number(text: str) -> int:
 
 def run(args: argparse.Namespace) -> int:
     bus, (table, reads) = make_bus(given_keys(args)), _reads(args)
-    with Client(bus) as client:
+    with BlockingMaster(bus) as client:
         for read in reads:
             try:
                 exchange = client.ask(read)
             except ConnectionError:
                 return _fail("the link was closed at the other end. Check --unit and --framing")
             print(*_frames(exchange, bus), sep="\n")
-            if not (exchange.reply and exchange.reply[0] & pdu.EXCEPTION and exchange.reply[1] in _TOO_MUCH):
+            if not (exchange.reply and pdu.exception_code(exchange.reply) in pdu.BAD_RANGE):
                 break
     if client.line.echo:
         print("The adapter hears its own requests (echo). That needs no setting.")
     reply = exchange.reply
+    if exchange.quirk and reply is None:
+        return _fail(f"the reply breaks the standard, and its data is not certain: {exchange.quirk}")
+    if exchange.quirk:
+        print(f"The reply breaks the standard: {exchange.quirk}. That needs no setting.")
     if reply is None and client.line.damaged:
         return _fail("the reply was damaged. Check wiring and termination, and that no two devices share this id")
     if reply is None:

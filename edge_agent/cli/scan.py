@@ -13,8 +13,8 @@ from edge_agent.cli.line_options import add_line_options, given_keys, make_bus
 from edge_agent.config.fieldbus import Bus
 from edge_agent.config.profiles import shipped_profiles
 from edge_agent.core.errors import UserError
-from edge_agent.modbus.discovery import Slave, Survey, discover
 from edge_agent.modbus.port import is_pseudo_terminal, stable_name
+from edge_agent.modbus.scan import FoundUnit, ScanResult, discover
 
 BAUDS = (19200, 9600, 38400, 115200, 4800, 57600, 2400, 1200)  # likeliest first
 
@@ -28,18 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     units = _parse_units(args.units)
-    survey = discover(_settings(given_keys(args)), units, _show_progress)
+    result = discover(_settings(given_keys(args)), units, _show_progress)
     if sys.stderr.isatty():
         print("\r\x1b[K", end="", file=sys.stderr)
     if args.json:
-        print(json.dumps(_as_json(survey)))
-    elif survey.slaves:
-        print("\n".join(_as_config(survey, len(units))))
-    if not survey.slaves:
-        serial = "Check power and that A and B are not swapped, " if survey.bus.serial else "Check the port, "
+        print(json.dumps(_as_json(result)))
+    elif result.slaves:
+        print("\n".join(_as_config(result, len(units))))
+    if not result.slaves:
+        serial = "Check power and that A and B are not swapped, " if result.bus.serial else "Check the port, "
         cure = f"{serial}or try --units 1-247 and --timeout 1s."
-        print(f"edge-agent: no slave answered among units {args.units}.", *_notes(survey), cure, file=sys.stderr)
-    return 0 if survey.slaves else 1
+        print(f"edge-agent: no slave answered among units {args.units}.", *_notes(result), cure, file=sys.stderr)
+    return 0 if result.slaves else 1
 
 
 def _parse_units(text: str) -> list[int]:
@@ -81,26 +81,29 @@ def _show_progress(bus: Bus, unit: int) -> None:
         print(f"\r\x1b[KTrying {_describe(bus)}, unit {unit}", end="", file=sys.stderr, flush=True)
 
 
-def _notes(survey: Survey) -> Iterator[str]:
-    if survey.echo:
+def _notes(result: ScanResult) -> Iterator[str]:
+    if result.echo:
         yield "The adapter hears its own requests (echo). That needs no setting."
-    if survey.garbled:
-        ids = ", ".join(map(str, sorted(survey.garbled)))
+    for unit, found in sorted(result.slaves.items()):
+        if found.quirk:
+            yield f"Replies from unit {unit} break the standard: {found.quirk}."
+    if result.garbled:
+        ids = ", ".join(map(str, sorted(result.garbled)))
         yield f"Replies from unit {ids} were damaged: look for two devices with one id, or a missing terminator."
 
 
-def _as_json(survey: Survey) -> dict[str, Any]:
-    bus = survey.bus
-    found = {"units": sorted(survey.slaves), "echo": survey.echo, "garbled": sorted(survey.garbled)}
+def _as_json(result: ScanResult) -> dict[str, Any]:
+    bus = result.bus
+    found = {"units": sorted(result.slaves), "echo": result.echo, "garbled": sorted(result.garbled)}
     keys = ("baud", "data_bits", "parity", "stop_bits") if bus.serial else ()
     settings = {"framing": bus.frames} | {key: getattr(bus, key) for key in keys}
-    return found | (settings if survey.slaves else {})
+    return found | (settings if result.slaves else {})
 
 
-def _as_config(survey: Survey, asked: int) -> Iterator[str]:
-    bus, slaves = survey.bus, dict(sorted(survey.slaves.items()))
+def _as_config(result: ScanResult, asked: int) -> Iterator[str]:
+    bus, slaves = result.bus, dict(sorted(result.slaves.items()))
     yield f"# Found unit{'s' * (len(slaves) > 1)} {', '.join(map(str, slaves))}: {_describe(bus)}."
-    yield from (f"# {note}" for note in _notes(survey))
+    yield from (f"# {note}" for note in _notes(result))
     if bus.tcp and len(slaves) == asked > 8:
         yield "# Every id answered. If this is one device that ignores the id, keep only the first."
     yield "# Name each device and its signals from its manual, or replace them with a profile:"
@@ -118,7 +121,7 @@ def _as_config(survey: Survey, asked: int) -> Iterator[str]:
         yield from _device_config(unit, slave)
 
 
-def _device_config(unit: int, slave: Slave) -> Iterator[str]:
+def _device_config(unit: int, slave: FoundUnit) -> Iterator[str]:
     yield f'\n[[device]]\nname = "unit{unit}"\nbus = "line"\nunit = {unit}\npoll = "1s"'
     if slave.seconds > 0.15:
         yield f'timeout = "{math.ceil(15 * slave.seconds) * 100}ms"  # it took {slave.seconds * 1000:.0f} ms to answer'

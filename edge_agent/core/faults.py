@@ -4,6 +4,7 @@ BUS_DOWN = "bus down"  # the bus has its own alarm, so its signals raise none
 NO_REPLY = "no reply"
 UNCONFIRMED = "reply not trusted"
 DAMAGED = "damaged reply"
+ODD_REPLY = "odd reply"  # followed by what is odd about it
 BUSY = "device busy"
 GATEWAY_NO_REPLY = "no reply through the gateway"
 EXPIRED = "expired"

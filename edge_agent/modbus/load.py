@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.core.durations import format_duration
-from edge_agent.modbus.line import line_for
 from edge_agent.modbus.plan import plan
 from edge_agent.modbus.port import stable_name
+from edge_agent.modbus.transactions import line_for
 
 REPLY_DELAY = 0.005  # assumed of a serial slave; `health` shows the real one
 TCP_ROUND_TRIP = 0.001

@@ -8,50 +8,56 @@ from msgspec import structs
 
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.core import faults
-from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth, DeviceHealth
 from edge_agent.modbus.line import Request
-from edge_agent.modbus.plan import markers
-from edge_agent.modbus.polls import Poll, Result
+from edge_agent.modbus.pdu import EXCEPTION
+from edge_agent.modbus.pending import PendingRequests
+from edge_agent.modbus.plan import sync_reads
+from edge_agent.modbus.poll import Poll, PollResult
 from edge_agent.modbus.transactions import OFFLINE_AFTER, UNSEEN_REQUESTS, Outcome, Transactions, Unit
-from edge_agent.modbus.trust import Ledger
 
-QUIET = 3.0  # the least time for which a late reply is waited out, where no marker can flush it
+QUIET = 3.0  # the least time for which a late reply is waited out, where no sync read can flush it
 RETRIES = 2  # of a read that noise has spoilt
 RETRY_SHARE = 0.05  # of the bus's time, that one unit's retries may take from the others
-MOST_DOUBTS = 24  # untrusted replies in one poll
+MOST_UNTRUSTED = 24  # untrusted replies in one poll
 REOPEN_AFTER = 10.0
-RECONNECT_GRACE = 0.25
+MOST_REREADS = 2  # between two scheduled polls, so that a noisy probe cannot crowd out the other devices
+RECONNECT_GRACE = 0.5
 LINK_HOLDS_AFTER = 3.0  # a server with no room may accept a connection, and close it a moment later
 SILENT = "no device answers; check power, wiring, baud and parity"
+
+OnProblem = Callable[[str | None], None]  # why the bus is down, or None once it works
 
 
 class Master:
     """Call `advance` after each `receive`, and at `wake`. Transmit what it returns, then empty `results`."""
 
-    def __init__(
-        self, bus: Bus, devices: Sequence[Device], on_condition: Callable[[Condition], None], at: float
-    ) -> None:
+    def __init__(self, bus: Bus, devices: Sequence[Device], on_problem: OnProblem, at: float) -> None:
         self.wake = math.inf
-        self.results: list[Result] = []
+        self.results: list[PollResult] = []
         self.problem: str | None = None
         self.connected = False
         self.wants_reopen = False
-        self._bus, self._on_condition = bus, on_condition
+        self.reopen_at = -math.inf  # a link that was closed as a matter of routine is not needed before then
+        self._bus, self._on_problem = bus, on_problem
         quiet = max([QUIET, *(5 * (device.timeout or bus.timeout) for device in devices)])
-        self._units = {device.unit: Unit(Ledger(quiet)) for device in devices}
+        self._units = {device.unit: Unit(PendingRequests(quiet)) for device in devices}
         self._transactions = Transactions(bus, self._units)
         self._line = self._transactions.line
         self._polls = [Poll(device, bus, self._line, self._units[device.unit]) for device in devices]
         self._queue = [(at, index, poll) for index, poll in enumerate(self._polls)]  # the head is being served
-        self._marking = False  # the request on the line is a marker
+        self._syncing = False  # the request on the line is a sync read
         self._verdict_given = self._started = False
-        self._hold_until = math.inf  # with the link expected back at once, polls wait until then
+        self._opening = True  # polls wait for the link, since nothing is known to be wrong with it
+        self._grace_until = -math.inf
         self._hung_up_on: set[Unit] = set()  # since the last reply
-        self._opened_at = self._rested_at = -math.inf
+        self._to_reread: list[Poll] = []
+        self._replies = 0  # on this connection, counted up to two
+        self._single_use = 0  # connections in a row that the server closed after one reply
+        self._opened_at = self._rested_at = self._closing_until = -math.inf
         self._load, self._load_since, self._busy_before = 0.0, at, 0.0
         for unit in self._units.values():
-            self._expect(unit)
+            self._set_plan(unit)
 
     def opened(self, at: float) -> None:
         after_outage = bool(self.problem) and not self.wants_reopen
@@ -61,34 +67,52 @@ class Master:
             for poll in self._polls:
                 poll.due = max(at, self._line.listening_until)
             self._queue = [(poll.due, index, poll) for index, poll in enumerate(self._polls)]
-            self._distrust(at)
+            self._assume_unseen(at)
         if after_outage:
             self._probe_all()
-        self.connected, self.wants_reopen, self._opened_at, self._hold_until = True, False, at, -math.inf
+        self.connected, self.wants_reopen, self._opened_at, self._opening = True, False, at, False
+        self._replies, self._closing_until = 0, -math.inf
 
     def closed(self, at: float, problem: str | None = None) -> None:
         """The link is gone. With no `problem`, it is expected back at once."""
         if self._line.request:
             self._transactions.abandon(self._line.request, at)
         self.connected = False
-        self._hold_until = at + min(RECONNECT_GRACE, *(poll.period for poll in self._polls))
+        self._opening = not problem
+        self._grace_until = max(at, self.reopen_at) + RECONNECT_GRACE
         if problem:
-            self.wants_reopen, self._hold_until = False, -math.inf
+            self.wants_reopen = False
             self._hung_up_on.clear()
             self._declare(problem)
 
+    def expects_link(self, at: float) -> bool:
+        """Whether a failure to reopen is no fault yet: a small device needs a moment before it listens again."""
+        return self._opening and at < self._grace_until
+
     def hung_up(self, at: float) -> bool:
         """The server has closed the connection. Whether that is routine: it was idle, or one unit is to blame."""
-        was_of_use = self._transactions.heard_at >= self._opened_at
+        transactions = self._transactions
+        if self._line.request and self._line.odd_reply():
+            self._conclude(transactions.expire(self._line.request, at), at)
+        was_of_use = transactions.heard_at >= self._opened_at
+        self._single_use = self._single_use + 1 if self._replies == 1 else 0
         if was_of_use:
             self._hung_up_on.clear()
         if (request := self._line.request) is None:
-            return was_of_use
+            if not was_of_use and not self.problem and transactions.heard_at > -math.inf:
+                self.reopen_at = self._queue[0][0]  # it drops idle clients sooner than we poll
+            return was_of_use or at < self.reopen_at
         poll = self._queue[0][2]
-        self._transactions.abandon(request, at)
-        poll.unit.missed(faults.NO_REPLY, self._transactions.sent_at, at)
+        transactions.abandon(request, at)
+        if was_of_use:  # the request may have crossed the server's goodbye, so it is sent again without blame
+            if self._syncing:
+                poll.unit.pending.retry_sync_reads()
+            else:
+                poll.first_try = min(poll.first_try, transactions.sent_at)
+            return True
+        transactions.miss(poll.unit, faults.NO_REPLY, at)
         self._hung_up_on.add(poll.unit)
-        routine = was_of_use or len(self._hung_up_on) < len(self._units)
+        routine = len(self._hung_up_on) < len(self._units)
         if routine and poll.unit.misses > 1:
             self._give_up(poll, faults.NO_REPLY, at)
         return routine
@@ -98,7 +122,21 @@ class Master:
         if outcome is not None:
             if self.problem or not self._verdict_given:
                 self._recover()
+            if self._replies < 2:
+                self._replies += 1
+                if self._replies == 1 and self._single_use >= 2:  # let it hang up before the next request
+                    self._closing_until = at + self._queue[0][2].timeout
             self._conclude(outcome, at)
+
+    def read_again(self, device: str, at: float) -> None:
+        """Poll it once more, ahead of all others. Its schedule stays as it is."""
+        poll = next(poll for poll in self._polls if poll.device.name == device)
+        under_way = self._line.request and self._queue[0][2] is poll
+        if not under_way and poll.rereads < MOST_REREADS and poll not in self._to_reread:
+            poll.rereads += 1
+            self._to_reread.append(poll)
+            if not self._line.request:
+                self.wake = min(self.wake, at)
 
     def advance(self, at: float) -> bytes | None:
         line, queue = self._line, self._queue
@@ -109,19 +147,21 @@ class Master:
             outcome = self._transactions.expire(line.request, at)
             if outcome == faults.NO_REPLY:
                 self._assess_silence(at)
-            elif outcome == faults.DAMAGED:
+            elif outcome != faults.UNCONFIRMED:
                 self._declare(None)
             self._conclude(outcome, at)
         if not self.connected or at < line.listening_until:
             self._stand_by(at)
             return None
-        if line.intruder:
-            line.intruder = None
-            self._distrust(at)
+        if line.other_traffic:
+            line.other_traffic = None
+            self._assume_unseen(at)
+        if self._to_reread:
+            self._start_rereads(at)
         while queue[0][0] <= at:
             poll = queue[0][2]
             if request := self._next_request(poll, at):
-                free_at = max(line.free_at + poll.pause, self._rested_at)
+                free_at = max(line.free_at + poll.pause, self._rested_at, self._closing_until)
                 if at < free_at:
                     self.wake = free_at
                     return None
@@ -158,57 +198,76 @@ class Master:
     def _next_request(self, poll: Poll, at: float) -> Request | None:
         """What the poll at the head of the queue sends next. Given none, it has been finished or put back."""
         unit, request = poll.unit, poll.todo[-1].request
-        ledger = unit.ledger
+        pending = unit.pending
         if at < unit.probe_at:
             self._give_up(poll, unit.why_missed, at)
             return None
-        debt = ledger.blocking(request.read, poll.first_try, at) if ledger.owed else None
-        self._marking = debt is not None
-        if debt is None:
+        earlier = pending.blocking(request.read, poll.first_try, at) if pending.requests else None
+        self._syncing = earlier is not None
+        if earlier is None:
             return request
-        if marker := ledger.next_marker():
-            return self._line.prepare(marker)
-        if debt.read is None and not unit.health.strays:
-            self._requeue(ledger.expiry(debt))  # a precaution at start, which is no fault of the device
+        if sync_read := pending.next_sync_read():
+            return self._line.prepare(sync_read)
+        if earlier.read is None and not unit.health.strays:
+            self._requeue(pending.expiry(earlier))  # a precaution at start, which is no fault of the device
         else:
             self._give_up(poll, unit.why_missed if unit.misses else faults.UNCONFIRMED, at)
         return None
 
     def _conclude(self, outcome: Outcome, at: float) -> None:
         poll = self._queue[0][2]
-        unit, ledger = poll.unit, poll.unit.ledger
+        unit, pending = poll.unit, poll.unit.pending
         self._rested_at = at + poll.pause
         if isinstance(outcome, bytes):
-            if self._marking:
+            if self._syncing:
+                self._wait_if_busy(poll, at)
+                return
+            if outcome[0] & EXCEPTION and poll.waits_out(outcome, at):
+                self._wait_if_busy(poll, at)
                 return
             poll.accept(outcome, at)
             if poll.replanned:
                 poll.replanned = False
-                self._expect(unit)
+                self._set_plan(unit)
             if not poll.todo:
                 self._finish(poll, at)
-            if ledger.marker is None:
-                ledger.retry_markers()
+            if pending.sync_read is None:
+                pending.retry_sync_reads()
         elif outcome == faults.UNCONFIRMED:
-            poll.doubts += 1
-            if poll.doubts > MOST_DOUBTS + 3 * len(poll.steps):
+            poll.untrusted += 1
+            if poll.untrusted > MOST_UNTRUSTED + 3 * len(poll.blocks):
                 self._give_up(poll, outcome, at)
-        elif self._marking and ledger.marker is None:
-            self._requeue(at)  # the device may simply ignore this marker
+            elif self._syncing:
+                self._wait_if_busy(poll, at)
+        elif self._syncing and pending.sync_read is None:
+            if self._line.queued and unit.misses == 1:  # a busy gateway may have dropped it
+                pending.retry_sync_reads()
+                return
+            self._requeue(at)  # the device may simply ignore this sync read
         else:
-            if not self._marking:
+            if not self._syncing:
                 poll.first_try = min(poll.first_try, self._transactions.sent_at)
             if not self._earns_retry(poll, outcome, at):
-                if not self._marking:
+                if not self._syncing:
                     poll.demote()
                 self._give_up(poll, outcome, at)
+
+    def _wait_if_busy(self, poll: Poll, at: float) -> None:
+        """The others are served meanwhile. Answering a sync read makes a device busy as any other does."""
+        if poll.busy_wait:
+            self._requeue(at + poll.busy_wait)
 
     def _earns_retry(self, poll: Poll, outcome: str, at: float) -> bool:
         """A retry follows at once. After plain silence it may cost a whole timeout, so those are rationed."""
         unit = poll.unit
         poll.failures += 1
-        if outcome == faults.DAMAGED or self._line.disturbed:
+        if outcome.startswith(faults.ODD_REPLY) and not self._line.damaged:
+            return False
+        if self._line.damaged or self._line.disturbed:
             return poll.failures <= RETRIES
+        if self._bus.frames == "tcp" and len(self._units) > 1:
+            # A gateway has tried already, and would make the others wait again. But a busy one may drop a request.
+            return self._line.queued and unit.misses <= 1 and self._transactions.unanswered <= 2
         rationed, unit.retry_at = at < unit.retry_at, at + poll.timeout / RETRY_SHARE
         return not rationed and unit.misses <= 1
 
@@ -224,13 +283,22 @@ class Master:
         _, index, poll = self._queue[0]
         heapq.heapreplace(self._queue, (when, index, poll))
 
+    def _start_rereads(self, at: float) -> None:
+        queue = self._queue
+        first = math.nextafter(min(at, queue[0][0]), -math.inf)
+        for position, (_, index, poll) in enumerate(queue):
+            if poll in self._to_reread:
+                queue[position], poll.extra = (first, index, poll), True
+        self._to_reread.clear()
+        heapq.heapify(queue)
+
     def _stand_by(self, at: float) -> None:
         """Nothing may be sent. Once that is a fault, each poll that falls due says so."""
-        if self.connected and self._line.intruder:
-            self._declare(f"{self._line.intruder}, so the agent stays silent")
+        if self.connected and self._line.other_traffic:
+            self._declare(f"{self._line.other_traffic}, so the agent stays silent")
         resume = self._line.listening_until if self.connected else math.inf
-        if at < self._hold_until:
-            self.wake = min(self._hold_until, resume)
+        if self._opening:
+            self.wake = math.inf
             return
         while self._queue[0][0] <= at:
             poll = self._queue[0][2]
@@ -245,14 +313,14 @@ class Master:
                 self._declare(None)  # a lone device's silence is its own fault
         elif not all(unit.misses for unit in self._units.values()):
             if silent.unit.misses == 2 <= transactions.unanswered:
-                self._hurry(at, at + 2 * silent.period)
+                self._bring_forward(at, at + 2 * silent.period)
         elif transactions.unanswered >= OFFLINE_AFTER:
             self._declare(SILENT)
         # A driver or a connection can stall with no error at all.
         if transactions.unanswered >= OFFLINE_AFTER and all(unit.misses for unit in self._units.values()):
             self.wants_reopen = at - max(transactions.heard_at, self._opened_at) >= REOPEN_AFTER
 
-    def _hurry(self, at: float, later: float) -> None:
+    def _bring_forward(self, at: float, later: float) -> None:
         """Bring slow polls forward, since they alone can tell a dead bus from a few dead devices."""
         queue = self._queue
         for position, (when, index, poll) in enumerate(queue):
@@ -267,20 +335,20 @@ class Master:
     def _declare(self, problem: str | None) -> None:
         if problem != self.problem or not self._verdict_given:
             self.problem, self._verdict_given = problem, True
-            self._on_condition(Condition(self._bus.name, "bus", problem is not None, problem or "the bus is working"))
+            self._on_problem(problem)
 
     def _probe_all(self) -> None:
         for unit in self._units.values():
             unit.probe_at = -math.inf
 
-    def _distrust(self, at: float) -> None:
+    def _assume_unseen(self, at: float) -> None:
         for unit in self._units.values():
-            shapes = [step.request.shape for poll in self._polls if poll.unit is unit for step in poll.steps]
+            shapes = [step.request.shape for poll in self._polls if poll.unit is unit for step in poll.blocks]
             # A transaction id is enough, unless a gateway could pass off one block's late reply as another's.
             count = UNSEEN_REQUESTS if self._bus.frames != "tcp" else int(len(set(shapes)) < len(shapes))
-            unit.ledger.suspect(count, at)
-            unit.ledger.retry_markers()
+            unit.pending.assume_unseen(count, at)
+            unit.pending.retry_sync_reads()
 
-    def _expect(self, unit: Unit) -> None:
-        blocks = [step.block for poll in self._polls if poll.unit is unit for step in poll.steps]
-        unit.ledger.expect([block.read for block in blocks], markers(blocks))
+    def _set_plan(self, unit: Unit) -> None:
+        blocks = [step.block for poll in self._polls if poll.unit is unit for step in poll.blocks]
+        unit.pending.set_plan([block.read for block in blocks], sync_reads(blocks))

@@ -1,15 +1,20 @@
 """Modbus reads and their replies, without the framing. There is no way to build a write."""
 
-import struct
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pymodbus import DefinePDU
+from pymodbus import ExcCodes as ExcCodes
+from pymodbus.pdu import PDUexception
 
 FUNCTIONS = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
 MOST_REGISTERS, MOST_BITS = 125, 2000
 EXCEPTION = 0x80
+SERVER_UNITS = (255, 0)  # how a Modbus TCP client says "the server itself"
 
-ILLEGAL_FUNCTION, ILLEGAL_ADDRESS, ILLEGAL_VALUE, DEVICE_FAILURE, NO_PATH, NO_TARGET = 1, 2, 3, 4, 10, 11
-NOT_FINAL = (5, NO_PATH, NO_TARGET)  # after these, the slave's real reply may still come
+BAD_RANGE = (ExcCodes.ILLEGAL_ADDRESS, ExcCodes.ILLEGAL_VALUE)  # a shorter read may be accepted
+FROM_GATEWAY = (ExcCodes.GATEWAY_PATH_UNAVIABLE, ExcCodes.GATEWAY_NO_RESPONSE)
+NOT_FINAL = (ExcCodes.ACKNOWLEDGE, *FROM_GATEWAY)  # after these, the slave's real reply may still come
 _MEANINGS = {
     1: "function not supported",
     2: "no such register",
@@ -17,9 +22,15 @@ _MEANINGS = {
     4: "device failure",
     5: "still working",
     6: "device busy",
+    7: "request refused",
+    8: "memory parity error",
     10: "the gateway has no path to the unit",
     11: "the unit did not answer the gateway",
 }
+# pymodbus's PDUs begin with the unit id, which the standard's and ours do not.
+_CLASSES: dict[int, Any] = {code: DefinePDU.lookupPduClass(bytes((0, code))) for code in (*range(1, 7), 15, 16, 22, 23)}
+_READS = {code: _CLASSES[code] for code in FUNCTIONS.values()}
+HEAD_BYTES = 10  # of a PDU, that are enough to tell its length
 
 
 class Read(NamedTuple):
@@ -30,7 +41,7 @@ class Read(NamedTuple):
 
     @property
     def pdu(self) -> bytes:
-        return struct.pack(">BHH", self.function, self.address, self.quantity)
+        return bytes(_READS[self.function](True, 0, address=self.address, count=self.quantity).to_bytes()[1:])
 
     @property
     def shape(self) -> bytes:
@@ -42,6 +53,10 @@ def could_answer(reply: bytes, shape: bytes) -> bool:
     return reply[:2] == shape or reply[0] == shape[0] | EXCEPTION
 
 
+def exception_code(reply: bytes) -> int | None:
+    return reply[1] if reply[0] & EXCEPTION else None
+
+
 def describe_exception(code: int) -> str:
     return f"exception {code}: {_MEANINGS.get(code, 'unknown to the standard')}"
 
@@ -49,31 +64,32 @@ def describe_exception(code: int) -> str:
 def reply_size(head: bytes) -> int | None:
     """The length of the reply to a read that starts with `head`, two bytes or more; None if none does."""
     function, count = head[0], head[1]
-    if 1 <= function - EXCEPTION <= 4:
+    if function - EXCEPTION in _READS:
         return 2
-    if 1 <= count <= 250 and (function in (1, 2) or (function in (3, 4) and count % 2 == 0)):
+    if 1 <= count <= 250 and function in _READS and (function < 3 or count % 2 == 0):
         return 2 + count
     return None
 
 
 def request_size(head: bytes) -> int | None:
     """The same for a read or write request; a lower bound while `head` is too short to tell."""
-    if head[0] in (15, 16):
-        return 6 + sum(head[5:6])
-    return 5 if 1 <= head[0] <= 6 else None
+    kind = _CLASSES.get(head[0])
+    return kind and int(kind.calculatePduSize(True, b"\0" + head + bytes(265))) - 1
 
 
-def answer(request: bytes, functions: tuple[int, ...], fetch: Callable[[int, int, int], bytes | None]) -> bytes:
-    """A read-only slave's reply. `fetch(function, address, quantity)` gives the data, or None if there is none."""
+def answer(request: bytes, functions: Sequence[int], fetch: Callable[[int, int, int], Sequence[int] | None]) -> bytes:
+    """A read-only slave's reply. `fetch(function, address, quantity)` gives the words or bits, or None."""
     function = request[0]
     if function not in functions:
-        return refusal(function, ILLEGAL_FUNCTION)
-    address, quantity = int.from_bytes(request[1:3]), int.from_bytes(request[3:5])
-    if len(request) != 5 or not 1 <= quantity <= (MOST_BITS if function < 3 else MOST_REGISTERS):
-        return refusal(function, ILLEGAL_VALUE)
-    data = fetch(function, address, quantity) if address + quantity <= 0x10000 else None
-    return refusal(function, ILLEGAL_ADDRESS) if data is None else bytes((function, len(data))) + data
+        return refusal(function, ExcCodes.ILLEGAL_FUNCTION)
+    read = _READS[function](True, 0)
+    if len(request) != request_size(request) or read.from_bytes(b"\0" + request):
+        return refusal(function, ExcCodes.ILLEGAL_VALUE)
+    data = fetch(function, read.address, read.count) if read.address + read.count <= 0x10000 else None
+    if data is None:
+        return refusal(function, ExcCodes.ILLEGAL_ADDRESS)
+    return bytes(_READS[function](False, 0, **{"bits" if function < 3 else "registers": list(data)}).to_bytes()[1:])
 
 
 def refusal(function: int, code: int) -> bytes:
-    return bytes((function | EXCEPTION, code))
+    return PDUexception(0, function, code).to_bytes()[1:]

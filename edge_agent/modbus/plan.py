@@ -96,7 +96,7 @@ def plan(device: Device, refused: Collection[tuple[str, int, int]] = ()) -> list
     return [Block(device.unit, group) for group in groups]
 
 
-def markers(blocks: Sequence[Block]) -> list[Read]:
+def sync_reads(blocks: Sequence[Block]) -> list[Read]:
     """Harmless reads whose replies cannot be mistaken for any block's, likeliest to be answered first.
 
     One is the start of a block, cut between values. The other is a block's first value in another table,

@@ -11,13 +11,12 @@ from time import monotonic
 import structlog
 
 from edge_agent.config.fieldbus import Bus, Device
-from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth
-from edge_agent.modbus.master import Master
+from edge_agent.modbus.master import Master, OnProblem
 from edge_agent.modbus.port import Port, close_port, open_port
 from edge_agent.modbus.timer import Timer
 
-REOPEN_EVERY = 1.0
+REOPEN_EVERY, RECONNECT_EVERY = 1.0, 0.05  # after a fault; after a routine hang-up
 STALLED_AFTER = 5.0
 OPEN_HANGS_AFTER = 5.0
 
@@ -26,11 +25,9 @@ log = structlog.get_logger()
 
 
 class Poller:
-    def __init__(
-        self, bus: Bus, devices: Sequence[Device], on_poll: OnPoll, on_condition: Callable[[Condition], None]
-    ) -> None:
+    def __init__(self, bus: Bus, devices: Sequence[Device], on_poll: OnPoll, on_problem: OnProblem) -> None:
         self._bus, self._on_poll = bus, on_poll
-        self._master = Master(bus, devices, on_condition, monotonic())
+        self._master = Master(bus, devices, on_problem, monotonic())
         self._port: Port | None = None
         self._fd = -1
         self._opens = 0
@@ -59,6 +56,12 @@ class Poller:
         if self._bus.serial and self._opener:
             self._opener.join(REOPEN_EVERY)
             await asyncio.sleep(0)  # lets a port that was just being opened be closed again
+
+    def read_again(self, device: str) -> None:
+        """One extra poll of it, at once. May be called from `on_poll`."""
+        self._master.read_again(device, monotonic())
+        if self._running and self._master.wake < self._timer.at:
+            self._timer.set(self._master.wake)
 
     def health(self) -> BusHealth:
         health = self._master.health(monotonic())
@@ -96,7 +99,9 @@ class Poller:
             if not isinstance(result, Exception):
                 result.close()
             return
-        if isinstance(result, Exception):
+        if isinstance(result, Exception) and self._master.expects_link(monotonic()):
+            self._reopening = self._loop.call_later(RECONNECT_EVERY, self._open)
+        elif isinstance(result, Exception):
             self._reopen(str(result))
         else:
             self._port, self._fd = result, result.fileno()
@@ -114,7 +119,8 @@ class Poller:
 
     def _reopen(self, problem: str | None) -> None:
         self._close()
-        self._reopening = self._loop.call_later(REOPEN_EVERY if problem else 0, self._open)
+        wait = REOPEN_EVERY if problem else max(self._master.reopen_at - monotonic(), 0)
+        self._reopening = self._loop.call_later(wait, self._open)
         self._master.closed(monotonic(), problem)
 
     def _lose(self, why: str) -> None:

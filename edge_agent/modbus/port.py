@@ -1,7 +1,9 @@
 """Opening a bus's serial port or TCP connection."""
 
+import array
 import contextlib
 import errno
+import fcntl
 import os
 import socket
 import termios
@@ -60,21 +62,39 @@ def _connect(endpoint: Endpoint) -> Port:
 
 
 def _open_serial(path: Path, bus: Bus) -> Port:
-    import serial.rs485
+    import serial
 
     # With an inter-byte timeout an idle port reads as "try again", and only a lost one as empty.
     port = serial.Serial(baudrate=bus.baud, stopbits=bus.stop_bits, exclusive=True, inter_byte_timeout=0)
     port.port = str(path)
-    if not is_pseudo_terminal(path):  # the simulator's line has neither parity nor a transceiver
+    hardware = not is_pseudo_terminal(path)  # the simulator's line has neither parity nor a transceiver
+    if hardware:
         port.bytesize, port.parity = bus.data_bits, bus.parity[0].upper()
-        port.rs485_mode = serial.rs485.RS485Settings() if bus.rs485 else None
     try:
         port.open()
+        if hardware and bus.rs485:
+            _enable_rs485(port.fileno())
     except (OSError, ValueError, termios.error) as error:
+        port.close()
         raise _explain(path, bus, error) from None
     with contextlib.suppress(ValueError):  # only some drivers have it
         port.set_low_latency_mode(True)
     return port
+
+
+def _enable_rs485(fd: int) -> None:
+    """Keep the RTS polarity, delays and termination that the board has set, some of which pyserial would overwrite."""
+    from serial import serialposix as linux
+
+    settings = array.array("I", [0] * 8)  # struct serial_rs485, which starts with the flags
+    try:
+        fcntl.ioctl(fd, linux.TIOCGRS485, settings)
+        settings[0] |= linux.SER_RS485_ENABLED
+        if not settings[0] & (linux.SER_RS485_RTS_ON_SEND | linux.SER_RS485_RTS_AFTER_SEND):
+            settings[0] |= linux.SER_RS485_RTS_ON_SEND
+        fcntl.ioctl(fd, linux.TIOCSRS485, settings)
+    except OSError as error:
+        raise ValueError("the driver has no RS485 mode") from error
 
 
 def _explain(path: Path, bus: Bus, error: Exception) -> UserError:

@@ -1,11 +1,17 @@
-"""A read-only Modbus TCP server."""
+"""A read-only Modbus TCP server, on pymodbus's PDUs and framer.
+
+The connections are ours: pymodbus's own server neither paces a flood nor makes room when it is full of dead clients.
+"""
 
 import asyncio
 import contextlib
 import socket
+import struct
 import time
 from collections.abc import Callable
 from typing import cast
+
+from pymodbus import ExcCodes
 
 from edge_agent.config.values import Endpoint
 from edge_agent.core.errors import UserError
@@ -17,7 +23,7 @@ MOST_UNSENT = 64 * 1024  # bytes of replies that a client may leave unread
 REQUEST_SPACING = 0.005  # per client, on average, so that none can keep the loop from polling
 ACCEPT_SPACING = 0.01  # likewise for clients that do nothing but reconnect
 BURST = 20  # requests that may come faster than that
-_UNITS = (1, 0, 255)  # the last two are how clients say "the server itself"
+_UNITS = (1, *pdu.SERVER_UNITS)
 
 
 class RegisterServer:
@@ -25,7 +31,7 @@ class RegisterServer:
 
     def __init__(self, endpoint: Endpoint, read: Callable[[int, int], bytes | None]) -> None:
         self._endpoint, self._read = endpoint, read
-        self._clients: set[_Client] = set()
+        self._clients: set[_Connection] = set()
         self._accepting: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -52,17 +58,21 @@ class RegisterServer:
         while True:
             with contextlib.suppress(OSError):  # the client left, or there is no descriptor to spare just now
                 connection, _ = await loop.sock_accept(self._listener)
-                await loop.connect_accepted_socket(lambda: _Client(self._clients, self._answer), connection)
+                await loop.connect_accepted_socket(lambda: _Connection(self._clients, self._answer), connection)
             await asyncio.sleep(ACCEPT_SPACING)
 
     def _answer(self, unit: int, request: bytes) -> bytes:
         if unit not in _UNITS:
-            return pdu.refusal(request[0], pdu.NO_PATH)
-        return pdu.answer(request, (3, 4), lambda _, address, quantity: self._read(address, quantity))
+            return pdu.refusal(request[0], ExcCodes.GATEWAY_PATH_UNAVIABLE)
+        return pdu.answer(request, (3, 4), self._fetch)
+
+    def _fetch(self, _function: int, address: int, quantity: int) -> tuple[int, ...] | None:
+        data = self._read(address, quantity)
+        return None if data is None else struct.unpack(f">{quantity}H", data)
 
 
-class _Client(asyncio.Protocol):
-    def __init__(self, clients: set["_Client"], answer: Callable[[int, bytes], bytes]) -> None:
+class _Connection(asyncio.Protocol):
+    def __init__(self, clients: set["_Connection"], answer: Callable[[int, bytes], bytes]) -> None:
         self._clients, self._answer = clients, answer
         self._buffer = bytearray()
         self._connected_at = time.monotonic()
@@ -87,7 +97,7 @@ class _Client(asyncio.Protocol):
     def _serve(self) -> None:
         buffer, transport, header = self._buffer, self.transport, Tcp.HEADER
         while len(buffer) >= header.size and not transport.is_closing():
-            number, protocol, length, unit = header.unpack_from(buffer)
+            transaction_id, protocol, length, unit = header.unpack_from(buffer)
             end = 6 + length
             if protocol or not 2 <= length <= 254 or transport.get_write_buffer_size() > MOST_UNSENT:
                 transport.abort()
@@ -101,7 +111,7 @@ class _Client(asyncio.Protocol):
                 asyncio.get_running_loop().call_later(spacing, self._resume)
                 return
             self._paid_until = max(self._paid_until, at) + spacing
-            transport.write(Tcp().wrap(unit, self._answer(unit, bytes(buffer[header.size : end])), number))
+            transport.write(Tcp().wrap(unit, self._answer(unit, bytes(buffer[header.size : end])), transaction_id))
             del buffer[:end]
 
     def _resume(self) -> None:

@@ -10,7 +10,7 @@ from edge_agent.core.errors import UserError, suggest
 
 FAULT_HELP = (
     "make a unit misbehave, as in 2:late=250ms,every=5. Faults: dead, late=TIME, queued, bad_crc, truncate, "
-    "garbage, echo, split, duplicate, exception=CODE, holes=ADDRESS+ADDRESS, largest=REGISTERS, every=N"
+    "garbage, echo, split, duplicate, exception=CODE, holes=ADDRESS+ADDRESS, largest=REGISTERS, busy=TIME, every=N"
 )
 
 
@@ -27,6 +27,7 @@ class Faults(Struct, frozen=True, kw_only=True):
     exception: Annotated[int, Meta(ge=0, le=255)] = 0  # every read is refused with this code
     holes: frozenset[int] = frozenset()  # addresses refused with exception 2
     largest: Annotated[int, Meta(ge=1)] = 2000  # longer reads are refused with exception 3
+    busy: float = 0.0  # for this long after each reply, reads are refused with exception 6
     every: Annotated[int, Meta(ge=1)] = 1  # only every n-th request suffers
 
 
@@ -41,7 +42,11 @@ def parse_faults(text: str) -> tuple[int, Faults]:
             if key not in Faults.__struct_fields__:
                 raise UserError(place, f'there is no fault "{key}"', suggest(key, Faults.__struct_fields__))
             fields[key] = (
-                parse_duration(value) if key == "late" else value.split("+") if key == "holes" else value or True
+                parse_duration(value)
+                if key in ("late", "busy")
+                else value.split("+")
+                if key == "holes"
+                else value or True
             )
         return int(unit), msgspec.convert(fields, Faults, strict=False)
     except ValueError:

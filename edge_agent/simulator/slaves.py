@@ -3,13 +3,12 @@
 import heapq
 import itertools
 import math
-import struct
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from edge_agent.modbus import pdu
-from edge_agent.modbus.framing import FRAMINGS, Frame, Miss, silence
+from edge_agent.modbus.framing import FRAMINGS, Frame, NoFrame, silence
 from edge_agent.simulator.faults import Faults
 
 # A map of address -> word, the same in all four tables, or a function that answers a read. A bit is a word's lowest.
@@ -39,7 +38,7 @@ class Slaves:
         return faults if self.requests[unit] % faults.every == 0 else _HEALTHY
 
     def answer(self, unit: int, request: bytes, faults: Faults) -> bytes:
-        def fetch(function: int, address: int, quantity: int) -> bytes | None:
+        def fetch(function: int, address: int, quantity: int) -> list[int] | None:
             registers, span = self.units[unit], range(address, address + quantity)
             # One call of map() cannot be interleaved with another thread's update(), so no value is torn.
             found = (
@@ -50,12 +49,10 @@ class Slaves:
             words = [word & 0xFFFF for word in found or () if word is not None]
             if len(words) < quantity or not faults.holes.isdisjoint(span):
                 return None
-            if function < 3:
-                return sum((word & 1) << bit for bit, word in enumerate(words)).to_bytes((quantity + 7) // 8, "little")
-            return struct.pack(f">{quantity}H", *words)
+            return [word & 1 for word in words] if function < 3 else words
 
         if faults.exception or int.from_bytes(request[3:5]) > faults.largest:
-            return pdu.refusal(request[0], faults.exception or pdu.ILLEGAL_VALUE)
+            return pdu.refusal(request[0], faults.exception or pdu.ExcCodes.ILLEGAL_VALUE)
         return pdu.answer(request, (1, 2, 3, 4), fetch)
 
 
@@ -77,6 +74,7 @@ class Wire:
         self._buffer = b""
         self._bursts: list[_Burst] = []
         self._busy_until: dict[int, float] = {}
+        self._replied_at: dict[int, float] = {}
         self._outgoing: list[tuple[float, int, bytes, _Burst | None]] = []
         self._order = itertools.count()
 
@@ -92,7 +90,7 @@ class Wire:
                 self._serve(found, data[start : found.end], at)
                 start, keep = found.end, None
             else:
-                keep = start if keep is None and found is Miss.PARTIAL else keep
+                keep = start if keep is None and found is NoFrame.PARTIAL else keep
                 start += 1
         self._buffer = b"" if keep is None else data[keep:]
 
@@ -107,6 +105,8 @@ class Wire:
 
     def _serve(self, request: Frame, raw: bytes, at: float) -> None:
         slaves, unit = self._slaves, request.unit
+        if not self._serial and unit in pdu.SERVER_UNITS and unit not in slaves.units:
+            unit = min(slaves.units, default=unit)
         self._bursts = [burst for burst in self._bursts if burst.end + self._gap > at]
         slaves.short_gaps += any(burst.end <= at for burst in self._bursts)
         asked, faults = self._occupy(at, len(raw)), slaves.suffering(unit)
@@ -115,7 +115,11 @@ class Wire:
         deaf = at < busy_until and not slaves.faults.get(unit, _HEALTHY).queued
         if unit not in slaves.units or faults.dead or asked.damaged or deaf:
             return
-        frame = self._framing.wrap(unit, slaves.answer(unit, request.pdu, faults), request.number)
+        if at < self._replied_at.get(unit, -math.inf) + faults.busy:
+            answer = pdu.refusal(request.pdu[0], pdu.ExcCodes.DEVICE_BUSY)
+        else:
+            answer, self._replied_at[unit] = slaves.answer(unit, request.pdu, faults), at
+        frame = self._framing.wrap(request.unit, answer, request.transaction_id)
         frame = b"\0" * faults.garbage + (frame[:-3] if faults.truncate else frame)
         end = max(heard, busy_until) + faults.late
         for _ in range(1 + faults.duplicate):

@@ -15,7 +15,7 @@ from tests.support.processes import wait_for
 @contextlib.contextmanager
 def polling(text, on_poll=lambda: None):
     config = config_from(text)
-    seen = SimpleNamespace(polls=[], conditions=[])
+    seen = SimpleNamespace(polls=[], problems=[])
 
     def record(device, values, faults):
         seen.polls.append(values | faults)
@@ -26,7 +26,7 @@ def polling(text, on_poll=lambda: None):
         start = len(seen.polls)
         wait_for(lambda: any(expected.items() <= poll.items() for poll in seen.polls[start:]), str(expected))
 
-    seen.poller, seen.wait = Poller(config.bus[0], config.device, record, seen.conditions.append), wait
+    seen.poller, seen.wait = Poller(config.bus[0], config.device, record, seen.problems.append), wait
     stop = threading.Event()
 
     async def main():

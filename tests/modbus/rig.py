@@ -30,14 +30,16 @@ class Rig:
         self.slaves = Slaves(units, self.bus.frames, None if self.bus.frames == "tcp" else self.bus.baud)
         self.wire = Wire(self.slaves)
         self.at = 0.0
-        self.served, self.asked, self.sent, self.polls, self.conditions, self.wrong = {}, [], [], [], [], []
+        self.served, self.asked, self.sent, self.polls, self.problems, self.wrong = {}, [], [], [], [], []
         self._injected, self._serial, self._fresh_after = [], 0, {}
         self.hangs_up_on, self._opens_at = (), math.inf  # the units for which a TCP server closes the connection
+        self.hangs_up_after_reply = None  # or how many seconds later
+        self._closes_at, self._rereading, self.on_poll = math.inf, False, lambda poll: None
         self.restart()
 
     def restart(self):
         """A new master on the same line."""
-        self.master = Master(self.bus, self.config.device, self.conditions.append, self.at)
+        self.master = Master(self.bus, self.config.device, self.problems.append, self.at)
         self.master.opened(self.at)
         self._fresh_after = dict.fromkeys(self.config.devices, self.at)
 
@@ -51,17 +53,23 @@ class Rig:
             if self.at >= self._opens_at:
                 self._opens_at = math.inf
                 self.master.opened(self.at)
+            if self.at >= self._closes_at:
+                self.hang_up()
             if frame := self.master.advance(self.at):
                 self.sent.append((self.at, frame))
                 if self.bus.frames == "tcp" and frame[6] in self.hangs_up_on:
-                    self._hang_up()
+                    self.hang_up()
                     continue
-                self.wire.receive(frame, self.at)
+                if self._closes_at == math.inf:
+                    self.wire.receive(frame, self.at)
             while self.master.results:
                 self._record(*self.master.results.pop(0))
+            if self._rereading:
+                self._rereading = False
+                continue
             assert self.master.wake > self.at, "the master would spin"
             due = min(self.master.wake, self.wire.due, self._injected[0][0] if self._injected else math.inf)
-            due = min(due, self._opens_at)
+            due = min(due, self._opens_at, self._closes_at)
             if due > end:
                 self.at = end
                 return self.polls[first:]
@@ -71,6 +79,12 @@ class Rig:
                 data += heapq.heappop(self._injected)[1]
             if data and self.master.connected:
                 self.master.receive(data, self.at)
+                if self.hangs_up_after_reply is not None:
+                    self._closes_at = self.at + self.hangs_up_after_reply
+
+    def read_again(self, device):
+        self.master.read_again(device, self.at)
+        self._rereading = True
 
     def run_until_request(self):
         count = len(self.sent)
@@ -89,10 +103,11 @@ class Rig:
         health = self.master.health(self.at)
         return health.devices[device] if device else health
 
-    def _hang_up(self):
+    def hang_up(self):
         routine = self.master.hung_up(self.at)
         self.master.closed(self.at, None if routine else "the link was lost")
-        self._opens_at = self.at + (0.005 if routine else 1)
+        self._opens_at = max(self.at + (0.005 if routine else 1), self.master.reopen_at)
+        self._closes_at = math.inf
 
     def _serve(self, read):
         self.asked.append(read)
@@ -113,3 +128,4 @@ class Rig:
                 if origin != [int(device[1:]), 3, int(name[1:])] or at < self._fresh_after[device]:
                     self.wrong.append((self.at, device, name, origin, at))
         self._fresh_after[device] = self.at
+        self.on_poll(self.polls[-1])

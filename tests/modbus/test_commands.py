@@ -12,7 +12,7 @@ import pytest
 from edge_agent.cli.main import main
 from edge_agent.config.load import build_config
 from edge_agent.core.errors import UserError
-from edge_agent.modbus import discovery
+from edge_agent.modbus import scan
 from edge_agent.modbus.framing import Rtu
 from edge_agent.modbus.pdu import Read
 from edge_agent.simulator.faults import Faults, parse_faults
@@ -65,7 +65,7 @@ def test_scan_finds_the_baud_and_a_device_slower_than_its_timeout(capsys, monkey
 
 
 def test_scan_says_what_to_try_when_nothing_answers(capsys, monkeypatch):
-    monkeypatch.setattr(discovery, "LINGER", 0)
+    monkeypatch.setattr(scan, "LINGER", 0)
     with serve_tcp(Slaves({}, "tcp")) as at:
         assert main(["scan", "--tcp", str(at), "--units", "1", "--json", "--timeout", "10ms", "--listen", "0s"]) == 1
     out, err = capsys.readouterr()

@@ -52,12 +52,12 @@ def test_an_adapter_may_be_absent_unplugged_and_back_under_a_new_name(tmp_path):
     link = tmp_path / "by-id"
     with polling(device(serial(link))) as seen:
         seen.wait(r0=faults.BUS_DOWN)
-        assert "there is no such port" in seen.conditions[-1].message
+        assert "there is no such port" in seen.problems[-1]
         for value in (1, 2):
             with serve_pty(slaves(value)) as path:
                 link.symlink_to(path)
                 seen.wait(r0=value)
-                assert not seen.conditions[-1].active
+                assert not seen.problems[-1]
                 link.unlink()
             seen.wait(r0=faults.BUS_DOWN)
             assert not seen.poller.health().connected
@@ -71,10 +71,10 @@ def test_an_open_that_hangs_is_a_bus_fault(monkeypatch):
     monkeypatch.setattr(poller, "open_port", lambda bus: freed.wait(60) and open_port(bus))
     with serve_pty(slaves(7)) as path, polling(device(serial(path))) as seen:
         seen.wait(r0=faults.BUS_DOWN)
-        assert "hangs" in seen.conditions[-1].message
+        assert "hangs" in seen.problems[-1]
         freed.set()
         seen.wait(r0=7)
-        assert not seen.conditions[-1].active
+        assert not seen.problems[-1]
 
 
 def test_a_server_may_go_and_come_back():
@@ -82,7 +82,7 @@ def test_a_server_may_go_and_come_back():
     with polling(device(f'tcp = "127.0.0.1:{port}"')) as seen:
         for value in (1, 2):
             seen.wait(r0=faults.BUS_DOWN)
-            assert seen.conditions[-1].active
+            assert seen.problems[-1]
             with serve_tcp(slaves(value, "tcp"), port=port):
                 seen.wait(r0=value)
 
@@ -96,7 +96,7 @@ def test_a_server_that_closes_an_idle_connection_raises_no_alarm():
             with server.accept()[0]:
                 wait_for(lambda: seen.poller.health().reopens)
                 assert seen.polls == [{"r0": 9, "r1": 0}]
-                assert [condition.active for condition in seen.conditions] == [False]
+                assert [bool(problem) for problem in seen.problems] == [False]
 
 
 def test_a_port_that_goes_silent_is_reopened(monkeypatch):
@@ -128,7 +128,7 @@ def test_a_second_master_is_locked_out_until_the_first_stops():
         with polling(device(serial(path))) as second:
             second.wait(r0=faults.BUS_DOWN)
             first.__exit__(None, None, None)
-            assert f"(process {os.getpid()}) holds the port" in second.conditions[0].message
+            assert f"(process {os.getpid()}) holds the port" in second.problems[0]
             second.wait(r0=1)
 
 

@@ -49,4 +49,4 @@ def test_no_bytes_or_timing_give_a_wrong_value_or_stop_the_polling(framing, scri
     rig.run(18)
     assert {poll.device for poll in rig.run(1) if not poll.faults} == {"u1", "u2"}
     assert not rig.wrong
-    assert not rig.conditions[-1].active
+    assert not rig.problems[-1]

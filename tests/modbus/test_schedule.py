@@ -48,7 +48,7 @@ def test_dead_units_are_backed_off_and_come_back():
     assert {poll.faults["r0"] for poll in polls if poll.device == "u3"} == {faults.NO_REPLY}
     rig.slaves.faults.clear()
     assert {poll.device for poll in rig.run(11.5) if not poll.faults} == set(rig.config.devices)
-    assert not any(condition.active for condition in rig.conditions)
+    assert not any(bool(problem) for problem in rig.problems)
 
 
 def test_the_timeout_allows_for_the_frames_time_on_the_wire():
@@ -91,7 +91,7 @@ def test_a_gateways_exception_faults_the_unit_and_not_the_link(code):
     asked = rig.slaves.requests[1]
     assert {poll.faults["r0"] for poll in rig.run(20)} == {faults.GATEWAY_NO_REPLY}
     assert rig.slaves.requests[1] - asked == 2
-    assert not rig.master.wants_reopen and not rig.conditions[-1].active and not rig.health("u1").online
+    assert not rig.master.wants_reopen and not rig.problems[-1] and not rig.health("u1").online
 
 
 @pytest.mark.parametrize("dead", [1, 2])
@@ -106,7 +106,7 @@ def test_a_gateway_that_hangs_up_on_a_dead_unit_still_serves_the_others(dead):
     rig.hangs_up_on = {dead}
     rig.run(5)
     assert sorted(rig.shares(20).values()) == pytest.approx([0, 1, 1], abs=0.03)
-    assert [condition.active for condition in rig.conditions] == [False, True, False]
+    assert [bool(problem) for problem in rig.problems] == [False, True, False]
     assert not rig.wrong
 
 
@@ -125,14 +125,14 @@ def test_a_silent_bus_is_one_alarm_and_is_reopened(other_poll):
     rig.master.closed(rig.at)
     rig.master.opened(rig.at)
     assert faults.NO_REPLY not in {poll.faults.get("r0") for poll in rig.run(12)}
-    assert [condition.active for condition in rig.conditions] == [False, True, False]
+    assert [bool(problem) for problem in rig.problems] == [False, True, False]
 
 
 def test_a_lone_dead_device_is_its_own_fault():
     rig = Rig(plant(units=1))
     rig.slaves.faults[1] = DEAD
     assert {poll.faults["r0"] for poll in rig.run(10)} == {faults.NO_REPLY}
-    assert [condition.active for condition in rig.conditions] == [False]
+    assert [bool(problem) for problem in rig.problems] == [False]
 
 
 def test_a_server_that_accepts_and_soon_closes_is_one_alarm():
@@ -143,7 +143,7 @@ def test_a_server_that_accepts_and_soon_closes_is_one_alarm():
         rig.run(1)
         rig.master.opened(rig.at)
         rig.run(1)
-    assert [condition.active for condition in rig.conditions] == [True]
+    assert [bool(problem) for problem in rig.problems] == [True]
     assert rig.run(20)[-1].faults["r0"] == faults.NO_REPLY
 
 
@@ -166,9 +166,9 @@ def test_it_listens_first_and_does_not_talk_over_another_master(traffic, said):
         rig.inject(traffic, after=second + 0.9)
     assert {poll.faults["r0"] for poll in rig.run(20)} == {faults.BUS_DOWN}
     assert not rig.sent
-    assert said in rig.conditions[-1].message
+    assert said in rig.problems[-1]
     assert not rig.run(5)[-1].faults
-    assert not rig.conditions[-1].active
+    assert not rig.problems[-1]
 
 
 def test_a_master_with_a_long_period_is_waited_out_from_its_second_round():
@@ -178,7 +178,7 @@ def test_a_master_with_a_long_period_is_waited_out_from_its_second_round():
     rig.run(120)
     assert rig.sent[-1][0] < 15.2
     assert not rig.run(15)[-1].faults
-    assert [condition.active for condition in rig.conditions] == [False, True, False, True, False]
+    assert [bool(problem) for problem in rig.problems] == [False, True, False, True, False]
 
 
 def test_a_master_that_joins_later_is_given_way_and_its_reply_is_not_ours():
@@ -190,7 +190,7 @@ def test_a_master_that_joins_later_is_given_way_and_its_reply_is_not_ours():
     theirs, sent = Read(1, 3, 500, 8), len(rig.sent)
     rig.inject(Rtu().wrap(1, theirs.pdu) + Rtu().wrap(1, rig.slaves.answer(1, theirs.pdu, Faults())), after=0.02)
     rig.run(2.9)
-    assert len(rig.sent) == sent and rig.conditions[-1].active
+    assert len(rig.sent) == sent and rig.problems[-1]
     assert not rig.run(2)[-1].faults
     assert not rig.wrong
 
@@ -202,3 +202,18 @@ def test_a_line_that_is_never_silent_is_reported():
         rig.inject(b"\xff\xff", after=step)
     assert rig.run(4)[-1].faults["r0"] == faults.BUS_DOWN
     assert not rig.run(6)[-1].faults
+
+
+@pytest.mark.parametrize("poll", ["20ms", "5s"])
+def test_a_device_is_read_again_ahead_of_the_others_and_off_its_schedule(poll):
+    rig = Rig(plant(units=8, poll=poll))
+    rig.run(5)
+    rig.on_poll = lambda poll: poll.device == "u3" and rig.read_again("u3")
+    polls = rig.run(10)
+    first, *_, last = (each for each in polls[1:] if each.device == "u3")
+    rounds = [each for each in polls if first.at <= each.at <= last.at]
+    again = next(each for each in rounds[1:] if each.device == "u3")
+    assert again.at - first.at < 0.07  # the read under way, and its own two
+    counts = [sum(each.device == name for each in polls) for name in ("u3", "u8")]
+    assert counts[0] == pytest.approx(3 * counts[1], abs=3)
+    assert not rig.wrong and (poll == "20ms" or counts == [6, 2])

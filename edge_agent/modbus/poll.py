@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+from pymodbus import ExcCodes
+
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.core import faults
 from edge_agent.modbus import pdu
@@ -12,12 +14,12 @@ from edge_agent.modbus.plan import Block, fields_of, plan
 from edge_agent.modbus.transactions import Unit
 
 ASK_AGAIN = 10.0  # how soon a refused register is tried again
-_DEVICE_BUSY = 6
+SHORTEST_BUSY_WAIT, LONGEST_BUSY_WAIT = 0.025, 0.8
 
-Result = tuple[str, dict[str, float | None], dict[str, str]]
+PollResult = tuple[str, dict[str, float | None], dict[str, str]]
 
 
-class Step(NamedTuple):
+class BlockRequest(NamedTuple):
     block: Block
     request: Request
 
@@ -29,16 +31,34 @@ class Poll:
         self.timeout = float(device.timeout or bus.timeout)
         self.due = 0.0
         self.missed = 0
-        self.doubts = 0  # untrusted replies in this poll
+        self.untrusted = 0  # untrusted replies in this poll
         self.failures, self.first_try = 0, math.inf  # of the next step
+        self.busy_wait = 0.0  # before a read that the device was too busy for is sent again
+        self.rereads = 0  # extra polls since the last scheduled one
+        self.extra = False  # this is one of them
+        self._waits_from = 0.0
         self._line = line
         self._blank: dict[str, Any] = dict.fromkeys(field.key for field in fields_of(device))
         self._decoders = [decoder for decoder in map(Decoder, device.signal) if decoder.needed]
         self._refused: dict[tuple[str, int, int], tuple[str, float]] = {}  # span -> why, and when to ask again
-        self.steps = self._prepare(plan(device))
-        self.todo = self.steps[::-1]  # the next is last
+        self.blocks = self._prepare(plan(device))
+        self.todo = self.blocks[::-1]  # the next is last
         self._values, self._reasons = self._blank.copy(), dict[str, str]()
         self.replanned = False
+
+    def waits_out(self, reply: bytes, at: float) -> bool:
+        """Whether `reply` says "busy", and the read is worth sending again after `busy_wait`, which doubles each time.
+
+        A device that stays busy is not waited for again until it has given data, or for a while.
+        """
+        if self.busy_wait >= LONGEST_BUSY_WAIT:
+            self.busy_wait, self._waits_from = 0.0, at + ASK_AGAIN
+        if reply[1] != ExcCodes.DEVICE_BUSY or at < self._waits_from:
+            return False
+        self.unit.health.exceptions += 1
+        self.unit.pending.expect_repeat()
+        self.busy_wait = max(2 * self.busy_wait, SHORTEST_BUSY_WAIT)
+        return True
 
     def accept(self, reply: bytes, at: float) -> None:
         """A trusted reply to the next step."""
@@ -48,6 +68,7 @@ class Poll:
             self._refuse(step, reply[1], at)
         else:
             step.block.decode(reply, self._values)
+            self.busy_wait = self._waits_from = 0.0
             if self._refused and step.block.fields[0].span in self._refused:
                 del self._refused[step.block.fields[0].span]
                 self._replace(self._prepare(plan(self.device, self._refused)))
@@ -55,20 +76,23 @@ class Poll:
     def give_up(self, reason: str) -> None:
         for step in self.todo:
             self._fail(step, reason)
-        self.todo, self.failures, self.first_try = [], 0, math.inf
+        self.todo, self.failures, self.first_try, self.busy_wait = [], 0, math.inf, 0.0
 
     def demote(self) -> None:
         """Ask for the next step last in future, so that a read which is never answered starves no other."""
-        self.steps.sort(key=lambda step: step is self.todo[-1])
+        self.blocks.sort(key=lambda step: step is self.todo[-1])
 
-    def finish(self, at: float) -> Result:
+    def finish(self, at: float) -> PollResult:
         """Hand over the values, and make ready for the next poll."""
         values, reasons = self._values, self._reasons
         for decoder in self._decoders:
             decoder.apply(values, reasons)
-        self._values, self._reasons, self.todo = self._blank.copy(), {}, self.steps[::-1]
-        self.doubts = 0
-        self.due += self.period
+        self._values, self._reasons, self.todo = self._blank.copy(), {}, self.blocks[::-1]
+        self.untrusted = 0
+        if self.extra:
+            self.extra = False
+        else:
+            self.due, self.rereads = self.due + self.period, 0
         if at - self.due >= self.period:
             skipped = int((at - self.due) / self.period)
             self.missed += skipped
@@ -78,19 +102,19 @@ class Poll:
         return self.device.name, values, reasons
 
     def _leave_out_refused(self) -> None:
-        for step in self.steps:
+        for step in self.blocks:
             reason, again = self._refused.get(step.block.fields[0].span, ("", -math.inf))
             if self.due < again and len(self.todo) > 1:  # one read remains, to tell a live device from a dead one
                 self.todo.remove(step)
                 self._fail(step, reason)
 
-    def _refuse(self, step: Step, code: int, at: float) -> None:
+    def _refuse(self, step: BlockRequest, code: int, at: float) -> None:
         self.unit.health.exceptions += 1
-        reason = faults.BUSY if code == _DEVICE_BUSY else pdu.describe_exception(code)
-        if code in (pdu.ILLEGAL_ADDRESS, pdu.ILLEGAL_VALUE):
+        reason = faults.BUSY if code == ExcCodes.DEVICE_BUSY else pdu.describe_exception(code)
+        if code in pdu.BAD_RANGE:
             if halves := self._prepare(step.block.halves()):
                 self.todo += reversed(halves)
-                self._replace([part for old in self.steps for part in (halves if old is step else [old])])
+                self._replace([part for old in self.blocks for part in (halves if old is step else [old])])
                 return
             field = step.block.fields[0]
             reason += f" ({field.table} address {field.address})"
@@ -100,12 +124,12 @@ class Poll:
                 self._replace(self._prepare(plan(self.device, self._refused)))
         self._fail(step, reason)
 
-    def _fail(self, step: Step, reason: str) -> None:
+    def _fail(self, step: BlockRequest, reason: str) -> None:
         for field in step.block.fields:
             self._reasons[field.key] = reason
 
-    def _prepare(self, blocks: list[Block]) -> list[Step]:
-        return [Step(block, self._line.prepare(block.read)) for block in blocks]
+    def _prepare(self, blocks: list[Block]) -> list[BlockRequest]:
+        return [BlockRequest(block, self._line.prepare(block.read)) for block in blocks]
 
-    def _replace(self, steps: list[Step]) -> None:
-        self.steps, self.replanned = steps, True
+    def _replace(self, steps: list[BlockRequest]) -> None:
+        self.blocks, self.replanned = steps, True

@@ -10,9 +10,9 @@ from typing import Self
 from edge_agent.config.fieldbus import Bus
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.framing import Frame
-from edge_agent.modbus.line import line_for
 from edge_agent.modbus.pdu import Read, could_answer
 from edge_agent.modbus.port import close_port, open_port
+from edge_agent.modbus.transactions import line_for
 
 
 @dataclass
@@ -20,11 +20,12 @@ class Exchange:
     sent: bytes = b""
     received: bytes = b""
     reply: bytes | None = None  # the PDU
+    quirk: str | None = None  # how the reply broke the standard; `reply` is then its data, if that is certain
     seconds: float = 0.0
     strays: list[Frame] = field(default_factory=list)
 
 
-class Client:
+class BlockingMaster:
     """Holds the port for a `with` block. Raises UserError rather than talk over another master."""
 
     def __init__(self, bus: Bus) -> None:
@@ -53,7 +54,9 @@ class Client:
         while exchange.reply is None and self._receive(line.deadline, exchange):
             pass
         exchange.seconds = monotonic() - started
-        line.finish(exchange.reply is not None)
+        if exchange.reply is None and (odd := line.odd_reply()):
+            exchange.quirk, exchange.reply = odd
+        line.finish(bool(exchange.reply or exchange.quirk))
         return exchange
 
     def linger(self, seconds: float) -> Iterator[Frame]:
@@ -72,6 +75,8 @@ class Client:
             data = os.read(self._port.fileno(), 4096)
         except OSError:
             data = b""
+        if not data and line.odd_reply():
+            return False
         if not data:
             raise ConnectionError
         exchange.received += data
@@ -79,13 +84,13 @@ class Client:
             asked = line.request.read if line.request else None
             if (
                 asked
-                and (frame.unit, frame.number) == (asked.unit, line.number)
+                and (frame.unit, frame.transaction_id) == (asked.unit, line.transaction_id)
                 and could_answer(frame.pdu, asked.shape)
             ):
                 exchange.reply = frame.pdu
             else:
                 exchange.strays.append(frame)
-        if line.intruder:
+        if line.other_traffic:
             cure = "A line has one master: stop the other, or use its data. If it is only noise, add --listen 0s"
-            raise UserError(self._place, f"{line.intruder}, so nothing more is sent", cure)
+            raise UserError(self._place, f"{line.other_traffic}, so nothing more is sent", cure)
         return monotonic() < until or (line.request is not None and monotonic() < line.deadline)
