@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pymodbus import ModbusPdu
-from pymodbus.framer import FramerAscii, FramerRTU, FramerSocket
+from pymodbus.framer.base import FramerAscii, FramerRTU, FramerSocket
 
 from edge_agent.modbus.pdu import HEAD_BYTES
 
