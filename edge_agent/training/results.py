@@ -1,5 +1,6 @@
 """What training found out, for the report and the command's summary."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edge_agent.backtest.predict import Predictions
@@ -7,6 +8,7 @@ from edge_agent.backtest.scores import Accuracy
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest
 from edge_agent.tables.table import Table
+from edge_agent.training.data.delays import Response
 from edge_agent.training.data.problem import Fitted, Problem
 
 
@@ -31,3 +33,5 @@ class Training:
     mismatch: float  # between the ONNX files and the trained model, as a share of the outputs' scale
     table: Table
     warnings: list[ScoredSignal]  # in the trial, for each target of a forecaster that was given a limit
+    builtin: list[Accuracy]  # the built-in forecaster in the same trial, for each target of a forecaster
+    responses: Sequence[Response] = ()  # the dead times that were found for an estimator

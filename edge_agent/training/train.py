@@ -11,6 +11,7 @@ from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.tables.table import Table
+from edge_agent.training.builtin_trial import try_builtin
 from edge_agent.training.calibration.calibrate import calibrate
 from edge_agent.training.calibration.uncertainty import with_uncertainty
 from edge_agent.training.data.description import draft_manifest
@@ -58,7 +59,10 @@ def train(
         if final.unseen is not None:
             manifest = _calibrated_throughout(problem, folder, final.unseen)
         manifest = with_uncertainty(manifest, problem, folder)
-        training = Training(manifest, problem, trial, linear, mismatch, table, warnings)
+        responses = () if options.paper else whole.responses
+        training = Training(
+            manifest, problem, trial, linear, mismatch, table, warnings, try_builtin(problem, trial), responses
+        )
         write_manifest(manifest, folder)
         write_report(training, folder)
     return training

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from edge_agent.training.options import TrainingOptions
+from edge_agent.training.report.verdict import judge
 from edge_agent.training.train import train
 from tests.support.models import heating, table_of
 
@@ -130,3 +131,12 @@ def test_it_stays_small_with_many_targets_and_rows(tmp_path):
     _, report = reported(tmp_path, table, targets=table.names[:7], steps=2)
     assert all(f"t{seed}: " in report.text for seed in range(7))
     assert len(report.source) < 300_000
+
+
+def test_the_verdict_holds_a_forecaster_against_the_built_in_one(tmp_path):
+    training, report = reported(tmp_path, table_of(**heating(900)), targets=("heat",), steps=5)
+    (builtin,) = training.builtin
+    assert 0 < builtin.error != 1
+    assert f"needs no training, is off by {builtin.at_horizon.mae:.3g}." in report.text
+    (verdict,) = judge(dataclasses.replace(training, builtin=training.trial.scores))
+    assert verdict.finding == "training gained nothing. Use the built-in forecaster."

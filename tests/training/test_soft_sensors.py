@@ -34,6 +34,7 @@ def test_no_delay_is_found_in_a_target_that_only_wanders(every):
 def test_a_model_of_a_delayed_plant_is_accurate_and_its_band_holds_from_a_cold_start(tmp_path):
     manifest = train(plant(5000, 0, every=40), OPTIONS, tmp_path / "m").manifest
     assert manifest.targets[0].lab_every == pytest.approx(40, rel=0.05)
+    assert "delay of late" in (tmp_path / "m/report.html").read_text()
     held = []
     for seed in range(1, 5):
         later = plant(500, seed)

@@ -68,7 +68,8 @@ def _basis(training: Training) -> str:
 
 def _others(training: Training, index: int) -> dict[str, Accuracy]:
     """What the user could run instead."""
-    return {} if training.manifest.method == "linear" else {"linear": training.linear.scores[index]}
+    others = {"built-in": training.builtin[index]} if training.builtin else {}
+    return others if training.manifest.method == "linear" else others | {"linear": training.linear.scores[index]}
 
 
 def _figures(training: Training) -> Iterator[Block]:
@@ -141,6 +142,17 @@ def _steps(training: Training) -> Listing:
     return Listing("What the steps were used for", (), [(use, f"{steps:,}") for use, steps in parts.items() if steps])
 
 
+def _delays(training: Training) -> dict[str, str]:
+    manifest, found = training.manifest, dict[str, list[str]]()
+    for response in training.responses:
+        dead, lag = (
+            f"{steps:g} rows" if manifest.per_row else format_duration(steps * manifest.step_s)
+            for steps in (response.dead_time, response.lag)
+        )
+        found.setdefault(manifest.inputs[response.column].name, []).append(f"dead time {dead}, lag {lag}")
+    return {f"delay of {name}": "; ".join(texts) for name, texts in found.items()}
+
+
 def _making(training: Training) -> Iterator[Block]:
     manifest, fitted = training.manifest, training.trial.fitted
     given = msgspec.to_builtins(training.problem.options)
@@ -151,6 +163,7 @@ def _making(training: Training) -> Iterator[Block]:
         "it looks back": count(manifest.window, "step"),
         **{f"--{key.replace('_', '-')}": given[key] for key in SHOWN_OPTIONS if key in given},
         **fitted.facts,
+        **_delays(training),
         "made by": f"edge-agent {__version__}",
     }
     yield Heading("How it was made")

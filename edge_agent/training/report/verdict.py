@@ -15,7 +15,7 @@ from edge_agent.training.results import Training
 
 LEAST_VALUES, LEAST_HORIZONS = 20, 10
 PARTS, LEAST_T = 10, 1.83  # a gain must show in a one-sided t-test at 95% over so many parts of the trial
-CLEAR_GAIN = 0.05
+CLEAR_GAIN, LEAST_GAIN_OVER_BUILTIN = 0.05, 0.02
 LEAST_COVERAGE = 0.8
 MOST_BENCHED = 0.25
 CURE = "Train on a longer recording of normal work, or add inputs that drive the target."
@@ -77,6 +77,9 @@ def _judge(training: Training, index: int, benched: float) -> Judgement:
     if not score.mae < score.no_change_mae:
         cure = CURE if score.no_change_mae else "The target stood still in those rows: end the recording during work."
         return Judgement(Grade.FAILS, fails, [*reasons, cure])
+    builtin = training.builtin[index].at_horizon.mae if training.builtin else np.inf
+    if training.builtin:
+        reasons.append(f"The built-in forecaster, which needs no training, is off by {amount(builtin, units)}.")
     if benched >= 0.02:
         reasons.append(f'For {benched:.0%} of the trial, left out here, it was set aside as worse than "no change".')
     if linear.mae < (1 - CLEAR_GAIN) * score.mae:
@@ -92,6 +95,8 @@ def _judge(training: Training, index: int, benched: float) -> Judgement:
         return Judgement(Grade.UNPROVEN, f"not proven. It has {gain}, but {lack}.", reasons)
     if score.error > 1 - CLEAR_GAIN:
         return Judgement(Grade.MARGINAL, 'hardly better than "no change".', reasons)
+    if score.mae > (1 - LEAST_GAIN_OVER_BUILTIN) * builtin:
+        return Judgement(Grade.MARGINAL, "training gained nothing. Use the built-in forecaster.", reasons)
     if not _gain_is_steady(score):
         return Judgement(Grade.UNPROVEN, f"not proven. It has {gain}, but that may be chance.", reasons)
     if tone == "neutral":

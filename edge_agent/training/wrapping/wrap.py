@@ -10,6 +10,7 @@ from edge_agent.backtest.predict import mask_invalid
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.manifest import MODEL_FILE, write_manifest
 from edge_agent.tables.table import Table
+from edge_agent.training.builtin_trial import try_builtin
 from edge_agent.training.calibration.uncertainty import with_uncertainty
 from edge_agent.training.data.description import WINDOW, draft_manifest
 from edge_agent.training.data.problem import Problem
@@ -62,7 +63,7 @@ def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: 
         trial = try_folder(described, problem, held_out, table, folder)
         warnings = try_warnings(problem, trial, folder)
         manifest = with_uncertainty(calibrated(problem, folder, held_out[-1] + 1), problem, folder)
-        training = Training(manifest, problem, trial, linear, 0, table, warnings)
+        training = Training(manifest, problem, trial, linear, 0, table, warnings, try_builtin(problem, trial))
         write_manifest(training.manifest, folder)
         write_report(training, folder)
     return training
