@@ -54,6 +54,11 @@ def test_a_frozen_probe_stays_frozen_through_a_restart(saved):
     assert [change for _, change in after.play(noisy(20)).story("sensor")] == ["cleared"]
 
 
+def test_a_frozen_probe_clears_no_overheat():
+    rig = Rig(head("high = 70")).play(noisy(300, 70.5) + [69.5] * 600)
+    assert [change for _, change in rig.story("overheat")] == ["raised"]
+
+
 @pytest.mark.parametrize("spike", [850, 85, 0, -127])
 @pytest.mark.parametrize("period", [1, 6, 300])
 def test_a_spike_is_a_sensor_fault_and_is_never_published(spike, period):

@@ -100,7 +100,7 @@ class LimitWatch:
             self._review(value, at, time)
 
     def check_unconfirmed(self, value: float, at: float, time: datetime) -> None:
-        """A jump that nothing has refuted raises alarms, but clears none."""
+        """A doubtful value that nothing has refuted raises alarms, but clears none."""
         if self.would_raise(value):
             self._value, self._blind = value, True
             self._review(value, at, time)

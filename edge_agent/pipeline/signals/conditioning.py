@@ -64,11 +64,13 @@ class Input:
                     return reason
             elif jump.judge(value, at):
                 return self._await_sequel(at)
-        if self.limits:
-            self.limits.check(value, at, time)
         if self.freeze and self.freeze.frozen(value, at):
             self.fail(faults.FROZEN, at, time)
+            if self.limits:
+                self.limits.check_unconfirmed(value, at, time)
             return faults.FROZEN
+        if self.limits:
+            self.limits.check(value, at, time)
         if self.state:
             self.state.good(value, at, time)
         if not self.settled:

@@ -1,8 +1,7 @@
 """Telling a false, lost or frozen temperature probe from a real fast rise or a steady reading."""
 
 import math
-
-from msgspec import Struct
+from dataclasses import dataclass
 
 from edge_agent.core import faults
 from edge_agent.core.jumps import POWER_ON_DEGREES, POWER_ON_S
@@ -18,7 +17,8 @@ MEMORY = 64  # changes
 SHARE = 1 / MEMORY
 
 
-class JumpCheck(Struct, gc=False):
+@dataclass(slots=True)
+class JumpCheck:
     """A jump is believed once the next sample is on its side too. If that comes straight back, it was a spike."""
 
     value: float = math.nan  # the last that was believed
@@ -93,7 +93,8 @@ class JumpCheck(Struct, gc=False):
         self.value, self.step, self.doubted = value, step, None
 
 
-class FreezeCheck(Struct, gc=False):
+@dataclass(slots=True)
+class FreezeCheck:
     """A probe is frozen when it repeats one value although its noise used to span several steps of its resolution.
 
     A probe that only flickers between neighbouring values may rest on one of them for ever.
