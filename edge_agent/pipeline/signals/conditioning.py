@@ -105,6 +105,9 @@ class Input:
     def spiking(self) -> bool:
         return self._spiking_until > -math.inf
 
+    def rouse(self) -> None:
+        self.settled, self._first = False, True
+
     def snapshot(self) -> SavedInput:
         return SavedInput(self.sensor, self.jump, self.freeze, self._spiking_until)
 
@@ -242,7 +245,7 @@ class Conditioner:
     def rouse(self) -> None:
         self._settled = False
         for entry in self._inputs:
-            entry.settled = False
+            entry.rouse()
 
     def expire(self, at: float) -> None:
         for entry in self._watched:
