@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.config.load import build_config
 from edge_agent.config.settings import Config
@@ -15,16 +14,18 @@ from edge_agent.core import faults
 from edge_agent.core.events import Event, Reading
 from edge_agent.core.jumps import patience
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.tables.table import Table
+from edge_agent.pipeline.signals.shortcut import RUN_UP
+from edge_agent.tables.table import Floats, Table
 
 DEVICE = "file"
 BETWEEN_RUNS_S = 30 * 86400.0
-_CHUNK = 512
+CHUNK = 256  # rows
 
+Poll = tuple[str, dict[str, float | None], dict[str, str]]  # a device, its values and its faults
 Progress = Callable[[float], None]  # takes the share that is done
 
 
-def row_clock(table: Table) -> NDArray[np.float64]:
+def row_clock(table: Table) -> Floats:
     """Each row's `at`. A long pause goes before each run, so that nothing takes one for the sequel of another."""
     run = np.searchsorted(table.run_starts, np.arange(len(table.times)), side="right") - 1
     return table.times - table.times[0] + run * BETWEEN_RUNS_S
@@ -42,20 +43,18 @@ def offline_config(signals: Sequence[Mapping[str, Any]], poll_s: float, source: 
 
 
 def feed(
-    pipeline: Pipeline, table: Table, columns: Mapping[str, NDArray[np.float64]], progress: Progress | None = None
+    pipeline: Pipeline, table: Table, columns: Mapping[str, Floats], progress: Progress | None = None
 ) -> Iterator[tuple[int, float, datetime, list[Event]]]:
     """Yield each row's number, `at`, time and events. `columns` holds the values of each "device.signal"."""
-    devices: dict[str, list[str]] = {}
-    for name in columns:
-        device, _, signal = name.partition(".")
-        devices.setdefault(device, []).append(signal)
-    clock = row_clock(table)
-    for start in range(0, len(clock), _CHUNK):
+    clock, shortcut = row_clock(table), pipeline.shortcut()
+    for start in range(0, len(clock), CHUNK):
         if progress:
             progress(start / len(clock))
-        rows = slice(start, start + _CHUNK)
-        polls = zip(*(_polls(device, signals, columns, rows) for device, signals in devices.items()), strict=True)
-        for row, at, stamp, of_row in zip(count(start), clock[rows].tolist(), table.times[rows].tolist(), polls):
+        rows, times = slice(start, start + CHUNK), table.times[start : start + CHUNK].tolist()
+        taken = shortcut.take({name: each[start : start + CHUNK + RUN_UP] for name, each in columns.items()}, CHUNK)
+        direct, put = [(channel.put_all, columns[name][rows].tolist()) for name, channel in taken.items()], 0
+        polls = _polls({name: column[rows] for name, column in columns.items() if name not in taken})
+        for row, at, stamp, of_row in zip(count(start), clock[rows].tolist(), times, polls):
             time = datetime.fromtimestamp(stamp, UTC)
             events: list[Event] = []
             for device, values, missing in of_row:
@@ -66,7 +65,11 @@ def feed(
                         name: float(columns[f"{device}.{name}"][row]) for name in _jumps(missing)
                     }
                     events += pipeline.feed(Reading(device, time, True, row, again, {}), at)
-            if at >= pipeline.due:
+            if (due := at >= pipeline.due) or row + 1 == start + CHUNK:
+                first, put = put, row + 1 - start
+                for put_all, own in direct:
+                    put_all(own[first:put], at)
+            if due:
                 events += pipeline.tick(at, time)
             yield row, at, time, events
 
@@ -75,17 +78,23 @@ def _jumps(reasons: dict[str, str]) -> list[str]:
     return [name for name, reason in reasons.items() if reason == faults.JUMP]
 
 
-def _is_last_word(clock: NDArray[np.float64], row: int) -> bool:
+def _is_last_word(clock: Floats, row: int) -> bool:
     """Whether a jump in this row is believed, as a topic's is when no further message comes in time."""
     gap_s = clock[row + 1] - clock[row] if row + 1 < len(clock) else np.inf
     return bool(gap_s > patience(gap_s))
 
 
-def _polls(
-    device: str, signals: list[str], columns: Mapping[str, NDArray[np.float64]], rows: slice
-) -> Iterator[tuple[str, dict[str, float | None], dict[str, str]]]:
-    """Each row as the device's values and faults."""
-    block = np.column_stack([columns[f"{device}.{signal}"][rows] for signal in signals])
+def _polls(columns: Mapping[str, Floats]) -> Iterator[tuple[Poll, ...]]:
+    """For each row, a poll of each device."""
+    devices: dict[str, dict[str, Floats]] = {}
+    for name, column in columns.items():
+        device, _, signal = name.partition(".")
+        devices.setdefault(device, {})[signal] = column
+    return zip(*map(_polls_of, devices, devices.values()), strict=True) if devices else repeat(())
+
+
+def _polls_of(device: str, columns: Mapping[str, Floats]) -> Iterator[Poll]:
+    signals, block = list(columns), np.column_stack(list(columns.values()))
     values: list[dict[str, float | None]] = list(map(dict, map(zip, repeat(signals), block.tolist())))
     missing: list[dict[str, str]] = [{} for _ in values]
     for row, column in np.argwhere(~np.isfinite(block)).tolist():

@@ -22,6 +22,7 @@ from edge_agent.pipeline.alarms.modes import Mode, SavedMode
 from edge_agent.pipeline.rechecks import Rechecks
 from edge_agent.pipeline.signals.channels import Channels
 from edge_agent.pipeline.signals.conditioning import Conditioner, Input, SavedInput
+from edge_agent.pipeline.signals.shortcut import Shortcut
 
 VERSION = 1
 BRIEF_S = 60  # timers pause over a downtime this short; after a longer one, nobody knows what the value did meanwhile
@@ -65,6 +66,9 @@ class Monitor:
             # A limit that looks at another signal must see that one's value from the same poll.
             names.sort(key=lambda name: (name not in self._states, name not in references))
             self.conditioners[device.name] = Conditioner([self._inputs[name] for name in names], used)
+
+    def shortcut(self, config: Config) -> Shortcut:
+        return Shortcut(config, self._inputs)
 
     def rouse(self) -> None:
         """The alarms that stand have changed behind its back, so each signal needs a full look."""

@@ -23,6 +23,7 @@ from edge_agent.pipeline.monitor import Monitor
 from edge_agent.pipeline.predictors.forecasting import Forecasting
 from edge_agent.pipeline.signals.channels import Channels
 from edge_agent.pipeline.signals.formulas import Formulas
+from edge_agent.pipeline.signals.shortcut import Shortcut
 
 RETRY_S = 10
 
@@ -93,6 +94,10 @@ class Pipeline:
                     self._limits[result.signal].check(result.value, at, time)
         events += self._news(time)
         return events
+
+    def shortcut(self) -> Shortcut:
+        """For a caller that knows the readings to come."""
+        return self._monitor.shortcut(self._config)
 
     def report(self, condition: Condition, at: float, time: datetime) -> Sequence[Event]:
         self._apply(condition, time)

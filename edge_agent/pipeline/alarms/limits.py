@@ -99,6 +99,10 @@ class LimitWatch:
                 self._mean = value
             self._review(value, at, time)
 
+    def is_calm(self, lowest: float, highest: float) -> bool:
+        """Whether values in this range would change nothing."""
+        return self._calm_above < lowest <= highest < self._calm_below
+
     def check_unconfirmed(self, value: float, at: float, time: datetime) -> None:
         """A doubtful value that nothing has refuted raises alarms, but clears none."""
         if self.would_raise(value):

@@ -66,6 +66,13 @@ class Channel:
         for listener in self.listeners:
             listener(self)
 
+    def put_all(self, values: list[float], at: float) -> None:
+        """As `put` for each of them, on a channel that has no listener."""
+        self.value, self.fault, self.at = values[-1], None, at
+        for tap in self.taps:
+            tap.total = sum(values, tap.total)
+            tap.count += len(values)
+
     def stamp(self, sampled: float | None, clock_offset: float) -> None:
         """Date the next value. The same Unix time keeps the same `sampled_at`, so a repeat can be recognised."""
         if sampled != self._sampled:
