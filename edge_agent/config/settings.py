@@ -13,6 +13,7 @@ from edge_agent.config.fieldbus import Device, Signal
 from edge_agent.config.formulas import Formula
 from edge_agent.config.limits import Limits
 from edge_agent.config.models import Model
+from edge_agent.config.notify import Notify
 from edge_agent.config.outputs import HomeAssistant, ModbusServer, Sparkplug, Web
 from edge_agent.config.recipes import Recipe
 from edge_agent.config.values import Table, check_name
@@ -43,6 +44,7 @@ class Settings(Table, frozen=True, kw_only=True):
     home_assistant: HomeAssistant | None = None
     sparkplug: Sparkplug | None = None
     modbus_server: ModbusServer | None = None
+    notify: tuple[Notify, ...] = ()
 
 
 class Config(Settings, frozen=True, kw_only=True, dict=True):

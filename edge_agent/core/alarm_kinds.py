@@ -8,7 +8,7 @@ GATEWAY = "gateway"  # the source of the alarms about the gateway itself
 
 # Most urgent first: a limit is passed; trouble is coming; something that watches is broken.
 Severity = Literal["alarm", "warning", "fault"]
-Scope = Literal["signal", "bus", "model", "gateway"]
+Scope = Literal["signal", "bus", "model", "gateway", "notify"]  # "notify": a gateway that has [[notify]]
 
 
 class AlarmKind(Struct, frozen=True):
@@ -24,6 +24,7 @@ OVERHEAT, HIGH_HIGH, LOW, LOW_LOW, RISE = "overheat", "high-high", "low", "low-l
 EARLY_WARNING, HOTTER, SENSOR = "early-warning", "hotter-than-load", "sensor"
 BUS, MODEL, DISK, CONFIG, TEST = "bus", "model", "disk", "config", "test"
 OUTPUT = "output"
+NOTIFY = "notify"
 
 # fmt: off
 ALARM_KINDS: dict[str, AlarmKind] = {
@@ -55,6 +56,8 @@ ALARM_KINDS: dict[str, AlarmKind] = {
         "Run `edge-agent check`, correct what it names, and reload."),
     OUTPUT: AlarmKind("fault", 13, ("gateway",), "An output is not running",
         "Correct what the message names. The output then starts by itself, and the others work meanwhile."),
+    NOTIFY: AlarmKind("fault", 13, ("notify",), "Notifications are not getting through",
+        "Check the network, and the URL on the line that it names. Messages wait until then."),
 }
 # fmt: on
 

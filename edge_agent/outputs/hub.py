@@ -1,7 +1,7 @@
 """Hands events to the configured outputs, and keeps their failures away from the pipeline and from each other."""
 
 import asyncio
-import importlib
+import importlib.util
 import pkgutil
 import time
 from typing import NamedTuple
@@ -35,6 +35,7 @@ OUTPUTS = {
     "home_assistant": OutputKind("edge_agent.outputs.home_assistant.output:HomeAssistant"),
     "sparkplug": OutputKind("edge_agent.outputs.sparkplug.output:EdgeNode", "google.protobuf"),
     "modbus_server": OutputKind("edge_agent.outputs.modbus_server.output:RegisterMap"),
+    "notify": OutputKind("edge_agent.outputs.notify.output:Notifier", "apprise"),
 }
 
 
@@ -54,13 +55,18 @@ def _configured(config: Config) -> list[str]:
 
 def _build(table: str, live: LiveState) -> Output:
     output, library = OUTPUTS[table]
-    try:
-        if library:
-            importlib.import_module(library)
-    except ImportError:
+    if library and not _installed(library):
         cure = f'Install the [{table}] extra: in the checkout, pip install ".[{table}]"'
-        raise UserError(f"{live.config.file}: [{table}]", f"{library} is not installed", cure) from None
+        raise UserError(f"{live.config.file}: [{table}]", f"{library} is not installed", cure)
     return pkgutil.resolve_name(output)(live)
+
+
+def _installed(library: str) -> bool:
+    """It is not imported, as an output may run it in another process."""
+    try:
+        return importlib.util.find_spec(library) is not None
+    except ImportError:  # its parent is missing too
+        return False
 
 
 class Outputs:

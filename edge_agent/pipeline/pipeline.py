@@ -185,6 +185,8 @@ class Pipeline:
     def _catalog(self) -> Catalog:
         forecasts, estimates, signals = self._forecasting.forecasts, self._forecasting.estimates, self._config.signals
         alarms: dict[str, tuple[str, ...]] = defaultdict(tuple, {GATEWAY: kinds_of("gateway")})
+        if self._config.notify:
+            alarms[GATEWAY] += kinds_of("notify")
         for bus in self._config.bus:
             alarms[bus.name] += kinds_of("bus")
         for source in dict.fromkeys([*signals, *self._limits]):

@@ -24,7 +24,7 @@ def test_released_bits_never_move():
 
 
 def test_every_kind_can_be_raised_and_every_limit_has_a_kind():
-    possible = Rig(head(EVERY_LIMIT)).pipeline.catalog.alarms
+    possible = Rig(head(EVERY_LIMIT) + '\n[[notify]]\nurl_file = "u"').pipeline.catalog.alarms
     assert {kind for kinds in possible.values() for kind in kinds} == set(ALARM_KINDS)
     assert set(LIMIT_KINDS) == {*Limits(low_low=1, low=2, high=3, high_high=4).levels, "rise"}
 

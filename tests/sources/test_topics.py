@@ -25,7 +25,7 @@ class Context:
     """Alarms on the value 180, and doubts an 85 until it comes twice."""
 
     def __init__(self):
-        self.checked, self.readings, self.lost = [], [], []
+        self.checked, self.readings = [], []
 
     def check(self, _device, values, bad, _sampled):
         self.checked.append(bad.get("rpm", values.get("rpm")))
@@ -35,9 +35,6 @@ class Context:
 
     def publish(self, _device, *reading):
         self.readings.append(reading)
-
-    def lose(self, device):
-        self.lost.append(device)
 
 
 class Feed(Context):

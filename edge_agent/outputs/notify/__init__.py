@@ -1,0 +1,1 @@
+"""Notifications: mail, chat, SMS and webhooks, through Apprise."""
