@@ -1,22 +1,18 @@
 """`edge-agent history`."""
 
 import argparse
-import contextlib
 import sys
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from edge_agent.core.durations import parse_duration
+from edge_agent.cli.history_options import add_span_options
 from edge_agent.core.errors import UserError
 
 KINDS = "readings", "events", "forecasts", "estimates", "lab-values"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    when = "2h, 30d (that long ago) or 2026-03-02T08:00 (local time, unless it ends in Z or an offset)"
     parser.add_argument("--config", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--since", type=_moment, metavar="WHEN", help=when)
-    parser.add_argument("--until", type=_moment, metavar="WHEN", help="likewise")
+    add_span_options(parser)
     parser.add_argument("--signals", default="", metavar="A,B", help="signals or whole devices (default: all)")
     parser.add_argument("--kind", choices=KINDS, default="readings")
     parser.add_argument("--out", type=Path, required=True, metavar="CSV", help='"-" for standard output')
@@ -48,12 +44,3 @@ def run(args: argparse.Namespace) -> None:
         if not count and args.kind == "readings":
             raise UserError(folder / FILE, "it holds no readings in that time", "Widen --since and --until")
     print(f"Wrote {count} rows of {args.kind} to {args.out}", file=sys.stderr)
-
-
-def _moment(text: str) -> datetime:
-    with contextlib.suppress(ValueError, OverflowError):
-        return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
-    try:
-        return datetime.fromisoformat(text).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(f'"{text}" is neither a duration (2h) nor a time (2026-03-02T08:00)') from None

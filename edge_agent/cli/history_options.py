@@ -24,14 +24,12 @@ def add_span_options(parser: argparse.ArgumentParser, since: str | None = None) 
 
 def open_span(config: "Config", args: argparse.Namespace) -> "tuple[History, datetime, datetime]":
     """The history, cut to what is stored, and its ends. From here on this process yields to the daemon."""
-    from edge_agent.store.folder import request_flush
     from edge_agent.store.history import History
     from edge_agent.store.period import stored_span
 
     folder = config.gateway.state_dir
     if args.until and args.since > args.until:
         raise UserError("--since", "it is later than --until", "Swap them, or give an earlier --since")
-    request_flush(folder)
     os.nice(19)
     if (span := stored_span(History(folder, args.since, args.until or datetime.now(UTC)))) is None:
         raise UserError(folder, "nothing is stored for that time", "Widen --since and --until, or check state_dir")

@@ -19,12 +19,8 @@ STORED_WITHIN = timedelta(seconds=1)
 
 def stored_span(history: History) -> tuple[datetime, datetime] | None:
     """The part of the history's span in which anything was stored."""
-    query = "SELECT min(start), max(end) FROM {0} INDEXED BY {0}_by_time WHERE end >= ? AND start <= ?"
-    edges: list[int] = []
-    with history.database() as database:
-        for kind in ("readings", "events"):
-            span = database.sql.execute(query.format(kind), (history.start, history.end)).fetchone() if database else ()
-            edges += (edge for edge in span if edge is not None)
+    batches = (batch for kind in ("readings", "events") for batch in history.batches(kind))
+    edges = [edge for batch in batches for edge in (batch.start, batch.end)]
     if not edges:
         return None
     start, end = max(min(edges), history.start), min(max(edges), history.end)
@@ -49,11 +45,9 @@ def read_steps(
 
 def read_events(history: History) -> Iterator[Alarm | SignalState]:
     """All up to the end of the history's span, as an alarm or a recipe may have stood since long before it."""
-    for payload in History(history.folder).payloads("events"):
-        fields = msgspec.json.decode(payload)
-        event: Alarm | SignalState = msgspec.convert(fields, Alarm if "kind" in fields else SignalState)
-        if microseconds(event.time) <= history.end:
-            yield event
+    whole = History(history.folder)
+    alarms = map(msgspec.json.Decoder(Alarm).decode, whole.payloads("events"))
+    return (event for events in (whole.states(), alarms) for event in events if microseconds(event.time) <= history.end)
 
 
 def read_forecast(history: History, signal: str, time: datetime) -> Forecast | None:

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from edge_agent.cli.main import main
+from edge_agent.core.events import Forecast, SignalState
 from tests.support import past
 from tests.support.configs import config_from
 from tests.support.heat import device
@@ -108,6 +109,36 @@ def test_a_signal_that_has_left_the_config_keeps_its_overheats(review, gateway, 
     )
     card = json.loads(review("--json", "--report", tmp_path / "r.html", folder=tmp_path)[1])
     assert (card["overheats"], card["warnings"]) == (2, 3)
+
+
+def test_the_limit_of_the_time_holds_and_a_machine_that_was_off_is_not_scored(review, tmp_path):
+    (tmp_path / "agent.toml").write_text(CONFIG.replace("high = 70", "high = 95"))
+    states = (
+        SignalState(
+            signal="m.heat",
+            time=past.moment(TIMES[0] + at),
+            limits={"high": 70},
+            recipe=None,
+            off=off,
+            suppressed=False,
+        )
+        for at, off in ((0, False), (10_000, True))
+    )
+    readings = past.readings(TIMES[:1400], "m", heat=HEAT)
+    past.record(config_from(CONFIG, tmp_path), *states, *readings, *EVENTS[:8])
+    card = json.loads(review("--json", folder=tmp_path)[1])
+    assert (card["overheats"], card["crossings"], card["rules"]["Lowered threshold"]["warned"]) == (2, 1, 1)
+    assert card["signals"][0]["watched_s"] == pytest.approx(10_000, abs=25)
+
+
+def test_a_limit_that_was_edited_since_is_known_from_the_warning(review, tmp_path):
+    (tmp_path / "agent.toml").write_text(CONFIG.replace("high = 70", "high = 95"))
+    path = {"horizon_s": [600], "value": [75], "low": [72], "high": [78], "outlook": "reaching-limit"}
+    forecast = Forecast(signal="m.heat", time=EVENTS[0].time, model="builtin", time_to_limit_s=333, limit=70, **path)
+    past.record(config_from(CONFIG, tmp_path), *past.readings(TIMES[:900], "m", heat=HEAT), forecast, *EVENTS[:5])
+    card = json.loads(review("--json", "--report", tmp_path / "r.html", folder=tmp_path)[1])
+    assert card["rules"]["Lowered threshold"]["warned"] == 1
+    assert '"It said">6 min<' in (tmp_path / "r.html").read_text()
 
 
 def test_bad_requests_are_refused(review, gateway, tmp_path):

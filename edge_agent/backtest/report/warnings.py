@@ -33,10 +33,11 @@ class Section(NamedTuple):
     plots: bool
 
 
-def headline(totals: Totals) -> str:
+def headline(totals: Totals, overheats: int) -> str:
     false = count(totals.false_warnings, "false warning")
     if not totals.crossings:
-        return f"No crossing to warn of; {false}."
+        none = f"{count(overheats, 'overheat')}, but none could be scored" if overheats else "No overheat"
+        return f"{none}; {false}."
     lead = f", with a median lead of {duration(totals.median_lead_s)}" * bool(totals.warned)
     return f"Warned of {totals.warned} of {count(totals.crossings, 'crossing')}{lead}; {false}."
 
@@ -65,7 +66,9 @@ def summary(totals: Totals, overheats: int, more: Sequence[str] = ()) -> Verdict
         reasons.append(f"{count(totals.warnings, 'warning')} in all: {outcomes}.")
     if 0 < totals.crossings < ENOUGH_CROSSINGS:
         reasons.append("So few crossings say little about the next one.")
-    return Verdict(tone(totals.crossings, totals.warned, totals.false_warnings), headline(totals), [*reasons, *more])
+    return Verdict(
+        tone(totals.crossings, totals.warned, totals.false_warnings), headline(totals, overheats), [*reasons, *more]
+    )
 
 
 def verdict(signal: ScoredSignal, local: LocalTime, more: Sequence[str] = ()) -> Verdict:

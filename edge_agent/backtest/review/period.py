@@ -1,6 +1,7 @@
 """What a gateway stored in a stretch of time, handed in as plain values."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -40,7 +41,21 @@ class Period:
             if raises and event.time >= self.since and (forecast := self.forecast(event.signal, event.time)):
                 log.latest[event.signal] = forecast
             log.add(event, event.time.timestamp())
+        for name, stated in log.stated.items():
+            settings = self.settings(name)
+            if not (log.states[name] or settings.rise or settings.floor > -np.inf):
+                log.states[name] = list(self._former_limits(name, stated))
         return log
+
+    def _former_limits(self, name: str, stated: Mapping[float, Forecast]) -> Iterator[tuple[float, SignalState]]:
+        """An edit of a plain high limit is not stored, but each warning names one. That holds halfway to the next."""
+        known = [(at, each.limit) for at, each in stated.items() if each.limit is not None]
+        known.append((self.until.timestamp(), self.settings(name).ceiling))
+        for (before, _), (at, high) in itertools.pairwise([(-np.inf, 0), *known]):
+            state = SignalState(
+                signal=name, time=self.since, limits={"high": high}, recipe=None, off=False, suppressed=False
+            )
+            yield (before + at) / 2, state
 
     def settings(self, name: str) -> Watched:
         """The defaults, for a signal that has since left the config."""

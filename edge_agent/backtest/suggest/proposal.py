@@ -50,7 +50,7 @@ def suggest_settings(table: Table, every: Sequence[Series], progress: Progress |
     short = f" It covers only {duration(recorded_s)}; a week is better." * (recorded_s < SHORT_S)
     parts = [_comment(f"Suggested from {source_of(table)}: {extent_of(table)}.{short}") + "#\n" + _comment(CAUTION)]
     parts += _tables(list(zip(proposals, trials, strict=True)))
-    parts.append("".join(_comment(f"No limit for {name}: {why}.") for name, why in skipped.items() if why))
+    parts.append("".join(_comment(f"No limit for {name} is suggested: {why}.") for name, why in skipped.items() if why))
     return "\n".join(filter(None, parts))
 
 

@@ -129,7 +129,7 @@ def _at_the_limit(training: Training, index: int) -> tuple[list[str], Tone]:
     limit = f"At {level(high, training.manifest.targets[index].units)}:"
     if training.warnings:
         score = training.warnings[index].score
-        headline = warnings.headline(Totals.of([score]))
+        headline = warnings.headline(Totals.of([score]), len(training.warnings[index].overheats.spans))
         return [f"{limit} {headline[0].lower()}{headline[1:]}"], warnings.tone(
             score.crossings, score.caught, score.false_count
         )
