@@ -33,6 +33,7 @@ BENCHMARKS = {
     "methods": Benchmark("each published method beside `linear`, on its own plant", "--methods bp --seeds 1"),
     "outage": Benchmark("what is lost while the broker is down", "kill --seconds 3"),
     "outputs": Benchmark("each output, and crowds of clients", "--seconds 1 --settle 0.5", ("", "--devices 40")),
+    "page": Benchmark("a month on the page, and polling meanwhile", "--days 1.5 --signals 8"),
     "papers": Benchmark("each paper's claims against its own rivals", "--methods bp --seeds 1"),
     "publish": Benchmark("CPU to publish a reading beside plain paho", "--seconds 1"),
     "reading": Benchmark("reading data files beside a pandas script", "--rows 20000"),

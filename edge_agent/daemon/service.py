@@ -19,6 +19,7 @@ from edge_agent.daemon.gateway import Gateway
 from edge_agent.daemon.logs import configure_logs
 from edge_agent.daemon.plan import Plan, make_plan
 from edge_agent.daemon.systemd import notify
+from edge_agent.outputs.hub import describe
 from edge_agent.pipeline.pipeline import Pipeline
 
 BEAT_S = 1
@@ -71,7 +72,7 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
         if reload.is_set() and loading is None:
             reload.clear()
             notify("RELOADING=1")
-            loading = disk.run(lambda: make_plan(gateway.config.file))
+            loading = disk.run(lambda: _checked_plan(gateway.config.file))
         if loading:
             await asyncio.wait([loading], timeout=BEAT_S)
             if loading.done():
@@ -89,6 +90,13 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
                 notify("WATCHDOG=1")
         except Exception:  # the watchdog goes hungry; until it bites, the limits still alarm
             log.exception("the once-a-second chores failed")
+
+
+def _checked_plan(file: Path) -> Plan:
+    """A reload refuses whatever `check` does, such as a register address that a PLC expects another signal at."""
+    plan = make_plan(file)
+    describe(plan.config, plan.pipeline.catalog)
+    return plan
 
 
 async def _reload(gateway: Gateway, loading: asyncio.Future[Plan]) -> None:

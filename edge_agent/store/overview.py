@@ -4,6 +4,7 @@ It is made from the history alone. It can be deleted at any time, and is made ag
 """
 
 import contextlib
+import copy
 import itertools
 import sqlite3
 import zlib
@@ -52,20 +53,23 @@ def read_overview(history: History, names: Collection[str], steps: int, estimate
     step = STEP * -((history.start - history.end) // (steps * STEP))
     start = history.start // STEP * STEP
     extremes, whole = Extremes(start, step, (history.end - start) // step + 1), True
+    taken_until: dict[Kind, int] = dict.fromkeys(kinds_with_values(estimates), 0)
     with history.database() as database:
-        if database is None:
-            return extremes, True
-        with _open(history, database) as sql:
-            query = "SELECT day, signal, data FROM days WHERE day BETWEEN ? AND ?"
-            for day, name, data in sql.execute(query, (start // DAY, history.end // DAY)):
-                if name in names:
-                    extremes.add(_day(day, name, data))
-            for kind in kinds_with_values(estimates):
-                newer = database.onward(kind, _cursor(sql, kind)[0])
-                for batch in itertools.islice(newer, BATCHES_AT_ONCE):
-                    for ranges in ranges_in(kind, batch, names):
-                        extremes.add(ranges)
-                whole &= next(newer, None) is None
+        if database:
+            with _open(history, database) as sql:
+                taken_until = {kind: _cursor(sql, kind)[1] for kind in taken_until}
+                query = "SELECT day, signal, data FROM days WHERE day BETWEEN ? AND ?"
+                for day, name, data in sql.execute(query, (start // DAY, history.end // DAY)):
+                    if name in names:
+                        extremes.add(_day(day, name, data))
+    for kind, time in taken_until.items():
+        rest = copy.copy(history)
+        rest.start = max(start, time)
+        newer = rest.batches(kind)
+        for batch in itertools.islice(newer, BATCHES_AT_ONCE):
+            for ranges in ranges_in(kind, batch, names):
+                extremes.add(ranges)
+        whole &= next(newer, None) is None
     return extremes, whole
 
 

@@ -14,7 +14,7 @@ from edge_agent.outputs.web.incidents import find_incidents
 from edge_agent.outputs.web.output import Page
 from edge_agent.outputs.web.past import Past
 from edge_agent.store import overview
-from tests.outputs.plant import BEARING, live_state
+from tests.outputs.plant import BEARING, live_state, signal_state
 from tests.outputs.rig import Rig
 from tests.support import past
 from tests.support.processes import free_port, wait_for
@@ -42,7 +42,7 @@ def transition(at, change, kind, occurrence, **fields):
 
 @pytest.mark.parametrize("span_s", [8 * 3600, 2 * DAY, 30 * DAY])
 def test_each_step_of_any_span_has_the_extremes_of_its_readings(tmp_path, monkeypatch, span_s):
-    monkeypatch.setattr(overview, "BATCHES_AT_ONCE", 2)
+    monkeypatch.setattr(overview, "BATCHES_AT_ONCE", 3)
     times, bearing = three_days(live := live_state("", tmp_path))
     stored, since = Past(live), times[2000] - span_s / 2
     assert stored.series({BEARING}, since, since + span_s).whole == (span_s < DAY)
@@ -91,7 +91,10 @@ def test_alarms_that_follow_closely_are_one_incident_and_a_failed_probe_is_its_o
 def test_the_page_draws_a_span_zooms_into_it_and_leads_to_its_incident(tmp_path, browser):
     live = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n', tmp_path)
     at, url = three_days(live)[0][1000], f"http://{live.config.web.listen}/"
-    past.record(live.config, transition(at, "raised", "overheat", "a"), transition(at + 60, "cleared", "overheat", "a"))
+    state = replace(signal_state(limits={"high": 90}, recipe="roughing"), time=past.moment(at - DAY))
+    past.record(
+        live.config, state, transition(at, "raised", "overheat", "a"), transition(at + 60, "cleared", "overheat", "a")
+    )
     with Rig(Page, live):
         browser.open(f"{url}#history")
         browser.press("7 days")
@@ -110,7 +113,8 @@ def test_the_page_draws_a_span_zooms_into_it_and_leads_to_its_incident(tmp_path,
         browser.shows("#incident-rows td", "Above its limit, with no warning before")
         browser.press(":", "#incident-rows")
         browser.shows("#incident-outcome", "to 99 °C")
-        assert browser.texts("#incident-answers") == ["Nobody."]
+        assert browser.texts("#incident-answers") == ["Nobody."] and "roughing" in browser.texts("#incident-title")[0]
+        browser.shows("#incident .limit-label", "high 90 °C")  # as it was then
 
         for query, status in (
             ("series?since=5&until=5", 400),

@@ -1,9 +1,11 @@
 import asyncio
 import itertools
+import os
 import random
 import re
 
 import pytest
+import structlog
 
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
@@ -33,7 +35,7 @@ def serve_once(*arguments):
     async def run():
         output = RegisterMap(LiveState(config := config_with(*arguments), NOTHING))
         config.gateway.state_dir.mkdir(exist_ok=True)
-        await output.start(None, None)
+        await output.start(None)
         await output.stop()
 
     asyncio.run(run())
@@ -116,3 +118,13 @@ def test_a_large_plant_lists_what_its_plc_needs(tmp_path):
     with pytest.raises(UserError, match="automatic = false"):
         printed_map(names, tmp_path)
     assert printed_map(names, tmp_path, 'automatic = false\naddresses = { "d.s7" = 16 }') == {"s7": 16}
+
+
+def test_a_hung_disk_does_not_keep_the_map_from_being_served(tmp_path, monkeypatch):
+    monkeypatch.setattr("edge_agent.outputs.modbus_server.output.DISK_S", 0.2)
+    (tmp_path / "state").mkdir()
+    os.mkfifo(record := tmp_path / "state/registers.json")
+    with record.open("r+b", buffering=0), structlog.testing.capture_logs() as logs:  # reading blocks while it is open
+        serve_once(["old"], tmp_path)
+        record.unlink()
+    assert logs[0]["blocks"] == 1

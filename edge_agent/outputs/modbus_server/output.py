@@ -1,5 +1,8 @@
 """`[modbus_server]`: registers are worked out as they are read, so none can outlive its value."""
 
+import asyncio
+import contextlib
+
 import structlog
 
 from edge_agent.core.errors import UserError
@@ -7,8 +10,10 @@ from edge_agent.modbus.server import RegisterServer
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag, place_blocks
 from edge_agent.outputs.modbus_server.blocks import LEGEND, Blocks
-from edge_agent.outputs.notes import load_note, save_note
+from edge_agent.outputs.notes import load_note, read_note, save_note
 from edge_agent.outputs.output import Output, OutputContext
+
+DISK_S = 3
 
 log = structlog.get_logger()
 
@@ -21,26 +26,28 @@ class RegisterMap(Output):
             raise UserError(
                 f"{live.config.file}: [modbus_server], listen", "[web] listens there too", "Change one port"
             )
-        self._ledger_file = live.config.gateway.state_dir / "registers.json"
-        self._ledger = load_note(self._ledger_file, dict[int, str])  # address -> the last name served there
-        self._names = place_blocks(live.config, live.points, self._ledger)
+        self._served_file = live.config.gateway.state_dir / "registers.json"  # the last name served at each address
+        self._names = place_blocks(live.config, live.points, {})
         self._blocks = Blocks(live, self._settings.low_word_first)
         self._server = RegisterServer(self._settings.listen, self.read)
 
     def describe(self) -> list[str]:
+        names = place_blocks(self._live.config, self._live.points, load_note(self._served_file, dict[int, str]))
         order = "low" if self._settings.low_word_first else "high"
         return [
             f"Modbus server on {self._settings.listen}: unit 1, input registers, wire addresses, {order} word first",
             f"  {0:>5}  heartbeat (uint32); +2 alarm bits of the whole gateway; +3 number of active alarms",
             "         +4 and +5 the same for those that are unacknowledged",
-            *(f"  {address:>5}  {name}  (tag 0x{name_tag(name):08X})" for address, name in self._names.items()),
+            *(f"  {address:>5}  {name}  (tag 0x{name_tag(name):08X})" for address, name in names.items()),
             *(f"  {line}" for line in LEGEND),
         ]
 
     async def start(self, context: OutputContext) -> None:
-        if (ledger := self._ledger | self._names) != self._ledger:
-            await save_note(self._ledger_file, ledger)
-            self._ledger = ledger
+        with contextlib.suppress(TimeoutError):  # a hung disk must not keep warnings from the PLC
+            served = await asyncio.wait_for(read_note(self._served_file, dict[int, str]), DISK_S)
+            self._names = place_blocks(self._live.config, self._live.points, served)
+            if not self._names.items() <= served.items():
+                await save_note(self._served_file, served | self._names)
         await self._server.start()
         log.info("serving Modbus registers", listen=str(self._settings.listen), blocks=len(self._names))
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from edge_agent.core.events import Alarm, Forecast
+from edge_agent.core.events import Alarm, Forecast, SignalState
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.web.incidents import Incident, find_incidents
 from edge_agent.outputs.web.trend import Cell, cell
@@ -74,6 +74,7 @@ class Past:
             "incident": replace(incident, transitions=incident.transitions[:MOST_ROWS]),
             "not_shown": max(len(incident.transitions) - MOST_ROWS, 0),
             "forecast": self._forecast(incident),
+            "state": self._state(signal, incident.reached or incident.began),
             "names": names,
             "series": self.series(names, since, until),
         }
@@ -103,6 +104,12 @@ class Past:
         history = self._history(since, until)
         alarms = map(msgspec.json.Decoder(Alarm).decode, history.payloads("events"))
         return (alarm for alarm in alarms if history.start <= microseconds(alarm.time) <= history.end)
+
+    def _state(self, signal: str, moment: datetime) -> SignalState | None:
+        """The recipe and limits that were in force."""
+        states = History(self._config.gateway.state_dir, until=moment).states()
+        earlier = (state for state in states if state.signal == signal and state.time <= moment)
+        return max(earlier, key=lambda state: state.time, default=None)
 
     def _forecast(self, incident: Incident) -> Forecast | None:
         """The one that raised the warning. With no warning, the last before the alarm."""

@@ -1,7 +1,7 @@
 // The history, the list of incidents, and one incident. The address after # says which, so each can be bookmarked.
 
 import { messageOf } from "./alarms.js";
-import { forecastRows } from "./chart.js";
+import { forecastRows, withLimitOf } from "./chart.js";
 import { $, ask, element, fillTable, row } from "./dom.js";
 import { clock, count, exactDuration, fieldTime, seconds, sentence, withUnits } from "./format.js";
 import { gateway, pointOf, titleOf, toneOf } from "./gateway.js";
@@ -100,7 +100,7 @@ function transitionRow(alarm) {
 }
 
 async function loadIncident({ query }) {
-  const { incident, not_shown: notShown, forecast, names, series } = await ask("incident", query);
+  const { incident, not_shown: notShown, forecast, state, names, series } = await ask("incident", query);
   return () => {
     const point = pointOf(incident.signal);
     const steps = Math.max(...Object.values(series.cells).map((cells) => cells.length), 1);
@@ -108,7 +108,7 @@ async function loadIncident({ query }) {
     const answers = incident.transitions.filter((alarm) => ["acknowledged", "shelved"].includes(alarm.change));
     const answer = (alarm) => sentence(`${alarm.by || "Someone unnamed"} ${alarm.change} it after ${exactDuration(seconds(alarm.time) - seconds(incident.began))}${alarm.note ? `: ${alarm.note}` : ""}`);
     $("incident").className = toneOf(incident.kinds);
-    $("incident-title").textContent = `${incident.signal}, ${clock(incident.began)}`;
+    $("incident-title").textContent = [incident.signal, clock(incident.began), state?.recipe].filter(Boolean).join(", ");
     $("incident-forecast").textContent = forecastInWords(forecast, point?.units);
     $("incident-forecast").parentElement.hidden = isFault(incident) || !(forecast || point?.forecast);
     $("incident-outcome").textContent = `${outcome(incident)}. ${extremeInWords(incident, series, point?.units)} ${incident.ended ? `It ended at ${clock(incident.ended)}.` : "It still stands."}`;
@@ -116,7 +116,7 @@ async function loadIncident({ query }) {
     const shared = { left: 50, moments: [[seconds(incident.warned ?? incident.began), incident.warned ? "warning" : "alarm"]] };
     const own = { ...shared, spans: [[...timeSpan(incident), "quiet"]] };
     if (forecast && !isFault(incident)) own.forecast = forecastRows(forecast, seconds(forecast.time));
-    if (forecast?.limit != null) own.limits = { limit: forecast.limit }; // as it was then
+    own.limits = withLimitOf(forecast, state?.limits ?? point?.limits ?? {});
     const charts = names.filter((name) => series.cells[name]).map((name) => pastChart(name, series, span, name === incident.signal ? own : shared, (chosen) => choose("history", chosen)));
     $("incident-charts").replaceChildren(...charts);
     fillTable("transitions", incident.transitions.map(transitionRow));
