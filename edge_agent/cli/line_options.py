@@ -12,8 +12,8 @@ from edge_agent.core.errors import UserError
 _KEYS = ("serial", "tcp", "framing", "baud", "parity", "data_bits", "stop_bits", "rs485", "timeout", "listen")
 
 
-def add_line_options(parser: argparse.ArgumentParser, timeout: str) -> None:
-    link = parser.add_mutually_exclusive_group(required=True)
+def add_line_options(parser: argparse.ArgumentParser, link: Any, timeout: str) -> None:
+    """`link` is the parser's group of options, of which exactly one names the link."""
     link.add_argument("--serial", metavar="PATH", help="a serial port, best by its name in /dev/serial/by-id")
     link.add_argument("--tcp", metavar="HOST:PORT", help="a Modbus TCP device or a serial converter")
     parser.add_argument("--framing", choices=get_args(FramingName), help="rtu with --tcp is RTU over TCP")

@@ -19,7 +19,7 @@ _WIDE_TYPES: tuple[tuple[ValueType, ...], ...] = (("int32", "uint32", "float32")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_line_options(parser, timeout="1s")
+    add_line_options(parser, parser.add_mutually_exclusive_group(required=True), timeout="1s")
     parser.add_argument("--unit", type=int, default=1, help="the slave's id (default: 1)")
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("--address", type=number, help="as on the wire, from 0; such as 16 or 0x10")

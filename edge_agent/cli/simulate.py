@@ -10,19 +10,15 @@ from datetime import UTC
 from pathlib import Path
 from typing import TextIO
 
+from edge_agent.cli.simulate_modbus import add_modbus_options, serve_modbus
 from edge_agent.cli.table_options import add_table_options, table_options
-from edge_agent.config.values import Endpoint
 from edge_agent.core.durations import format_duration, parse_duration
 from edge_agent.core.errors import UserError, suggest
-from edge_agent.simulator.agent_config import agent_config
-from edge_agent.simulator.faults import FAULT_HELP, parse_faults
 from edge_agent.simulator.plants.catalog import PLANTS
 from edge_agent.simulator.plants.disturbances import Fault, draw_fault
-from edge_agent.simulator.playback import Playback, devices_of
+from edge_agent.simulator.playback import Playback
 from edge_agent.simulator.recorded_file import from_table, locate, write_csv
 from edge_agent.simulator.recording import Recording
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
 
 SUDDEN_S = 60
 
@@ -35,12 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--loop", action="store_true", help="play a file again when it ends; a plant always starts over")
     add("--write-config", type=Path, metavar="FILE", help="write the config that reads the slaves, instead of printing")
 
-    add = parser.add_argument_group("the line", "Modbus RTU on a pseudo-terminal, unless told otherwise.").add_argument
-    add("--tcp", metavar="[HOST:]PORT", help="serve Modbus TCP; port 0 is any free one")
-    add("--link", type=Path, metavar="PATH", help="a fixed name for the pseudo-terminal")
-    add("--framing", choices=("rtu", "ascii", "tcp"), help="default: rtu on a pseudo-terminal, tcp on a port")
-    add("--baud", type=int, metavar="N", help="make frames take their time on the wire (default: 19200; none on TCP)")
-    add("--fault", action="append", default=[], metavar="UNIT:FAULTS", help=FAULT_HELP)
+    add_modbus_options(parser)
 
     failures = "; ".join(f"{name}: {', '.join(plant.faults)}" for name, plant in PLANTS.items())
     add = parser.add_argument_group("a simulated plant").add_argument
@@ -68,16 +59,14 @@ def run(args: argparse.Namespace) -> None:
 
     from_s = locate(recording, args.start, table_options(args).zone or UTC) if args.start else 0
     playback = Playback(recording, from_s, args.speed, loop=simulated or args.loop)
-    with _serving(playback, args) as link:
-        config = agent_config(playback, {"name": args.source if simulated else "recording"}, link)
+    with serve_modbus(playback, args, {"name": args.source if simulated else "recording"}) as (where, config):
         if args.write_config:
             _write_config(args.write_config, config)
         else:
             print(config, flush=True)
         playback.start()
-        units = ", ".join(f"{device.unit} ({device.name})" for device in devices_of(recording))
         what = f"a simulated {args.source} plant" if simulated else args.source
-        _say(f"Serving {what} on {link.get('serial') or link['tcp']}. Units: {units}.")
+        _say(f"Serving {what} on {where}.")
         if args.speed != 1:
             _say(f"At speed {args.speed:g}, a model with a step in seconds sees a plant unlike the one it knows.")
         ending = "starts over" if simulated or args.loop else "ends"
@@ -122,61 +111,6 @@ def _read(args: argparse.Namespace) -> Recording:
     if not table.timed:
         raise UserError(path, "it has no times", "Say how far apart its rows are, as in --period 10s")
     return from_table(table)
-
-
-@contextlib.contextmanager
-def _serving(playback: Playback, args: argparse.Namespace) -> Iterator[dict[str, object]]:
-    """Yield the keys of a `[[bus]]` that reaches the slaves."""
-    if args.tcp and args.link:
-        raise UserError("--link", "it names a pseudo-terminal, and --tcp has none", "Give one of the two")
-    if not args.tcp and args.framing == "tcp":
-        raise UserError("--framing", "tcp needs a port", "Add --tcp PORT")
-    if args.baud is not None and not 300 <= args.baud <= 4_000_000:
-        raise UserError("--baud", f"{args.baud} is out of range", "Give 300 to 4000000")
-    framing = args.framing or ("tcp" if args.tcp else "rtu")
-    slaves = Slaves(playback.units(), framing, args.baud or (None if args.tcp else 19200))
-    for unit, faults in map(parse_faults, args.fault):
-        if unit not in slaves.units:
-            raise UserError("--fault", f"there is no unit {unit}", suggest(str(unit), map(str, slaves.units)))
-        slaves.faults[unit] = faults
-    keys = {"baud": slaves.baud, "framing": args.framing}
-    if args.tcp:
-        with serve_tcp(slaves, *_address(args.tcp)) as endpoint:
-            yield {"tcp": str(endpoint), **keys}
-    else:
-        with serve_pty(slaves) as terminal, _linked(args.link, terminal) as path:
-            yield {"serial": str(path), **keys}
-
-
-def _address(text: str) -> tuple[str, int]:
-    if text == "0":
-        return "127.0.0.1", 0
-    try:
-        return Endpoint.parse(f"127.0.0.1:{text}" if text.isdecimal() else text)
-    except ValueError:
-        raise UserError("--tcp", f'"{text}" is not a port', "Write 5020, or 127.0.0.1:5020") from None
-
-
-@contextlib.contextmanager
-def _linked(link: Path | None, terminal: Path) -> Iterator[Path]:
-    if link is None:
-        yield terminal
-        return
-    try:
-        # A killed simulator's link leads to a pseudo-terminal that is gone, or that has just become ours.
-        if (
-            link.is_symlink()
-            and link.readlink().parent == terminal.parent
-            and (link.readlink() == terminal or not link.exists())
-        ):
-            link.unlink()
-        link.symlink_to(terminal)
-    except OSError as error:
-        raise UserError(link, f"the link cannot be made ({error.strerror})", "Give --link another path") from None
-    try:
-        yield link.absolute()
-    finally:
-        link.unlink(missing_ok=True)
 
 
 def _write_config(path: Path, config: str) -> None:

@@ -1,5 +1,6 @@
 """`[[bus]]`, `[[device]]` and `[[device.signal]]`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -62,6 +63,11 @@ class Bus(BaseBus, frozen=True, kw_only=True):
         super().__post_init__()
         if (self.serial is None) == (self.tcp is None):
             raise ValueError('a bus has one link. Give either serial = "/dev/..." or tcp = "host:502"')
+        if self.serial and re.fullmatch(r"com\d+|.*:\d{3,5}", self.serial.name, re.I) and not self.serial.exists():
+            raise ValueError(
+                f'"{self.serial.name}" is no serial port on Linux. '
+                'Name one from /dev/serial/by-id, or write tcp = "host:502" for a converter'
+            )
         if self.serial and self.framing == "tcp":
             raise ValueError('a serial port cannot carry Modbus TCP. Choose framing = "rtu" or "ascii"')
         if self.data_bits == 7 and self.frames != "ascii":

@@ -3,6 +3,7 @@
 A table's `__post_init__` refuses with `ValueError("cause. Cure")`; the loader adds the file and the place.
 """
 
+import ipaddress
 import re
 from typing import Self
 
@@ -51,6 +52,7 @@ class Endpoint(tuple[str, int]):
         match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", text.strip())
         if not match or not 0 < int(match[3]) < 65536:
             raise ValueError(f'"{text}" is not a host and port. Write it as "192.168.1.20:502"')
+        check_host(match[1] or match[2])
         return cls((match[1] or match[2], int(match[3])))
 
     @property
@@ -63,6 +65,20 @@ class Endpoint(tuple[str, int]):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def check_host(host: str) -> None:
+    """Refuse what no resolver takes, and what it takes for another address: 192.168.001.010 is read as octal."""
+    try:
+        if ":" in host or re.fullmatch(r"[\d.]+", host):
+            ipaddress.ip_address(host)
+        else:
+            host.encode("idna")
+    except ValueError:
+        raise ValueError(
+            f'"{host}" is neither a host name nor an IP address. '
+            "Write an address as four numbers up to 255 with no leading zeros, such as 192.168.1.20"
+        ) from None
 
 
 def check_name(name: str, key: str = "name") -> None:

@@ -198,6 +198,9 @@ class Master:
     def _next_request(self, poll: Poll, at: float) -> Request | None:
         """What the poll at the head of the queue sends next. Given none, it has been finished or put back."""
         unit, request = poll.unit, poll.todo[-1].request
+        if poll.replanned:
+            poll.replanned = False
+            self._set_plan(unit)
         pending = unit.pending
         if at < unit.probe_at:
             self._give_up(poll, unit.why_missed, at)
@@ -226,9 +229,6 @@ class Master:
                 self._wait_if_busy(poll, at)
                 return
             poll.accept(outcome, at)
-            if poll.replanned:
-                poll.replanned = False
-                self._set_plan(unit)
             if not poll.todo:
                 self._finish(poll, at)
             if pending.sync_read is None:
@@ -249,7 +249,7 @@ class Master:
                 poll.first_try = min(poll.first_try, self._transactions.sent_at)
             if not self._earns_retry(poll, outcome, at):
                 if not self._syncing:
-                    poll.demote()
+                    poll.demote(outcome)
                 self._give_up(poll, outcome, at)
 
     def _wait_if_busy(self, poll: Poll, at: float) -> None:

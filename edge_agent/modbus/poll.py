@@ -11,9 +11,10 @@ from edge_agent.modbus import pdu
 from edge_agent.modbus.decode import Decoder
 from edge_agent.modbus.line import Line, Request
 from edge_agent.modbus.plan import Block, fields_of, plan
-from edge_agent.modbus.transactions import Unit
+from edge_agent.modbus.transactions import OFFLINE_AFTER, Unit
 
 ASK_AGAIN = 10.0  # how soon a refused register is tried again
+SPLIT_AFTER = 3  # polls in a row in which a live device ignored one read
 SHORTEST_BUSY_WAIT, LONGEST_BUSY_WAIT = 0.025, 0.8
 
 PollResult = tuple[str, dict[str, float | None], dict[str, str]]
@@ -32,11 +33,12 @@ class Poll:
         self.due = 0.0
         self.missed = 0
         self.untrusted = 0  # untrusted replies in this poll
-        self.failures, self.first_try = 0, math.inf  # of the next step
+        self.failures, self.first_try = 0, math.inf  # of the next block
         self.busy_wait = 0.0  # before a read that the device was too busy for is sent again
         self.rereads = 0  # extra polls since the last scheduled one
         self.extra = False  # this is one of them
         self._waits_from = 0.0
+        self._ignored: dict[pdu.Read, tuple[int, int]] = {}  # polls in a row, and the unit's strays at the last
         self._line = line
         self._blank: dict[str, Any] = dict.fromkeys(field.key for field in fields_of(device))
         self._decoders = [decoder for decoder in map(Decoder, device.signal) if decoder.needed]
@@ -61,26 +63,37 @@ class Poll:
         return True
 
     def accept(self, reply: bytes, at: float) -> None:
-        """A trusted reply to the next step."""
-        step = self.todo.pop()
+        """A trusted reply to the next block."""
+        entry = self.todo.pop()
         self.failures, self.first_try = 0, math.inf
+        if self._ignored:
+            self._ignored.pop(entry.request.read, None)
         if reply[0] & pdu.EXCEPTION:
-            self._refuse(step, reply[1], at)
+            self._refuse(entry, reply[1], at)
         else:
-            step.block.decode(reply, self._values)
+            entry.block.decode(reply, self._values)
             self.busy_wait = self._waits_from = 0.0
-            if self._refused and step.block.fields[0].span in self._refused:
-                del self._refused[step.block.fields[0].span]
+            if self._refused and entry.block.fields[0].span in self._refused:
+                del self._refused[entry.block.fields[0].span]
                 self._replace(self._prepare(plan(self.device, self._refused)))
 
     def give_up(self, reason: str) -> None:
-        for step in self.todo:
-            self._fail(step, reason)
+        for entry in self.todo:
+            self._fail(entry, reason)
         self.todo, self.failures, self.first_try, self.busy_wait = [], 0, math.inf, 0.0
 
-    def demote(self) -> None:
-        """Ask for the next step last in future, so that a read which is never answered starves no other."""
-        self.blocks.sort(key=lambda step: step is self.todo[-1])
+    def demote(self, reason: str) -> None:
+        """Ask for the next block last in future, so that a read which is never answered starves no other.
+
+        Some devices ignore a read that is too long or crosses a missing register, where they should refuse it.
+        """
+        entry, unit = self.todo[-1], self.unit
+        self.blocks.sort(key=lambda other: other is entry)
+        polls, strays = self._ignored.pop(entry.request.read, (0, unit.health.strays))
+        if reason == faults.NO_REPLY and unit.misses < OFFLINE_AFTER and strays == unit.health.strays:
+            self._ignored[entry.request.read] = polls + 1, strays
+            if polls + 1 >= SPLIT_AFTER:
+                self._split(entry)
 
     def finish(self, at: float) -> PollResult:
         """Hand over the values, and make ready for the next poll."""
@@ -102,34 +115,38 @@ class Poll:
         return self.device.name, values, reasons
 
     def _leave_out_refused(self) -> None:
-        for step in self.blocks:
-            reason, again = self._refused.get(step.block.fields[0].span, ("", -math.inf))
+        for entry in self.blocks:
+            reason, again = self._refused.get(entry.block.fields[0].span, ("", -math.inf))
             if self.due < again and len(self.todo) > 1:  # one read remains, to tell a live device from a dead one
-                self.todo.remove(step)
-                self._fail(step, reason)
+                self.todo.remove(entry)
+                self._fail(entry, reason)
 
-    def _refuse(self, step: BlockRequest, code: int, at: float) -> None:
+    def _refuse(self, entry: BlockRequest, code: int, at: float) -> None:
         self.unit.health.exceptions += 1
         reason = faults.BUSY if code == ExcCodes.DEVICE_BUSY else pdu.describe_exception(code)
         if code in pdu.BAD_RANGE:
-            if halves := self._prepare(step.block.halves()):
+            if halves := self._split(entry):
                 self.todo += reversed(halves)
-                self._replace([part for old in self.blocks for part in (halves if old is step else [old])])
                 return
-            field = step.block.fields[0]
+            field = entry.block.fields[0]
             reason += f" ({field.table} address {field.address})"
             known = field.span in self._refused
             self._refused[field.span] = reason, at + ASK_AGAIN
             if not known:
                 self._replace(self._prepare(plan(self.device, self._refused)))
-        self._fail(step, reason)
+        self._fail(entry, reason)
 
-    def _fail(self, step: BlockRequest, reason: str) -> None:
-        for field in step.block.fields:
+    def _split(self, entry: BlockRequest) -> list[BlockRequest]:
+        if halves := self._prepare(entry.block.halves()):
+            self._replace([part for old in self.blocks for part in (halves if old is entry else [old])])
+        return halves
+
+    def _fail(self, entry: BlockRequest, reason: str) -> None:
+        for field in entry.block.fields:
             self._reasons[field.key] = reason
 
     def _prepare(self, blocks: list[Block]) -> list[BlockRequest]:
         return [BlockRequest(block, self._line.prepare(block.read)) for block in blocks]
 
-    def _replace(self, steps: list[BlockRequest]) -> None:
-        self.blocks, self.replanned = steps, True
+    def _replace(self, blocks: list[BlockRequest]) -> None:
+        self.blocks, self.replanned = blocks, True

@@ -20,22 +20,12 @@ class ModbusSource(Source[Bus]):
     def start(self, context: SourceContext) -> None:
         self._second_reads: dict[str, asyncio.TimerHandle] = {}
 
-        def on_poll(device: str, values: Values, faults: Faults) -> None:
-            context.emit(device, values, faults)
-            if faults and JUMP in faults.values():
-                self._confirm_jump(device)
-            elif device in self._second_reads:
-                self._second_reads.pop(device).cancel()
-
-        def on_problem(problem: str | None) -> None:
-            context.report(Condition(self.bus.name, BUS, problem is not None, problem or "the bus is working"))
-
-        self._poller = Poller(self.bus, self.devices, on_poll, on_problem)
+        self._context = context
+        self._rereads: dict[str, asyncio.TimerHandle | None] = {}  # devices whose jump is not yet confirmed
+        self._poller = Poller(self.bus, self.devices, self._on_poll, self._on_problem)
         self._poller.start()
 
     async def stop(self) -> None:
-        for timer in self._second_reads.values():
-            timer.cancel()
         await self._poller.stop()
 
     def health(self) -> BusHealth:
@@ -54,3 +44,22 @@ class ModbusSource(Source[Bus]):
         if device not in self._second_reads:
             self._second_reads[device] = asyncio.get_running_loop().call_later(POWER_ON_S, second_read)
             self._poller.read_again(device)
+
+    def _on_poll(self, device: str, values: Values, faults: Faults) -> None:
+        """A jump is read again at once. If that does not settle it, once more when the probe has measured anew."""
+        self._context.emit(device, values, faults)
+        if not (faults or self._rereads):
+            return
+        again = device in self._rereads
+        if timer := self._rereads.pop(device, None):
+            timer.cancel()
+        if JUMP not in faults.values():
+            return
+        if again:
+            self._rereads[device] = asyncio.get_running_loop().call_later(POWER_ON_S, self._poller.read_again, device)
+        else:
+            self._rereads[device] = None
+            self._poller.read_again(device)
+
+    def _on_problem(self, problem: str | None) -> None:
+        self._context.report(Condition(self.bus.name, BUS, problem is not None, problem or "the bus is working"))

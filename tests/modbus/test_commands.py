@@ -1,7 +1,9 @@
 """`scan` and `read`."""
 
+import contextlib
 import json
 import os
+import socket
 import termios
 import threading
 import tomllib
@@ -18,6 +20,7 @@ from edge_agent.modbus.pdu import Read
 from edge_agent.simulator.faults import Faults, parse_faults
 from edge_agent.simulator.slaves import Slaves, Wire
 from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
+from tests.modbus.odd_devices import mbap
 from tests.modbus.polling import serial
 from tests.modbus.rig import plant
 from tests.support.processes import wait_for
@@ -70,6 +73,38 @@ def test_scan_says_what_to_try_when_nothing_answers(capsys, monkeypatch):
         assert main(["scan", "--tcp", str(at), "--units", "1", "--json", "--timeout", "10ms", "--listen", "0s"]) == 1
     out, err = capsys.readouterr()
     assert json.loads(out)["units"] == [] and "--units 1-247" in err
+
+
+def test_scan_finds_a_server_that_answers_only_as_unit_255(capsys):
+    slaves = Slaves({1: REGISTERS, 255: REGISTERS}, "tcp")
+    slaves.faults[1] = Faults(exception=10)
+    with serve_tcp(slaves) as at:
+        assert main(["scan", "--tcp", str(at), "--framing", "tcp", "--units", "1", "--json", *PATIENT]) == 0
+    assert json.loads(capsys.readouterr().out)["units"] == [255]
+
+
+def test_the_simulator_answers_unit_255_as_its_first(capsys):
+    with serve_tcp(Slaves({3: REGISTERS, 4: {}}, "tcp")) as at:
+        assert main(["read", "--tcp", str(at), "--unit", "255", "--address", "0", *PATIENT]) == 0
+    assert "23.4" in capsys.readouterr().out
+
+
+def test_scan_and_read_name_a_quirk(capsys):
+    def serve(server):
+        with contextlib.suppress(OSError):
+            while True:
+                with server.accept()[0] as link:  # it also hangs up after each reply
+                    request = link.recv(12)
+                    link.sendall(mbap(0, request[6], bytes((request[7], 2, 1, 195))))
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, args=(server,), daemon=True).start()
+        link = ["--tcp", f"127.0.0.1:{server.getsockname()[1]}", "--framing", "tcp", *PATIENT]
+        assert main(["scan", *link, "--units", "1-3"]) == 0
+        assert "Found units 1, 2, 3" in (text := capsys.readouterr().out) and "transaction id is 0" in text
+        assert main(["read", *link, "--address", "0", "--count", "1"]) == 0
+        assert " 451 " in (text := capsys.readouterr().out) and "transaction id is 0" in text
+        server.shutdown(socket.SHUT_RDWR)
 
 
 def test_read_shows_the_frames_and_every_type_and_order(capsys):

@@ -71,11 +71,26 @@ def test_a_doubtful_signal_is_refused_with_its_cure(keys, said):
         (plant(bus='serial = "/x"\ndata_bits = 7'), "only Modbus ASCII"),
         (plant(bus='serial = "/x"\nframing = "tcp"'), "cannot carry"),
         (plant().replace("unit = 1", "unit = 0"), "broadcast"),
+        (plant(bus='serial = "COM3"'), "/dev/serial/by-id"),
+        (plant(bus='serial = "192.168.1.20:502"'), "for a converter"),
+        *(
+            (plant(bus=f'tcp = "{host}:502"'), "neither a host name nor an IP address")
+            for host in ("192.168.1.300", "192.168.001.010", "192.168.1", "plc..line", "[fe80::1::2]")
+        ),
         (plant(device="channels = [1]"), "without a profile"),
     ],
 )
 def test_a_doubtful_bus_or_device_is_refused(text, said):
     assert said in refusal(text)
+
+
+@pytest.mark.parametrize("link", ['serial = "/x"', 'tcp = "[fe80::1%eth0]:502"', 'tcp = "presse_1.werk:502"'])
+@pytest.mark.parametrize("table", ["holding", "input", "coil", "discrete"])
+@pytest.mark.parametrize("address", [0, 65535])
+def test_the_outermost_addresses_can_be_read(link, table, address):
+    text = plant(units=1, blocks=(), bus=link).replace("unit = 1", "unit = 255")
+    rig = Rig(f'{text}{SIGNAL}table = "{table}"\naddress = {address}', {255: {address: 1}})
+    assert rig.run(2)[-1].values == {"x": 1}
 
 
 def test_two_buses_on_one_port_are_refused_by_name(tmp_path):

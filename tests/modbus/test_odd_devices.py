@@ -112,6 +112,27 @@ def test_a_device_that_stays_busy_says_so_at_each_poll(link):
     assert rig.slaves.requests[1] - asked <= 20
 
 
+@pytest.mark.parametrize("link", LINKS)
+def test_a_device_that_ignores_long_reads_gets_shorter_ones(link):
+    rig = Rig(plant(2, (0,), 16, bus=LINKS[link]))
+    receive, place = rig.wire.receive, 0 if link == "rtu" else 6
+    rig.wire.receive = lambda frame, at: None if frame[place] == 1 and frame[place + 5] > 5 else receive(frame, at)
+    rig.run(20)
+    assert min(rig.shares(10).values()) == 1
+    assert not rig.wrong
+
+
+@pytest.mark.parametrize("fault", [Faults(dead=True), Faults(late=0.3)])
+def test_an_outage_leaves_the_reads_whole(fault):
+    rig = Rig(plant(2, (0,), 16))
+    rig.run(3)
+    rig.slaves.faults[1] = fault
+    rig.run(60)
+    rig.slaves.faults.clear()
+    rig.run(20)
+    assert {read.quantity for read in rig.asked[-8:]} == {16}
+
+
 @pytest.mark.parametrize("after", [0.0001, 0.02, 0.1])
 @pytest.mark.parametrize("units", [1, 2])
 def test_a_server_that_hangs_up_after_each_reply(after, units):

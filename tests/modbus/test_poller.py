@@ -1,15 +1,19 @@
 """The poller on pseudo-terminals and sockets."""
 
+import fcntl
 import os
 import socket
 import threading
 import time
 
 import pytest
+from serial import serialposix
 
+from edge_agent.config.fieldbus import Bus
 from edge_agent.core import faults
+from edge_agent.core.errors import UserError
 from edge_agent.modbus import master, poller
-from edge_agent.modbus.port import stable_name
+from edge_agent.modbus.port import open_port, stable_name
 from edge_agent.simulator.faults import Faults
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
@@ -130,6 +134,39 @@ def test_a_second_master_is_locked_out_until_the_first_stops():
             first.__exit__(None, None, None)
             assert f"(process {os.getpid()}) holds the port" in second.problems[0]
             second.wait(r0=1)
+
+
+ENABLED, RTS_ON_SEND, RTS_AFTER_SEND, RX_DURING_TX, TERMINATE = 1, 2, 4, 16, 32  # from linux/serial.h
+
+
+@pytest.mark.parametrize(
+    ("board", "expected"),
+    [
+        (0, ENABLED | RTS_ON_SEND),
+        (RTS_AFTER_SEND, ENABLED | RTS_AFTER_SEND),
+        (ENABLED | RTS_AFTER_SEND | RX_DURING_TX | TERMINATE, ENABLED | RTS_AFTER_SEND | RX_DURING_TX | TERMINATE),
+    ],
+)
+def test_rs485_mode_keeps_what_the_board_has_set(board, expected, monkeypatch):
+    driver, ioctl = [board, 3, 5], fcntl.ioctl
+
+    def uart(fd, request, settings=0, *rest):
+        if request == serialposix.TIOCGRS485:
+            settings[0], settings[1], settings[2] = driver
+        elif request == serialposix.TIOCSRS485:
+            driver[:] = settings[:3]
+        else:
+            return ioctl(fd, request, settings, *rest)
+        return 0
+
+    monkeypatch.setattr("edge_agent.modbus.port.is_pseudo_terminal", lambda _: False)
+    with serve_pty(slaves(1)) as path:
+        bus = Bus(name="line", serial=path, rs485=True)
+        with pytest.raises(UserError, match="refuses 19200 8N1 in RS485 mode"):
+            open_port(bus)
+        monkeypatch.setattr(fcntl, "ioctl", uart)
+        open_port(bus).close()
+    assert driver == [expected, 3, 5]
 
 
 def test_the_by_id_link_is_found(tmp_path, monkeypatch):

@@ -77,9 +77,10 @@ def test_a_slow_device_has_its_own_timeout_and_pause():
 def test_a_read_that_is_never_answered_starves_no_other():
     rig = Rig(plant(units=1))
     receive = rig.wire.receive
-    rig.wire.receive = lambda frame, at: None if frame[2:6] == b"\0\0\0\x08" else receive(frame, at)
+    rig.wire.receive = lambda frame, at: None if frame[3] <= 7 < frame[3] + frame[5] else receive(frame, at)
     last = rig.run(10)[-1]
-    assert last.values["r0"] is None and last.values["r200"] is not None
+    assert last.values["r7"] is None and last.values["r200"] is not None
+    assert rig.run(30)[-1].faults == {"r7": faults.NO_REPLY}
 
 
 @pytest.mark.parametrize("code", [10, 11])
