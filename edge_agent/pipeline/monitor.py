@@ -101,7 +101,7 @@ class Monitor:
         saved = SavedMonitor(
             version=VERSION,
             at=at,
-            inputs={name: entry.snapshot() for name, entry in self._inputs.items()},
+            inputs={name: entry.snapshot() for name, entry in self._inputs.items() if entry.has_history},
             limits={name: watch.snapshot() for name, watch in self.limits.items()},
             modes={name: mode.snapshot() for name, mode in self._modes.items()},
             machine_states={name: (state.value, state.expires) for name, state in self._states.items()},

@@ -102,6 +102,10 @@ class Input:
         return bool(self.limits or self.state or self.jump or self.low > -math.inf)
 
     @property
+    def has_history(self) -> bool:
+        return self.jump is not None or self.sensor != SensorAlarm(self.sensor.source)
+
+    @property
     def spiking(self) -> bool:
         return self._spiking_until > -math.inf
 

@@ -1,5 +1,7 @@
 """Signals that are calculated from others."""
 
+import heapq
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -9,77 +11,80 @@ from edge_agent.config.settings import Config
 from edge_agent.core import faults
 from edge_agent.core.events import Reading
 
-GATHER_S = 0.25  # for the readings of several devices that belong to one moment
+GATHER_S = 0.25  # for inputs that belong to one moment, but come in separate readings
 EARLY = 0.9  # of a poll: inputs that come once a poll, give or take, are all passed on
 
 
 class Formulas:
-    """Calculates whenever an input is read, and gives each device's reading at most once a poll."""
+    """Calculates whenever inputs are read, and gives each device's reading at most once a poll."""
 
     def __init__(self, config: Config, condition: Callable[[Reading, float], bool]) -> None:
         """`condition` checks a reading in place, and tells whether that changed an alarm."""
         self.due = math.inf
         self._condition = condition
-        self._formulas = config.formulas
-        self._users: dict[str, dict[str, list[str]]] = {}  # by device and signal: the formulas that it enters
-        for name, formula in self._formulas.items():
-            for device, _, signal in (source.partition(".") for source in formula.inputs):
-                self._users.setdefault(device, {}).setdefault(signal, []).append(name)
-        devices = {config.device_of(name) for name in self._formulas}
-        self._sources = self._users.keys() - {device.name for device in devices}
+        self._formulas = list(config.formulas.items())  # each comes after those that it rests on
+        self._users: dict[str, dict[str, list[int]]] = {}  # by device and signal: the formulas that it enters
+        for index, (_, formula) in enumerate(self._formulas):
+            for device, _, signal in (name.partition(".") for name in formula.inputs):
+                self._users.setdefault(device, {}).setdefault(signal, []).append(index)
+        devices = {config.device_of(name) for name in config.formulas}
         self._polls = {device.name: float(device.poll) for device in devices}
         self._results: dict[str, dict[str, float | str]] = {
             device.name: {signal.name: faults.NO_READING for signal in device.signal} for device in devices
         }
         self._values: dict[str, float] = {}
-        self._faults = {name: faults.NO_READING for formula in self._formulas.values() for name in formula.inputs}
-        self._outdated: set[str] = set()
-        self._heard: set[str] = set()
-        self._calculate_at = math.inf
+        self._faults = {name: faults.NO_READING for _, formula in self._formulas for name in formula.inputs}
+        self._gathering: dict[int, tuple[float, set[str]]] = {}  # until when, and the inputs so far; oldest first
+        self._ready: list[int] = []  # a heap
         self._owed: dict[str, float] = {}  # device -> when its next reading is due
         self._given_at = dict.fromkeys(self._polls, -math.inf)
 
     def hear(self, reading: Reading, at: float) -> None:
-        if self._note(reading):
-            self._heard.add(reading.device)
-            self._calculate_at = at if self._heard >= self._sources else min(self._calculate_at, at + GATHER_S)
-            self.due = min(self.due, self._calculate_at)
-
-    def step(self, at: float, time: datetime) -> list[Reading]:
-        if at >= self._calculate_at:
-            self._calculate_at = math.inf
-            self._heard.clear()
-            for name, formula in self._formulas.items():  # each comes after those that it rests on
-                if name in self._outdated:
-                    self._calculate(name, formula, at, time)
-            self._outdated.clear()
-        ready = sorted(device for device, due in self._owed.items() if due <= at)
-        for device in ready:
-            self._given_at[device] = at
-            del self._owed[device]
-        self.due = min([self._calculate_at, *self._owed.values()])
-        return [_reading(device, self._results[device].items(), time) for device in ready]
-
-    def _note(self, reading: Reading) -> bool:
-        """Whether it holds any input."""
         if (users := self._users.get(reading.device)) is None:
-            return False
-        signals = users.keys() & reading.values.keys()
-        for signal in signals:
+            return
+        for signal in users.keys() & reading.values.keys():
             name, value = f"{reading.device}.{signal}", reading.values[signal]
             if value is None:
                 self._faults[name] = reading.faults.get(signal, faults.NO_READING)
             else:
                 self._values[name] = value
                 self._faults.pop(name, None)
-            self._outdated.update(users[signal])
-        return bool(signals)
+            for index in users[signal]:
+                self._gather(index, name, at)
 
-    def _calculate(self, name: str, formula: Formula, at: float, time: datetime) -> None:
+    def step(self, at: float, time: datetime) -> list[Reading]:
+        for index in list(itertools.takewhile(lambda each: self._gathering[each][0] <= at, self._gathering)):
+            self._queue(index)
+        last = None
+        while self._ready:
+            if (index := heapq.heappop(self._ready)) != last:
+                self._calculate(last := index, at, time)
+        devices = sorted(device for device, due in self._owed.items() if due <= at)
+        for device in devices:
+            self._given_at[device] = at
+            del self._owed[device]
+        self.due = min([next(iter(self._gathering.values()), (math.inf,))[0], *self._owed.values()])
+        return [_reading(device, self._results[device].items(), time) for device in devices]
+
+    def _gather(self, index: int, name: str, at: float) -> None:
+        """A formula waits for its other inputs, but not if this one has come twice meanwhile."""
+        until, heard = self._gathering.setdefault(index, (at + GATHER_S, set()))
+        if name in heard or len(heard) + 1 == len(self._formulas[index][1].inputs):
+            self._queue(index)
+            until = at
+        heard.add(name)
+        self.due = min(self.due, until)
+
+    def _queue(self, index: int) -> None:
+        del self._gathering[index]
+        heapq.heappush(self._ready, index)
+
+    def _calculate(self, index: int, at: float, time: datetime) -> None:
+        name, formula = self._formulas[index]
         device, _, signal = name.partition(".")
         reading = _reading(device, [(signal, self._evaluate(formula))], time)
         urgent = self._condition(reading, at)
-        self._note(reading)
+        self.hear(reading, at)
         value = reading.values[signal]
         self._results[device][signal] = reading.faults[signal] if value is None else value
         due = at if urgent else self._given_at[device] + EARLY * self._polls[device]
