@@ -56,11 +56,14 @@ class Sparkplug(Table, frozen=True, kw_only=True):
 
     group: str
     primary_host: str | None = None
+    host_keepalive: Duration = Duration(60)  # the primary host's own, which decides how late its will comes
 
     def __post_init__(self) -> None:
         _check_topic("group", self.group)
         if self.primary_host is not None:
             _check_topic("primary_host", self.primary_host)
+        if not 1 <= self.host_keepalive <= 3600:
+            raise ValueError('host_keepalive is out of range. Write a duration from "1s" to "1h"')
 
 
 class ModbusServer(Table, frozen=True, kw_only=True):

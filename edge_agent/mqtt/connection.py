@@ -83,13 +83,17 @@ class Connection:
         return round(self.config.mqtt.keepalive)
 
     @property
+    def longest_silence_s(self) -> float:
+        """How long a dead link can go unnoticed: the time to the next ping, and the wait for its answer."""
+        return 2 * max(self.keepalive, self._session.keepalive if self._session else 0)
+
+    @property
     def unwritten(self) -> int:
         """Packets that the socket has not taken yet."""
         return self._session.unwritten if self._session else 0
 
-    @property
-    def largest_packet(self) -> int:
-        return self._session.largest if self._session else 0
+    def largest_payload(self, topic: str) -> int:
+        return self._session.largest - packet_size(topic, b"") if self._session else 0
 
     def receipts(self) -> list[Any]:
         messages = self._session.unsettled() if self._session else self._early or ()
@@ -125,9 +129,16 @@ class Connection:
             return True
         if len(session.waiting) >= (self._most_waiting if receipt else 10 * MOST_WAITING):  # those come again later
             return False
-        if not qos and packet_size(message) > session.largest:
+        if not qos and packet_size(topic, payload) > session.largest:
             return False
         session.send(message)
+        return True
+
+    def discard_waiting(self) -> bool:
+        """Drop what `publish` has not yet handed to the link. True if there was any."""
+        if self._session is None or not self._session.waiting:
+            return False
+        self._session.waiting.clear()
         return True
 
     def deliver(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[str | None]:

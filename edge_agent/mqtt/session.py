@@ -29,8 +29,8 @@ LOST = "connection lost"
 Message = tuple[str, bytes, int, bool, Any]  # topic, payload, QoS, retain, receipt
 
 
-def packet_size(message: Message) -> int:
-    return len(message[0].encode()) + len(message[1]) + 10
+def packet_size(topic: str, payload: bytes) -> int:
+    return len(topic.encode()) + len(payload) + 10
 
 
 class Session:
@@ -176,7 +176,7 @@ class Session:
 
     def _write(self, message: Message) -> None:
         topic, payload, qos, retain, receipt = message
-        if packet_size(message) > self.largest:
+        if packet_size(topic, payload) > self.largest:
             self.on_failure(message, TOO_LARGE)
             return
         if self.gap_s:

@@ -10,11 +10,12 @@ import pytest
 from edge_agent.mqtt import session
 from edge_agent.mqtt.connection import Connection
 from edge_agent.mqtt.refusals import SIZE_LIMIT_HOLDS_S, SizeLimit
+from tests.outputs.plant import health
 from tests.support.broker import Mosquitto
 from tests.support.configs import config_from
 from tests.support.link import Link
 from tests.support.rig import head
-from tests.support.uplink import on_loop, until
+from tests.support.uplink import Box, on_loop, until
 
 CONNACK = b"\x20\x03\x00\x00\x00"
 PUBLISH, SUBSCRIBE, UNSUBSCRIBE, PINGREQ = 3, 8, 10, 12
@@ -167,3 +168,17 @@ async def test_noise_from_the_broker_only_ends_the_session(monkeypatch):
         await until(lambda: broker.connects > 100)
         await link.stop()
     assert not escaped
+
+
+@pytest.mark.parametrize(
+    ("limit", "version"), [("max_packet_size", "5"), ("max_packet_size", "3.1.1"), ("message_size_limit", "5")]
+)
+@on_loop
+async def test_a_health_message_too_large_for_the_broker_goes_without_its_details(tmp_path, limit, version):
+    large = health()
+    large.models *= 50
+    with Mosquitto(tmp_path / "broker", f"allow_anonymous true\n{limit} 2000") as broker:
+        client = broker.client("edge/t/health")
+        async with Box(tmp_path, broker.port, f'version = "{version}"') as box:
+            await until(lambda: client.messages or box.publish(large))
+    assert [client.payloads("#")[0][key] for key in ("models", "clock_synced")] == [[], True]

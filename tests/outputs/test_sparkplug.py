@@ -1,6 +1,7 @@
 import contextlib
 
 import pytest
+from msgspec.structs import replace
 
 from edge_agent.core import faults
 from edge_agent.core.errors import UserError
@@ -113,13 +114,55 @@ def test_a_dead_device_dies_and_is_born_again_while_its_alarm_lives(rig, host):
 def test_a_rebirth_repeats_the_births_with_present_values_and_the_same_bdseq(rig, host):
     rig.post(reading(65))
     rig.beat()
-    for command in (b"\xff\xfe nonsense", b"", *[REBIRTH] * 20):
+    for command in (b"\xff\xfe nonsense", b"", REBIRTH):
         host.client.publish(NCMD, command)
     host.next("NBIRTH")
     assert host.next("DBIRTH", "head").values["bearing"] == 65
     rig.post(reading(66))
     host.next("DDATA", "head")
-    assert host.metrics("bdSeq") == [0, 0]  # and the storm of requests brought one birth
+    assert host.metrics("bdSeq") == [0, 0]
+    assert not host.metrics("bearing", historical=True)
+
+
+def test_no_data_goes_between_a_rebirth_request_and_the_birth_and_none_is_lost(rig, host):
+    for _ in range(20):  # so soon after a birth that the next must wait
+        rig.call(rig.output._on_message, NCMD, REBIRTH, False)
+    rig.post(reading(1), reading(2), alarm(), alarm(change="cleared"), reading(3))
+    rig.beat()
+    catch_up(rig, host, [1, 2, 3])
+    assert [message.kind for message in host.all()][:4] == ["NBIRTH", "DBIRTH"] * 2
+    assert (host.metrics("bdSeq"), host.metrics("bearing", historical=True)) == ([0, 0], [1, 2])
+    assert host.metrics(OVERHEAT, historical=True) == [True, False]
+
+
+@pytest.mark.parametrize("end", ["will", "quick return", "reload"])
+def test_what_was_sent_while_the_primary_host_was_already_dead_is_sent_again(node, host, end):
+    host.client.publish(STATE, {"online": True, "timestamp": 100}, retain=True)
+    with node('primary_host = "scada"') as rig:
+        host.next("NBIRTH")
+        for second in range(300):
+            rig.post(reading(second), *([alarm()] if second == 215 else []))
+            rig.beat()
+        if end == "will":
+            host.client.publish(STATE, {"online": False, "timestamp": 100}, retain=True)
+            host.next("NDEATH")
+        elif end == "reload":
+            rig.stop()
+            rig.start()
+        if end != "reload":
+            host.client.publish(STATE, {"online": True, "timestamp": 200}, retain=True)
+        host.next("NBIRTH")
+        rig.post(reading(300))
+        wait_for(lambda: rig.beat(0) or 298 in host.metrics("bearing", historical=True))
+    assert set(range(210, 299)) <= set(host.metrics("bearing", historical=True)) <= set(range(140, 300))
+    assert host.metrics(OVERHEAT, historical=True) == [True]
+
+
+def test_the_outlook_watch_and_an_estimates_quality_reach_the_host(rig, host):
+    rig.post(replace(estimate(), caution="an input is out of range"), replace(forecast(None), outlook="watch"))
+    rig.beat()
+    assert host.next("NDATA").values["Estimates/bath/acid/Quality"] == "uncertain"
+    assert host.next("NDATA").values["Forecasts/head/bearing/Outlook"] == "watch"
 
 
 def test_a_stop_sends_the_death_and_the_next_start_counts_on_and_fills_the_gap(rig, host):

@@ -84,7 +84,7 @@ class BacklogSender:
         while readings:
             if not self._connection.connected:
                 return False
-            message = _take(readings, min(self._pace.size, self._connection.largest_packet - len(topic.encode()) - 12))
+            message = _take(readings, min(self._pace.size, self._connection.largest_payload(topic)))
             payload, sent_at = json_array(payload for _, payload in message), monotonic()
             failure = await self._connection.deliver(topic, payload)
             if failure is None:

@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading, SignalState
+from edge_agent.core.health import Health
 from edge_agent.mqtt.dialling import check_credentials
 from edge_agent.outputs.commands import answer
 from edge_agent.outputs.live import LiveState
@@ -73,7 +75,7 @@ class Publisher(Output):
             self._states.add(topic := self._topics.state + event.signal)
             self._retained.set(topic, _encode(event))
         else:
-            self._connection.publish(self._topics.health, _encode(event), 1, retain=True)
+            self._publish_health(event)
 
     def beat(self) -> None:
         if self._live.beats >= STATES_KNOWN_AT_BEAT and not self._states_swept:
@@ -90,6 +92,14 @@ class Publisher(Output):
             task.cancel()
         for undo in self._subscriptions:
             undo()
+
+    def _publish_health(self, health: Health) -> None:
+        """It grows with the devices and models, whose figures are left out if the broker would not take it."""
+        topic, payload = self._topics.health, _encode(health)
+        if self._connection.connected and len(payload) > self._connection.largest_payload(topic):
+            buses = {name: replace(bus, devices={}) for name, bus in health.buses.items()}
+            payload = _encode(replace(health, buses=buses, models=[]))
+        self._connection.publish(topic, payload, 1, retain=True)
 
     def _retain_alarm(self, alarm: Alarm) -> None:
         payload = b"" if alarm.change == "removed" else _encode(alarm)

@@ -14,7 +14,7 @@ import msgspec
 
 from edge_agent.core.events import Alarm, Reading
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric
-from edge_agent.outputs.sparkplug.session import Session
+from edge_agent.outputs.sparkplug.session import NodeSession
 from edge_agent.outputs.sparkplug.tags import Reported, alarm_name, to_ms
 from edge_agent.store.cursor import Cursor
 from edge_agent.store.database import LATEST
@@ -55,17 +55,24 @@ class Backlog:
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
         self._stretches: deque[_Stretch] = deque()  # none between sessions
+        self._paused_at_event: int | None = None
         self._latest: dict[str, Receipt] = {}
         self._missed_events = range(0)  # by serial number: those before this session that are still to be sent
         cursor.in_flight = self._in_flight
 
     def note(self, reading: Reading) -> None:
         receipt = self._latest[reading.device] = self.cursor.receipt(reading)
-        (self._stretches[-1].readings if self._stretches else self.cursor).miss(receipt)
+        sent = self._stretches and self._paused_at_event is None
+        (self._stretches[-1].readings if sent else self.cursor).miss(receipt)
+
+    def pause(self) -> None:
+        """Nothing is sent until the next birth, but the link lives, and what is in flight stays so."""
+        self._paused_at_event = self._missed_events.start if self._missed_events else self.cursor.events_end
 
     def session_began(self, at: float) -> None:
-        self._stretches = deque([_Stretch(at)])
-        self._missed_events = range(self.cursor.events_from, self.cursor.events_end)
+        first_event = self.cursor.events_from if self._paused_at_event is None else self._paused_at_event
+        self._missed_events, self._paused_at_event = range(first_event, self.cursor.events_end), None
+        self._stretches.append(_Stretch(at))
         for device, seq, serial in self._latest.values():  # the birth carries the latest reading itself
             self._sent(device, serial, [(seq, seq + 1)])
 
@@ -80,16 +87,19 @@ class Backlog:
                 self.cursor.settle_events(last_event)
 
     def session_ended(self, cleanly: bool) -> None:
-        if not cleanly:
+        if not cleanly or self._paused_at_event is not None:
             self.cursor.miss_all(self._in_flight())
         elif not self._missed_events:
             self.cursor.settle_events(self.cursor.events_end - 1)
         self._stretches.clear()
+        self._paused_at_event = None
 
-    def owes(self, session: Session) -> bool:
+    def owes(self, session: NodeSession) -> bool:
         return bool(self._missed_events) or not self.cursor.debts.keys().isdisjoint(session.devices)
 
-    async def send(self, session: Session, known: Callable[[Alarm], bool], clear_to_send: Callable[[], bool]) -> None:
+    async def send(
+        self, session: NodeSession, known: Callable[[Alarm], bool], clear_to_send: Callable[[], bool]
+    ) -> None:
         """Alarms, then readings, oldest first. A dead device's wait for its next birth."""
         while missed := self._missed_events:
             events = [one for one in await self.cursor.events(VALUES_PER_MESSAGE, missed.start) if one[0] in missed]

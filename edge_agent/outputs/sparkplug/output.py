@@ -1,6 +1,7 @@
 """`[sparkplug]`: when the node is born and when it dies. A connection has one will, so this has its own."""
 
 import asyncio
+import contextlib
 import math
 
 import msgspec
@@ -10,11 +11,11 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
 from edge_agent.mqtt.connection import Connection
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.notes import load_note, save_note
+from edge_agent.outputs.notes import PATIENCE_S, read_note, save_note
 from edge_agent.outputs.output import Output, OutputContext
 from edge_agent.outputs.sparkplug.backlog import Account1, Backlog
 from edge_agent.outputs.sparkplug.payloads import asks_for_rebirth
-from edge_agent.outputs.sparkplug.session import Session, death_certificate
+from edge_agent.outputs.sparkplug.session import NodeSession, death_certificate
 
 MOST_POINTS = 2000
 MOST_UNWRITTEN, BACKLOG_UNWRITTEN = 2000, 10
@@ -44,19 +45,20 @@ class EdgeNode(Output):
         _refuse_case_twins(live)
         self._live, self._settings = live, live.config.sparkplug
         self._note_file = live.config.gateway.state_dir / "sparkplug.json"
-        self._session: Session | None = None
+        self._session: NodeSession | None = None
         self._catching_up: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._born_at = self._saved_at = self._host_timestamp = -math.inf
-        self._rebirth_wanted = self._leaving = self._dropped = self._birth_waits = False
+        self._rebirth_waits = self._leaving = self._dropped = self._birth_waits = False
 
     def describe(self) -> list[str]:
         host = self._settings.primary_host
         return [f"Sparkplug B: {self._topic('NBIRTH')}" + (f', once the host "{host}" is online' if host else "")]
 
     async def start(self, context: OutputContext) -> None:
-        note = load_note(self._note_file, _Note)
-        cursor = context.store.cursor("sparkplug")
+        cursor, note = context.store.cursor("sparkplug"), _Note()
+        with contextlib.suppress(TimeoutError):  # a hung disk must not keep the node from being born
+            note = await asyncio.wait_for(read_note(self._note_file, _Note), PATIENCE_S)
         if note.account:
             cursor.miss_all(note.account.debts(context.store.began))
         for device in cursor.debts.keys() - self._live.config.devices.keys():
@@ -78,9 +80,7 @@ class EdgeNode(Output):
             self._backlog.note(event)
             if session:
                 session.reading(event)
-        elif (session and isinstance(event, Alarm) and self._has_metric(event)) or (
-            session and isinstance(event, Estimate)
-        ):
+        elif session and (isinstance(event, Estimate) or (isinstance(event, Alarm) and self._has_metric(event))):
             session.report([event.signal])
         elif session and isinstance(event, Forecast):
             session.touch(event.signal)
@@ -92,21 +92,31 @@ class EdgeNode(Output):
             raise ConnectionError("the broker is too far behind, or takes no message as large as the node's birth")
         if self._birth_waits:
             self._begin()
-        self._rebirth_if_wanted()
+        self._rebirth_if_due()
         if session := self._session:
             session.beat()
-            self._backlog.checkpoint(self._live.clock(), doubt_s=2 * self._connection.keepalive)
+            self._backlog.checkpoint(self._live.clock(), self._doubt_s)
             self._catch_up_if_owed(session)
 
     async def stop(self) -> None:
         self._watching.cancel()
         self._backlog.cursor.attached = False
-        if self._session:
-            self._leave(cleanly=not self._dropped and not self._connection.unwritten)
+        if self._born:  # a primary host may be dead already, with its will still to come
+            self._leave(cleanly=not (self._dropped or self._connection.unwritten or self._settings.primary_host))
         self._leaving = True
         if self._saving:
             await self._saving
         await asyncio.gather(self._connection.stop(), save_note(self._note_file, self._note()))
+
+    @property
+    def _born(self) -> bool:
+        return self._session is not None or self._rebirth_waits
+
+    @property
+    def _doubt_s(self) -> float:
+        """How long data may go into a dead link unnoticed. A broker waits 1.5 keep-alives before it sends a will."""
+        host_s = 2 * self._settings.host_keepalive if self._settings.primary_host else 0
+        return max(self._connection.longest_silence_s, host_s)
 
     def _topic(self, kind: str, device: str | None = None) -> str:
         node = f"spBv1.0/{self._settings.group}/{kind}/{self._live.config.gateway.name}"
@@ -127,29 +137,38 @@ class EdgeNode(Output):
     def _begin(self) -> None:
         self._birth_waits = not self._live.alive(self._live.clock())
         if not self._leaving and not self._birth_waits:
-            self._backlog.session_began(self._live.clock())
-            self._dropped = False
             self._be_born()
 
     def _be_born(self) -> None:
         self._end_session()
-        self._born_at, self._rebirth_wanted = self._live.clock(), False
-        self._session = Session(self._live, self._bd_seq, self._send)
+        self._born_at, self._dropped = self._live.clock(), False
+        self._backlog.session_began(self._born_at)
+        self._session = NodeSession(self._live, self._bd_seq, self._send)
         self._catch_up_if_owed(self._session)
 
-    def _catch_up_if_owed(self, session: Session) -> None:
+    def _catch_up_if_owed(self, session: NodeSession) -> None:
         if self._backlog.owes(session) and (self._catching_up is None or self._catching_up.done()):
             self._catching_up = asyncio.create_task(self._catch_up(session))
 
     def _has_metric(self, alarm: Alarm) -> bool:
         return alarm.kind in self._live.catalog.alarms.get(alarm.signal, ())
 
-    def _rebirth_if_wanted(self) -> None:
-        if self._session and self._rebirth_wanted and self._live.clock() - self._born_at >= REBIRTH_GAP_S:
+    def _ask_rebirth(self, missed: bool) -> None:
+        """DATA stops at once. The birth may wait a moment, so that a storm of requests cannot flood the broker."""
+        if self._connection.discard_waiting() or missed:
+            self._backlog.session_ended(cleanly=False)
+        elif self._session:
+            self._backlog.pause()
+        self._end_session()
+        self._rebirth_waits = True
+        self._rebirth_if_due()
+
+    def _rebirth_if_due(self) -> None:
+        if self._rebirth_waits and self._live.clock() - self._born_at >= REBIRTH_GAP_S:
             self._be_born()
 
     def _end_session(self) -> None:
-        self._session = None
+        self._session, self._rebirth_waits = None, False
         if self._catching_up:
             self._catching_up.cancel()
 
@@ -162,7 +181,7 @@ class EdgeNode(Output):
         self._connection.restart()
 
     def _on_loss(self) -> None:
-        if self._session:
+        if self._born:
             self._end_session()
             self._backlog.session_ended(cleanly=False)
         self._leaving, self._birth_waits, self._host_timestamp = False, False, -math.inf
@@ -170,9 +189,8 @@ class EdgeNode(Output):
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
         if topic != self._topic("NCMD"):
             self._on_host_state(payload)
-        elif not retained and asks_for_rebirth(payload):
-            self._rebirth_wanted = True
-            self._rebirth_if_wanted()
+        elif self._born and not retained and asks_for_rebirth(payload):
+            self._ask_rebirth(missed=self._dropped)
 
     def _on_host_state(self, payload: bytes) -> None:
         try:
@@ -182,10 +200,13 @@ class EdgeNode(Output):
             return
         if state.timestamp < self._host_timestamp:  # the will of one of the host's earlier sessions
             return
+        reconnected = state.timestamp > self._host_timestamp
         self._host_timestamp, self._birth_waits = state.timestamp, False
-        if state.online and not self._session:
+        if state.online and not self._born:
             self._begin()
-        elif self._session and not state.online:
+        elif state.online and reconnected:  # it was back before the broker missed it, so there was no will
+            self._ask_rebirth(missed=True)
+        elif self._born and not state.online:
             log.warning("the Sparkplug primary host is offline; its data is kept", host=self._settings.primary_host)
             self._leave(cleanly=False)  # its will, too, comes some time after its link died
 
@@ -194,10 +215,10 @@ class EdgeNode(Output):
         while True:
             was_alive = self._live.alive(self._live.clock())
             await asyncio.sleep(WATCH_S)  # a loop that was only held up has its beat in this time
-            if self._session and not was_alive and not self._live.alive(self._live.clock()):
+            if self._born and not was_alive and not self._live.alive(self._live.clock()):
                 self._leave(cleanly=False)
 
-    async def _catch_up(self, session: Session) -> None:
+    async def _catch_up(self, session: NodeSession) -> None:
         try:
             await self._backlog.send(session, self._has_metric, lambda: self._connection.unwritten < BACKLOG_UNWRITTEN)
         except Exception:

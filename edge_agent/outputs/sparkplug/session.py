@@ -18,7 +18,7 @@ def death_certificate(bd_seq: int) -> bytes:
     return encode([Metric("bdSeq", INT64, bd_seq, now_ms())], seq=None)
 
 
-class Session:
+class NodeSession:
     """Sends the births as it is made."""
 
     def __init__(self, live: LiveState, bd_seq: int, send: Send) -> None:
