@@ -165,7 +165,7 @@ class Input:
         message = self._book.cause(self.channel.name, SENSOR) if self.sensor.good_since is None else ""
         limit = self.limits.standing_limit if self.limits else None
         if limit is not None and not jump.value > limit - JUMP_DEGREES:
-            jump.value, jump.step = limit, 0.0
+            jump.value, jump.step, jump.doubted = limit, 0.0, None
         if faults.COLLAPSED in message and value <= 0 and not jump.collapses(value):
             jump.value, jump.doubted = COLLAPSE_BELOW_ZERO, value
         if faults.FROZEN in message and self.freeze and not self.freeze.stuck:

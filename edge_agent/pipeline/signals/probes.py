@@ -39,7 +39,10 @@ class JumpCheck:
             return None
         if self.doubted is not None:
             return self._judge_sequel(value, self.doubted, at)
-        return self.doubt(value, at) if self.jumps(value) else self._believe(value, self.value)
+        if self.jumps(value):
+            return self.doubt(value, at)
+        self._believe(value, self.value)
+        return None
 
     def jumps(self, value: float) -> bool:
         """A ramp that goes on is none, however steep."""
@@ -62,18 +65,18 @@ class JumpCheck:
     def _judge_sequel(self, value: float, doubted: float, at: float) -> str | None:
         if value == doubted == POWER_ON_DEGREES and 0 < at - self.doubted_at < POWER_ON_S:
             return faults.JUMP
-        if not self.jumps(doubted):  # it was doubted as the first of a run, with nothing to hold it against
-            return self.doubt(value, at) if self.jumps(value) else self._believe(value, value)
-        if self.collapses(doubted):
-            if value == doubted:
-                return faults.COLLAPSED
-            if abs(value - doubted) <= JUMP_DEGREES:  # it moves, so it is alive
-                return self._believe(value, doubted)
+        lost = self.collapses(doubted)
+        if lost and value == doubted:
+            return faults.COLLAPSED
+        if lost and abs(value - doubted) <= JUMP_DEGREES:  # it moves, so it is alive
+            self._believe(value, doubted)
+            return None
+        if not self.jumps(value):  # it has come back, or there is no earlier value to hold it against
+            self.spiked = abs(value - self.value) < 0.3 * abs(doubted - self.value)
+            self._believe(value, self.value)
+            return None
         progress = (value - self.value) / (doubted - self.value)
-        if not self.jumps(value):
-            self.spiked = progress < 0.3
-            return self._believe(value, self.value)
-        if progress < 0 or self.collapses(doubted):
+        if lost or progress < 0:
             self.spiked = True
             return self.doubt(value, at)
         if progress > FURTHEST_SEQUEL or self.collapses(value):
