@@ -22,7 +22,7 @@ def source_of(table: Table) -> str:
 
 
 def extent_of(table: Table) -> str:
-    rows = count(len(table.times), "row")
+    rows = f"{len(table.times):,} rows"
     if not table.timed:
         return f"{rows}, with no times"
     local, clock = LocalTime.of(table), row_clock(table)

@@ -33,7 +33,7 @@ def duration(seconds: float | None) -> str:
 
 
 def count(number: int, thing: str) -> str:
-    return f"{f'{number:,}' if number else 'no'} {thing}{'s' * (number != 1)}"
+    return f"{number or 'no'} {thing}{'s' * (number != 1)}"
 
 
 def ahead(manifest: Manifest) -> str:
