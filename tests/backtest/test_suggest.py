@@ -36,7 +36,7 @@ def test_a_temperature_gets_limits_a_horizon_and_its_true_drivers(suggest):
     assert signals["bearing"]["drivers"] == ["machine.load", "machine.ambient"]
     assert "A limit from the maker of the machine comes first" in text
     assert "On this data: no limit alarms" in text
-    assert all(f"No limit for machine.{name}" in text for name in ("load", "parts", "door", "ambient"))
+    assert all(f"No limit for machine.{name} is" in text for name in ("load", "parts", "door", "ambient"))
 
 
 def test_one_fault_and_a_spike_set_no_limit_but_count_as_alarms(suggest):

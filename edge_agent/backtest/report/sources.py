@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.report.local_time import LocalTime
-from edge_agent.backtest.report.words import count, level
+from edge_agent.backtest.report.words import level
 from edge_agent.config.warnings import Watched
 from edge_agent.core.durations import format_duration
 from edge_agent.tables.table import Table

@@ -6,7 +6,7 @@ from edge_agent.backtest.report import warnings
 from edge_agent.backtest.report.blocks import Block, Heading, Link, Listing, Text
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.sources import settings_of
-from edge_agent.backtest.report.words import count, duration, percent
+from edge_agent.backtest.report.words import duration, percent
 from edge_agent.backtest.review.period import Period
 from edge_agent.backtest.review.scorecard import Scorecard
 from edge_agent.pipeline.predictors.outlook import sensitivity_of
@@ -66,8 +66,7 @@ def _outages(card: Scorecard) -> Iterator[Block]:
     rows = [
         (each.source, each.kind, each.count, duration(each.total_s), duration(each.longest_s)) for each in card.outages
     ]
-    yield Text(f"{count(sum(each.count for each in card.outages), 'outage').capitalize()}.")
-    yield Listing("", ("Source", "Kind", "Times", "In all", "Longest"), rows)
+    yield Listing("", ("Source", "Kind", "Times", "In all", "Longest"), rows) if rows else Text("None.")
 
 
 def _details(period: Period, name: str, section: warnings.Section) -> Iterator[Block]:

@@ -26,7 +26,7 @@ def propose_limits(series: Series) -> tuple[dict[str, float], str]:
     if series.units and not series.is_heat and (bottom > 0 or low < 0):
         limits = {"low": bottom} | limits
     usual, peak = f"{level(low, None)} to {level(high, series.units)}", level(np.nanmax(series.values), series.units)
-    reason = f"its usual range, reached again and again, is {usual}; its highest reading was {peak}"
+    reason = f"it usually ran at {usual}, and peaked at {peak}"
     whole = {key: int(limit) if limit.is_integer() else limit for key, limit in limits.items()}
     return whole, f"{reason}. The margin is {level(margin, series.units)}"
 

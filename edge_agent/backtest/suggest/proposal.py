@@ -133,4 +133,4 @@ def _outcome(trial: ScoredSignal | None) -> str:
 def _comment(text: str) -> str:
     """A name with a line break in it must not become a setting."""
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    return "".join(f"# {line}\n" for line in textwrap.wrap(printable, 116))
+    return "".join(f"# {line}\n" for line in textwrap.wrap(printable, 108))
