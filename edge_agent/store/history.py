@@ -17,9 +17,10 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Reading, SignalState
 from edge_agent.store.batching import payloads_of
 from edge_agent.store.codec import Block, Damaged, microseconds, unpack
-from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind
+from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind, is_corrupt
 from edge_agent.store.journal import read_journal
 from edge_agent.store.recovery import recover, uncommitted
+from edge_agent.store.salvage import readable_batches
 
 
 class History:
@@ -69,10 +70,27 @@ class History:
         entries, end = read_journal(self.folder), 0  # first, since the daemon may move them into the database
         with self.database() as database:
             recent = uncommitted(database, entries, kind)
-            for batch in database.between(kind, self.start, self.end) if database else ():
+            for batch in self._committed(database, kind) if database else ():
                 end = batch.serial + batch.size
                 yield batch
-        yield from (one for one in recent if one.serial >= end and one.end >= self.start and one.start <= self.end)
+        yield from (one for one in recent if one.serial >= end and self._overlaps(one))
+
+    def _committed(self, database: Database, kind: Kind) -> Iterator[Batch]:
+        last = -1
+        try:
+            for batch in database.between(kind, self.start, self.end):
+                last = batch.serial
+                yield batch
+        except sqlite3.Error as error:
+            if not is_corrupt(error):
+                raise
+            structlog.get_logger().warning("the history is damaged; what cannot be read is skipped")
+            yield from (
+                one for one in readable_batches(database.sql, kind) if one.serial > last and self._overlaps(one)
+            )
+
+    def _overlaps(self, batch: Batch) -> bool:
+        return batch.end >= self.start and batch.start <= self.end
 
     @contextlib.contextmanager
     def database(self) -> Iterator[Database | None]:

@@ -46,7 +46,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
             new.execute("INSERT INTO ledger VALUES (1, ?)", (data,))
             ledger_saved = True
     for kind in _BY_WORTH:
-        for count, batch in enumerate(_batches(old, kind), 1):
+        for count, batch in enumerate(readable_batches(old, kind, newest_first=True), 1):
             new.execute(f"REPLACE INTO {kind} VALUES (?, ?, ?, ?, ?, ?)", batch)
             if count % ROWS_A_COMMIT == 0:
                 new.commit()
@@ -64,11 +64,11 @@ def _rows(sql: sqlite3.Connection, query: str, *values: object) -> Iterator[Any]
         yield from sql.execute(query, values)
 
 
-def _batches(sql: sqlite3.Connection, kind: Kind) -> Iterator[Batch]:
-    """The newest first. The table, from either end, and its index each know rows that the other has lost."""
+def readable_batches(sql: sqlite3.Connection, kind: Kind, newest_first: bool = False) -> Iterator[Batch]:
+    """The table, from either end, and its index each know rows that the other has lost."""
     ways = f"INDEXED BY {kind}_by_time ORDER BY end", "NOT INDEXED ORDER BY serial"
     queries = [f"SELECT serial FROM {kind} {way} {order}" for way in ways for order in ("ASC", "DESC")]
-    for serial in sorted({serial for query in queries for (serial,) in _rows(sql, query)}, reverse=True):
+    for serial in sorted({serial for query in queries for (serial,) in _rows(sql, query)}, reverse=newest_first):
         for row in _rows(sql, f"SELECT * FROM {kind} WHERE serial = ?", serial):
             if [*map(type, row)] == [int, int, float, int, int, bytes] and 0 < row[1] < LATEST - serial:
                 yield Batch(*row)

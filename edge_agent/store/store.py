@@ -28,6 +28,7 @@ from edge_agent.store.writer import Writer
 
 TICK_S = 1.0  # how often the journal is written: what a kill may cost
 PACK_EVERY_S, PACK_BYTES = 120, 1_000_000
+UNPACKED_SHARE, LEAST_PACK_GAP_S = 0.1, 1.5  # of an outage so far
 # What a power cut may cost. Each sync wears the card, so what has been delivered waits longest.
 SYNC_OWED_S, SYNC_LONG_OWED_S, SYNC_DELIVERED_S = 0, 10, 30
 LONG_OUTAGE_S = 3600
@@ -147,12 +148,12 @@ class Store:
                 opening, self._opening = self._opening, None
                 self._apply(await asyncio.shield(opening))
             at, asked = self._clock(), await self._journal()
-            if not any(cursor.debts for cursor in self._cursors.values()):
+            if not self._owing():
                 self._clear_at = at
             if self._unsynced and at - self._synced_at >= self._sync_gap_s(at):
                 self._synced_at, self._unsynced = at, False
                 asked |= not await self._writer.sync_journal()
-            pack = self._log.held_bytes >= PACK_BYTES or at - self._packed_at >= PACK_EVERY_S
+            pack = self._log.held_bytes >= PACK_BYTES or at - self._packed_at >= self._pack_gap_s(at)
             if self.problem:
                 if pack or at - self._tried_at >= RETRY_S:
                     await self._commit(pack)
@@ -189,8 +190,17 @@ class Store:
                 self._judge()
             await asyncio.sleep(TICK_S)
 
+    def _owing(self) -> bool:
+        return any(cursor.debts for cursor in self._cursors.values())
+
+    def _pack_gap_s(self, at: float) -> float:
+        """Unsent readings exist nowhere else, so most of even a short outage is in the database itself."""
+        if self.problem or not self._owing():
+            return PACK_EVERY_S
+        return min(max((at - self._clear_at) * UNPACKED_SHARE, LEAST_PACK_GAP_S), PACK_EVERY_S)
+
     def _sync_gap_s(self, at: float) -> float:
-        if not any(cursor.debts for cursor in self._cursors.values()):
+        if not self._owing():
             return SYNC_DELIVERED_S
         return SYNC_OWED_S if at - self._clear_at < LONG_OUTAGE_S else SYNC_LONG_OWED_S
 

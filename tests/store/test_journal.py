@@ -39,7 +39,9 @@ async def seconds(box, count):
 async def test_a_kill_in_an_outage_loses_nothing(broker, tmp_path, damage, lost):
     killed = tmp_path / "killed"
     async with Box(tmp_path, free_port()) as box:
-        seqs = await seconds(box, 125)
+        seqs = await seconds(box, 1)
+        await box.pass_time(2000)
+        seqs += await seconds(box, 5)
         shutil.copytree(box.store.folder, killed / "state")
     [journal], kept = journal_files(killed / "state"), seqs[: len(seqs) - lost]
     journal.write_bytes(damage(journal.read_bytes()))

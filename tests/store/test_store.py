@@ -65,13 +65,15 @@ async def test_alarms_and_model_state_survive_a_restart(offline):
 
 
 @on_loop
-async def test_each_second_goes_to_the_journal_and_the_database_is_written_every_two_minutes(offline):
-    async with offline() as box:
+async def test_each_second_goes_to_the_journal_and_the_database_is_written_every_two_minutes(broker, tmp_path):
+    async with Box(tmp_path, broker.port) as box:
+        await box.connected()
         readings = []
         for _ in range(5):
             readings.append(box.read())
             await box.pass_time(1)
             assert stored(box) == readings
+            await box.drained()
         assert run_sql(box, "SELECT count(*) FROM readings") == [(0,)]
         await box.pass_time(120)
         assert stored(box) == readings
@@ -227,6 +229,7 @@ async def test_one_bad_page_costs_only_what_was_on_it(offline, tmp_path):
         shutil.rmtree(box.store.folder)
         box.store.folder.mkdir()
         file.write_bytes(data[: 1024 * (page - 1)] + bytes(1024) + data[1024 * page :])
+        assert len(stored(box)) >= len(readings) - 2
         async with offline() as box:
             await minutes(box, 2, 1)
             with contextlib.suppress(sqlite3.DatabaseError):  # the reading that meets the damage is tried again
