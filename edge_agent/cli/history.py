@@ -15,15 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_span_options(parser)
     parser.add_argument("--signals", default="", metavar="A,B", help="signals or whole devices (default: all)")
     parser.add_argument("--kind", choices=KINDS, default="readings")
+    parser.add_argument("--units", action="store_true", help='write columns as "head.bearing [°C]"')
     parser.add_argument("--out", type=Path, required=True, metavar="CSV", help='"-" for standard output')
 
 
 def run(args: argparse.Namespace) -> None:
     from edge_agent.config.load import load_config
     from edge_agent.core.files import replacing
+    from edge_agent.core.units_file import write_units
     from edge_agent.store.backup import refuse_to_overwrite
     from edge_agent.store.database import FILE
-    from edge_agent.store.export import export
+    from edge_agent.store.export import export, units_of
     from edge_agent.store.folder import request_flush
     from edge_agent.store.history import History
     from edge_agent.store.journal import journal_files
@@ -40,7 +42,9 @@ def run(args: argparse.Namespace) -> None:
             raise UserError(folder / FILE, "there is no history yet", "Run the daemon first, or check state_dir")
     names = [name.strip() for name in args.signals.split(",") if name.strip()]
     with replacing(args.out) as out:
-        count = export(history, config, args.kind, names, out)
+        count = export(history, config, args.kind, names, out, args.units)
         if not count and args.kind == "readings":
             raise UserError(folder / FILE, "it holds no readings in that time", "Widen --since and --until")
+    if args.kind == "readings" and args.out.is_file():
+        write_units(args.out, {} if args.units else units_of(config))
     print(f"Wrote {count} rows of {args.kind} to {args.out}", file=sys.stderr)

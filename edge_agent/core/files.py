@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from edge_agent.core.errors import UserError
+
+_FORMULA_START = re.compile(r"""^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+\-@])""")
 
 
 @contextlib.contextmanager
@@ -38,5 +41,5 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def spreadsheet_text(text: str) -> str:
-    """A cell that a spreadsheet will not run as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    """A cell that no spreadsheet runs as a formula, even one that splits it at semicolons, tabs or line ends."""
+    return _FORMULA_START.sub("'", text)

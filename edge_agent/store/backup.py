@@ -20,6 +20,7 @@ from edge_agent.store.database import ALL_FILES, FILE, Database, is_full
 from edge_agent.store.folder import request_flush
 from edge_agent.store.history import History
 from edge_agent.store.journal import journal_files
+from edge_agent.store.template import without_name
 
 FORMAT = 1
 MANIFEST, CONFIG, STATE = "backup.json", "config.toml", "state"
@@ -28,6 +29,7 @@ MANIFEST, CONFIG, STATE = "backup.json", "config.toml", "state"
 class Manifest(msgspec.Struct):
     format: int
     config: str = ""  # where the config file was
+    template: bool = False  # for other gateways: no name, state or secrets
 
 
 class Part(NamedTuple):
@@ -37,21 +39,22 @@ class Part(NamedTuple):
 
 def parts_of(document: dict[str, Any], file: Path) -> dict[str, Part]:
     """Each file or folder that a config names, by its name in a backup. Relative paths move with `file`."""
-    mqtt, named = document.get("mqtt", {}), {STATE: (document["gateway"].get("state_dir", "state"), False)}
+    named = {STATE: (document["gateway"].get("state_dir", "state"), False)}
     for number, model in enumerate(document.get("model", ()), 1):
         named[f"model-{number}"] = model["path"], False
     for number, device in enumerate(document.get("device", ()), 1):
         if device.get("profile", "").endswith(".toml"):
             named[f"profile-{number}"] = device["profile"], False
-    named["ca_file"] = mqtt.get("ca_file"), False
-    named["cert_file"] = mqtt.get("cert_file"), "key_file" not in mqtt  # it then holds the key too
-    named |= {key: (mqtt.get(key), True) for key in ("key_file", "password_file")}
-    named["token_file"] = document.get("web", {}).get("token_file"), True
+    for table, content in document.items():
+        for number, keys in enumerate(content if isinstance(content, list) else [content], 1):
+            for key in (key for key in keys if key.endswith("_file")):
+                # A certificate with no key_file holds its key too.
+                public = key == "ca_file" or (key.endswith("cert_file") and key.replace("cert", "key") in keys)
+                named[key if table in ("mqtt", "web") else f"{table}-{number}-{key}"] = keys[key], not public
     parts: dict[Path, tuple[str, Part]] = {}
     for name, (text, secret) in {CONFIG: (file.name, False), **named}.items():
-        if text is not None:
-            path = Path(os.path.abspath(file.parent / text))  # noqa: PTH100
-            parts.setdefault(path, (name, Part(path, secret)))
+        path = Path(os.path.abspath(file.parent / text))  # noqa: PTH100
+        parts.setdefault(path, (name, Part(path, secret)))
     return dict(parts.values())
 
 
@@ -72,11 +75,7 @@ def back_up(config: Config, out: Path, with_secrets: bool) -> tuple[int, list[Pa
     skipped = {path.resolve() for path in (*left_out, out)}
     files = [(member, path) for name, part in parts.items() for member, path in _files(name, part.path)]
     request_flush(config.gateway.state_dir)
-    with (
-        replacing(out, 0o600) as stream,
-        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
-    ):
-        archive.writestr(MANIFEST, msgspec.json.encode(Manifest(FORMAT, str(parts[CONFIG].path))))
+    with _archive(out, Manifest(FORMAT, str(parts[CONFIG].path))) as archive:
         for member, path in files:
             if path.resolve() not in skipped:
                 archive.write(path, member)
@@ -90,6 +89,39 @@ def back_up(config: Config, out: Path, with_secrets: bool) -> tuple[int, list[Pa
                     _copy(database, Path(scratch, FILE))
                     archive.write(Path(scratch, FILE), f"{STATE}/{FILE}", compresslevel=1)
         return len(archive.namelist()) - 1, left_out
+
+
+def save_template(config: Config, out: Path) -> tuple[int, list[Path]]:
+    """As `back_up`, for other gateways. A client certificate is this one's own, so it is left out like a secret."""
+    refuse_to_overwrite(config, out)
+    parts = parts_of(read_toml(config.file), config.file)
+    left_out = [part.path for name, part in parts.items() if is_own(name, part)]
+    shared = {name: part for name, part in parts.items() if name not in (CONFIG, STATE) and part.path not in left_out}
+    skipped = {path.resolve() for path in (*left_out, out)}
+    files = [(member, path) for name, part in shared.items() for member, path in _files(name, part.path)]
+    text = without_name(config.file.read_bytes().decode("utf-8-sig"))
+    with _archive(out, Manifest(FORMAT, str(parts[CONFIG].path), template=True)) as archive:
+        member = zipfile.ZipInfo.from_file(config.file, CONFIG, strict_timestamps=False)
+        archive.writestr(member, text, zipfile.ZIP_DEFLATED)
+        for name, path in files:
+            if path.resolve() not in skipped:
+                archive.write(path, name)
+        return len(archive.namelist()) - 1, left_out
+
+
+def is_own(name: str, part: Part) -> bool:
+    """Whether each gateway needs one of its own."""
+    return part.secret or name.endswith("cert_file")
+
+
+@contextlib.contextmanager
+def _archive(out: Path, manifest: Manifest) -> Iterator[zipfile.ZipFile]:
+    with (
+        replacing(out, 0o600) as stream,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+    ):
+        archive.writestr(MANIFEST, msgspec.json.encode(manifest))
+        yield archive
 
 
 def _copy(database: Database, path: Path) -> None:

@@ -1,5 +1,6 @@
 """What is stored, as CSV."""
 
+import contextlib
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm
 from edge_agent.core.files import spreadsheet_text
+from edge_agent.core.manifest import read_manifest
 from edge_agent.store.codec import microseconds
 from edge_agent.store.database import Kind
 from edge_agent.store.history import History
@@ -22,25 +24,39 @@ _RECORDS = {
     "events": Alarm.__struct_fields__,
     "forecasts": (
         *("time", "signal", "model", "outlook", "time_to_limit_s", "limit", "reason"),
-        *("horizon_s", "value", "low", "high"),
+        *("horizon_s", "value", "low", "high", "units"),
     ),
-    "estimates": ("time", "signal", "value", "low", "high", "reason"),
-    "lab-values": ("time", "signal", "value"),
+    "estimates": ("time", "signal", "value", "low", "high", "reason", "units", "quality"),
+    "lab-values": ("time", "signal", "value", "units"),
 }
 _TABLES: dict[str, Kind] = {"events": "events", "lab-values": "lab_values"}
 
 
-def export(history: History, config: Config, kind: str, names: Sequence[str], out: BinaryIO) -> int:
+def units_of(config: Config) -> dict[str, str]:
+    """Of each signal and estimate that has any."""
+    units: dict[str, str | None] = {}
+    for model in config.model:
+        with contextlib.suppress(UserError):  # the history outlives its models
+            units |= {f"{model.name}.{one.name}": one.units for one in read_manifest(model.path).targets}
+        units |= {f"{model.name}.{name}": limits.units for name, limits in model.limits.items() if limits.units}
+    units |= {name: signal.units for name, signal in config.signals.items()}
+    return {name: text for name, text in units.items() if text}
+
+
+def export(
+    history: History, config: Config, kind: str, names: Sequence[str], out: BinaryIO, units_in_header: bool = False
+) -> int:
     """`names` are the signals or devices wanted; none means all. Returns the number of rows."""
+    units = units_of(config)
     if kind == "readings":
-        return _export_readings(history, config, names, out)
+        return _export_readings(history, config, names, out, units if units_in_header else {})
     count = 0
     out.write(_lines([_RECORDS[kind]]))
     stored: set[str] = set()
     for record in _records(history, kind):
         stored.add(record["signal"])
         if not names or any(_matches(record["signal"], name) for name in names):
-            rows = list(_spread(record, _RECORDS[kind]))
+            rows = list(_spread(record | {"units": units.get(record["signal"])}, _RECORDS[kind]))
             out.write(_lines(rows))
             count += len(rows)
     for name in names:  # a signal with no alarms is good news, which a misspelt one must not pass for
@@ -48,14 +64,17 @@ def export(history: History, config: Config, kind: str, names: Sequence[str], ou
     return count
 
 
-def _export_readings(history: History, config: Config, names: Sequence[str], out: BinaryIO) -> int:
+def _export_readings(
+    history: History, config: Config, names: Sequence[str], out: BinaryIO, units: dict[str, str]
+) -> int:
     columns = survey(history.blocks(), config)
     if not columns:
         return 0
     columns = _choose(columns, names) if names else columns
     devices = {column.name.partition(".")[0] for column in columns}
     period_s = min((device.poll for device in config.device if device.name in devices), default=1.0)
-    out.write(_lines([["time", *(column.name for column in columns)]]))
+    titles = (f"{one.name} [{units[one.name]}]" if one.name in units else one.name for one in columns)
+    out.write(_lines([["time", *titles]]))
     count = 0
     for times, values in RowMaker(columns, period_s).rows(history.blocks()):
         wanted = (times >= history.start) & (times <= history.end)
@@ -95,7 +114,7 @@ def _records(history: History, kind: str) -> Iterator[dict[str, Any]]:
 
 def _spread(record: dict[str, Any], fields: Sequence[str]) -> Iterator[list[object]]:
     """A forecast takes a row for each step of its path, and one if it has none."""
-    cells = [record[name] if record[name] != [] else None for name in fields]
+    cells = [record.get(name) if record.get(name) != [] else None for name in fields]
     for step in range(len(record.get("horizon_s") or [None])):
         yield [cell[step] if isinstance(cell, list) else cell for cell in cells]
 

@@ -15,10 +15,11 @@ import msgspec
 
 from edge_agent.config.toml_file import LARGEST_FILE
 from edge_agent.core.errors import UserError
-from edge_agent.store.backup import CONFIG, FORMAT, MANIFEST, STATE, Manifest, Part, parts_of
+from edge_agent.store.backup import CONFIG, FORMAT, MANIFEST, STATE, Manifest, Part, is_own, parts_of
 from edge_agent.store.database import FILE, SIDE_FILES
 from edge_agent.store.folder import lock
 from edge_agent.store.journal import journal_files
+from edge_agent.store.template import with_name
 
 KEPT = "before-restore"
 _NOT_A_BACKUP = (
@@ -41,7 +42,7 @@ class Restored:
     missing: list[Path] = field(default_factory=list)  # secrets that are neither in the backup nor here
 
 
-def restore(backup: Path, config: Path | None, force: bool) -> Restored:
+def restore(backup: Path, config: Path | None, force: bool, name: str | None = None) -> Restored:
     try:
         with zipfile.ZipFile(backup) as archive, contextlib.ExitStack() as cleanup:
             manifest = msgspec.json.decode(_small(archive, MANIFEST), type=Manifest)
@@ -52,11 +53,17 @@ def restore(backup: Path, config: Path | None, force: bool) -> Restored:
             config = config or former
             if config.is_dir() or not (config.suffix or config.name == former.name or config.exists()):
                 config /= former.name
-            parts = parts_of(tomllib.loads(_small(archive, CONFIG).decode("utf-8-sig")), config)
+            if manifest.template != (name is not None):
+                raise _wrong_kind(backup, manifest)
+            text = _small(archive, CONFIG).decode("utf-8-sig")
+            text = text if name is None else with_name(text, name)
+            parts = parts_of(tomllib.loads(text), config)
             members = {_target(member, parts): member for member in archive.infolist() if member.filename != MANIFEST}
-            if STATE in parts and parts[STATE].path.is_dir():
+            if not manifest.template and STATE in parts and parts[STATE].path.is_dir():
                 cleanup.callback(os.close, lock(parts[STATE].path, 0))
             staged = {path: _unpack(archive, member, path, cleanup) for path, member in members.items()}
+            if manifest.template:
+                _rewrite(staged[parts[CONFIG].path], text)
             restored = _put_in_place(staged, Restored(config), force)
     except (*_NOT_A_BACKUP, msgspec.DecodeError) as error:
         cure = "Give a complete file made by `edge-agent backup`"
@@ -64,8 +71,23 @@ def restore(backup: Path, config: Path | None, force: bool) -> Restored:
     except OSError as error:
         cure = "Check the path, its permissions and the free space"
         raise UserError(error.filename or backup, error.strerror or str(error), cure) from None
-    restored.missing = [part.path for part in parts.values() if part.secret and not part.path.exists()]
+    own = [part for key, part in parts.items() if is_own(key, part)]
+    restored.missing = [part.path for part in own if not part.path.exists()]
     return restored
+
+
+def _wrong_kind(backup: Path, manifest: Manifest) -> UserError:
+    if manifest.template:
+        return UserError(backup, "it is a template, which has no gateway name", "Give one with --name")
+    cause = "it is one gateway's backup, with its name and history"
+    return UserError(backup, cause, "Leave out --name, or make a template with `edge-agent backup --template`")
+
+
+def _rewrite(path: Path, text: str) -> None:
+    with path.open("wb") as stream:
+        stream.write(text.encode())
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 def _small(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -1,10 +1,12 @@
 """Users' data files into one clean table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 from edge_agent.core.errors import UserError
+from edge_agent.core.units_file import read_units
 from edge_agent.tables.cells.sheets import read_sheets
 from edge_agent.tables.layout.find import NoTable, find_table
 from edge_agent.tables.layout.grid import Grid, read_grid
@@ -37,6 +39,8 @@ def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
         if len(pens) > 1:
             runs = [side_by_side(runs, pens[0][0], notes)]
         runs = from_start(pens[0][0], runs, notes) if pens else runs
+        units = read_units(path)  # which `history` leaves beside its export
+        runs = [replace(run, units={n: units[n] for n in run.names if n in units} | run.units) for run in runs]
         found += [(path, run) for run in runs if run.names and len(run.values)]
     if options.hold_s and not notes.has_tags:
         notes.add("--hold is not used: it is for tags that have rows or time columns of their own.")

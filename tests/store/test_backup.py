@@ -5,6 +5,7 @@ import zipfile
 import pytest
 
 from edge_agent.cli.main import main
+from edge_agent.config.load import load_config
 from edge_agent.store.history import History
 from tests.support.processes import free_port
 from tests.support.rig import head
@@ -160,3 +161,30 @@ def test_a_failed_backup_leaves_the_one_before(home, capsys):
     assert agent("backup", "--config", home / "agent.toml", "--out", backup) == 2
     assert "history.db" in capsys.readouterr().err
     assert backup.read_bytes() == before
+
+
+@on_loop
+async def test_a_template_carries_config_and_models_but_no_name_history_or_secret(home, tmp_path, capsys):
+    text = (home / "agent.toml").read_text().replace('"t"', "'line1'  # the first")
+    text = text.replace('username = "u"', 'username = "gw-line1"\nclient_id = "edge"')
+    (home / "agent.toml").write_text(text + '[[notify]]\nurl_file = "shift.url"\n')
+    (home / "shift.url").write_text("json://secret")
+    async with Box(home, free_port()) as box:
+        box.publish(alarm(1))
+    template, other = back_up(home, "--template"), tmp_path / "other/etc/agent.toml"
+    with zipfile.ZipFile(template) as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+        assert not [name for name in archive.namelist() if name.startswith("state")]
+    assert b"secret" not in content.replace(bytes(tmp_path), b"") and b"line1" not in content
+    for options, words in (([], "Give one with --name"), (["--name", "a/b"], "MQTT topics")):
+        assert agent("restore", template, "--config", other, *options) == 2
+        assert words in capsys.readouterr().err
+    assert agent("restore", template, "--config", other, "--name", 'line "2"') == 0
+    assert "shift.url, a secret" in capsys.readouterr().out
+    config = load_config(other)
+    assert (config.gateway.name, config.mqtt.username) == ('line "2"', 'gw-line "2"')
+    assert config.mqtt.client_id == 'edge-line "2"'
+    assert "# the first" in other.read_text()
+    assert (config.model[0].path / "model.onnx").read_text() == "weights"
+    assert not config.gateway.state_dir.exists()
+    assert agent("restore", back_up(home), "--config", other, "--name", "line3") == 2

@@ -1,5 +1,6 @@
 import asyncio
 import csv
+import io
 import random
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ import pytest
 from edge_agent.cli.main import main
 from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Estimate, Forecast, Reading
+from edge_agent.core.files import spreadsheet_text
 from edge_agent.tables.read import read_table
 from tests.support.processes import free_port
 from tests.support.rig import head
@@ -162,6 +164,28 @@ async def test_events_forecasts_and_estimates_export_and_text_stays_text(box):
     assert column(export(box, "--kind", "forecasts"), "value") == [-1, 2, None]
     assert column(export(box, "--kind", "lab-values"), "value") == [4.1]
     assert [(row["signal"], row["value"]) for row in export(box, "--kind", "estimates")] == [("m.acid", "4.0")]
+
+
+@pytest.mark.parametrize("name", ["x;=1*2", 'x; "+1', "x\t@a", "x\n-1", "=1"])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_text_stays_text_under_any_separator(name, separator):
+    line = io.StringIO()
+    csv.writer(line).writerow(["time", spreadsheet_text(name)])
+    cells = [cell for row in csv.reader(io.StringIO(line.getvalue()), delimiter=separator) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))]
+
+
+@on_loop
+async def test_an_export_carries_its_units_and_keeps_its_column_names(box):
+    async with box:
+        for _ in range(20):
+            box.read()
+            box.at += 1
+        box.store.append(LabValue(signal="head.bearing", value=4.1, time=START))
+    for options, title in (([], "head.bearing"), (["--units"], "head.bearing [°C]")):
+        assert list(export(box, *options)[0]) == ["time", title]
+        assert read_table([box.folder / "out.csv"]).units == {title: "°C"}
+    assert export(box, "--kind", "lab-values")[0]["units"] == "°C"
 
 
 @on_loop
