@@ -6,11 +6,11 @@ usage() {
     cat <<'END'
 Installs edge-agent as a systemd service on 64-bit Debian or Raspberry Pi OS.
 
-  install.sh install [--extras web,sparkplug] [--retrain]
+  install.sh install [--extras web,sparkplug,notify] [--retrain]
       Install or upgrade, from this checkout or from an unpacked bundle. Config, models and history are kept.
       --retrain also installs the training libraries and turns on the timer that retrains the models.
-  install.sh bundle FILE.tar.gz [--arch aarch64] [--python 3.11] [--extras web,sparkplug] [--retrain]
-      On a Linux PC with internet access: pack all that an offline install needs.
+  install.sh bundle FILE.tar.gz [--arch aarch64] [--python 3.11,3.13] [--extras web,sparkplug,notify] [--retrain]
+      On a Linux PC with internet access: pack all that an offline install needs, for each of those Python versions.
   install.sh remove [--purge]
       Remove the service. --purge also deletes config, models and history.
 END
@@ -33,13 +33,16 @@ bundle() {
     [ -n "$target" ] || fail "no file is named. Try: install.sh bundle edge-agent.tar.gz"
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    local out=$scratch/edge-agent pip=$scratch/venv/bin/pip platforms=(--platform "manylinux2014_$arch") glibc
-    for glibc in $(seq 17 36); do platforms+=(--platform "manylinux_2_${glibc}_$arch"); done
+    local out=$scratch/edge-agent pip=$scratch/venv/bin/pip version
     mkdir -p "$out/scripts"
     python3 -m venv "$scratch/venv" || fail "Python cannot make a venv. Install python3-venv."
     "$pip" wheel --quiet --no-deps --wheel-dir "$scratch" "$ROOT"
-    "$pip" download --quiet --dest "$out/wheels" --only-binary :all: --python-version "$python" "${platforms[@]}" \
-        pip "$(echo "$scratch"/edge_agent-*.whl)[$extras]"
+    "$pip" install --quiet packaging
+    for version in ${python//,/ }; do
+        "$scratch/venv/bin/python" "$ROOT/scripts/download_wheels.py" "$out/wheels" "$arch" "$version" \
+            pip "edge-agent[$extras] @ file://$(echo "$scratch"/edge_agent-*.whl)"
+    done
+    chmod 755 "$out/wheels"
     cp -r "$ROOT/systemd" "$out"
     cp "$ROOT/scripts/install.sh" "$out/scripts"
     echo "$arch $python $extras" >"$out/made-for"
@@ -52,12 +55,14 @@ fill_venv() {
         local here packed
         here="$(uname -m) $(python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')"
         read -r arch python packed <"$ROOT/made-for"
-        [ "$arch $python" = "$here" ] ||
+        [[ $arch = "${here% *}" && ,$python, = *,${here#* },* ]] ||
             fail "the bundle is for $arch $python, but this box is $here. Bundle again with --arch and --python."
         extras=${chosen:-$packed}
+        [[ ! -f $former/extras || ,$(<"$former/extras"), != *,train,* || ,$extras, = *,train,* || -n $chosen ]] ||
+            fail "this gateway retrains its models, and the bundle cannot. Bundle again with --retrain."
         # A box without python3-venv has no pip of its own, so the bundle's runs from its wheel.
         python3 -m venv --without-pip "$release"
-        "$release/bin/python" "$(echo "$ROOT"/wheels/pip-*.whl)/pip" install --quiet --no-index \
+        "$release/bin/python" "$(find "$ROOT/wheels" -name 'pip-*.whl' | head -1)/pip" install --quiet --no-index \
             --find-links "$ROOT/wheels" "edge-agent[$extras]"
     else
         python3 -c 'import ensurepip' 2>/dev/null || { apt-get update -qq && apt-get install -qq python3-venv; }
@@ -94,7 +99,8 @@ install_() {
     chmod 755 "$release"
     fill_venv
 
-    printf '%s\n' "u edge-agent - edge-agent $STATE" "m edge-agent edge-agent" "g dialout -" | systemd-sysusers -
+    printf '%s\n' "u edge-agent - edge-agent $STATE" "m edge-agent edge-agent" "g dialout -" "m edge-agent plugdev" |
+        systemd-sysusers -
     install -d -m 2750 -g edge-agent "$CONFIG"
     install -d -m 2750 -o edge-agent -g edge-agent "$CONFIG/models"
     install -d -m 700 -o edge-agent -g dialout "$STATE"
@@ -138,7 +144,7 @@ remove() {
     fi
 }
 
-action=${1:-} target='' arch=aarch64 python=3.11 chosen='' retrain=0 purge=0
+action=${1:-} target='' arch=aarch64 python=3.11,3.13 chosen='' retrain=0 purge=0
 shift || true
 while (($#)); do
     case $1 in
@@ -152,8 +158,8 @@ while (($#)); do
     esac
     shift
 done
-((!retrain)) || chosen=${chosen:-web,sparkplug},train
-extras=${chosen:-web,sparkplug}
+((!retrain)) || chosen=${chosen:-web,sparkplug,notify},train
+extras=${chosen:-web,sparkplug,notify}
 
 case $action in
 install) install_ ;;

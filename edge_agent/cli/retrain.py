@@ -16,9 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, required=True, metavar="FILE")
     parser.add_argument("--model", metavar="NAME", help="only this one (default: all)")
     parser.add_argument("--restore", action="store_true", help="bring back the model that was last replaced")
+    parser.add_argument("--max-memory", type=float, metavar="PERCENT", help="stop on using this share of all memory")
 
 
 def run(args: argparse.Namespace) -> int:
+    from edge_agent.retraining.memory import cap_memory
+
+    if args.max_memory:
+        cap_memory(args.max_memory)
     from edge_agent.config.load import load_config
     from edge_agent.retraining.reload import request_reload
     from edge_agent.retraining.retrain import restore, retrain

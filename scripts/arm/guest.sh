@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs inside the guest that check_systemd.sh boots: once before the power cut and once after.
 set -Eeuo pipefail
-trap 'echo "FAILED at line $LINENO"; journalctl --no-pager -n 40 -u edge-agent -o cat' ERR
+trap 'echo "FAILED at line $LINENO"; journalctl --no-pager -n 40 -u edge-agent -u edge-agent-retrain -o cat' ERR
 cd /check
 CONFIG=/etc/edge-agent/agent.toml
 
@@ -18,28 +18,43 @@ rows() {
     edge-agent history --config $CONFIG --out /tmp/history.csv >/dev/null
     grep -c ',-\?[0-9]' /tmp/history.csv
 }
+overheats() {
+    edge-agent history --config $CONFIG --kind events --out - | grep -F ',head.bearing,overheat,' | cut -d, -f5
+}
+retrain_logged() { [[ $(journalctl --no-pager -b -u edge-agent-retrain -o cat) == *"$1"* ]]; }
 has_rows() { (($(rows) > $1)); }
 restarted() { [ "$(property NRestarts)" = 1 ] && systemctl is-active -q edge-agent; }
 
 first_boot() {
-    tar -xf bundle.tar.gz
+    tar -xf 0.1.0.tar.gz
     edge-agent/scripts/install.sh install
-    cp agent.toml $CONFIG
+    sed 's/^high = .*/high = 5/' agent.toml >$CONFIG
     cp -r models/. /etc/edge-agent/models
     systemctl start edge-agent
-    local pid
+    await has_rows 5
+    await logged '"alarm": "overheat"'
+    local before pid
+    before=$(rows)
+
+    rm -r edge-agent
+    tar -xf bundle.tar.gz
+    edge-agent/scripts/install.sh install --extras web,sparkplug
+    await has_rows "$(rows)"
+    has_rows "$before"
+    [[ $(property StatusText) == *"models: 1"* ]]
+    [ "$(overheats)" = raised ]
+    echo "ok: upgraded from 0.1.0, with its $before rows, its standing alarm and its model"
+
     pid=$(property MainPID)
     [ "$(stat -c %U "/proc/$pid")" = edge-agent ]
-    echo "ok: ready and unprivileged ($(property StatusText))"
-
-    await has_rows 5
-    echo "ok: readings from $(ls -l /dev/ttyS0)"
+    grep -q "^Groups:.*\b$(getent group plugdev | cut -d: -f3)\b" "/proc/$pid/status"
+    echo "ok: unprivileged, and reading from $(ls -l /dev/ttyS0)"
 
     echo 'typo = 1' >>$CONFIG
     if systemctl reload edge-agent; then false; fi
-    sed 's/^high = .*/high = 5/' agent.toml >$CONFIG
+    sed 's/^high = .*/high = 5\nhigh_high = 6/' agent.toml >$CONFIG
     systemctl reload edge-agent
-    await logged '"alarm": "overheat"'
+    await logged '"alarm": "high-high"'
     [ "$(property MainPID)" = "$pid" ]
     echo "ok: a bad reload failed and a good one took effect, in one process"
 
@@ -58,14 +73,33 @@ first_boot() {
 second_boot() {
     systemctl is-active -q edge-agent
     await has_rows "$(cat stored)"
-    edge-agent history --config $CONFIG --kind events --out /tmp/events.csv
-    grep -q overheat /tmp/events.csv
+    [ "$(overheats)" = raised ]
     if logged '"alarm": "disk"' || logged '"alarm": "overheat"'; then false; fi
     echo "ok: started at boot, with the $(cat stored) rows and the alarm from before the power cut"
 
-    edge-agent/scripts/install.sh install
+    edge-agent/scripts/install.sh install --retrain
     has_rows "$(cat stored)"
-    echo "ok: upgraded in place"
+    systemctl is-enabled -q edge-agent-retrain.timer
+    echo "ok: upgraded in place, with retraining"
+
+    systemctl stop edge-agent
+    rm -r /var/lib/edge-agent/*
+    cp stale/agent.toml $CONFIG
+    cp -r stale/models/. /etc/edge-agent/models
+    cp stale/state/* /var/lib/edge-agent
+    chown -R edge-agent /etc/edge-agent/models /var/lib/edge-agent
+    systemctl start edge-agent
+    systemctl start edge-agent-retrain
+    await retrain_logged 'spindle: replaced'
+    await logged '"event": "reloaded"'
+    echo "ok: the retraining unit replaced a model, and the daemon took it up"
+
+    if grep -qw memory /sys/fs/cgroup/cgroup.controllers; then false; fi
+    sed -i 's/--max-memory [0-9]*/--max-memory 2/' /etc/systemd/system/edge-agent-retrain.service
+    systemctl daemon-reload
+    if systemctl start edge-agent-retrain; then false; fi
+    await retrain_logged 'so it was stopped'
+    echo "ok: its memory cap holds without the memory controller"
 
     edge-agent/scripts/install.sh remove
     [ ! -e /opt/edge-agent ] && [ -f $CONFIG ] || false
