@@ -1,12 +1,11 @@
 """`[mqtt]` and `[history]`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from edge_agent.config.values import Duration, Size, Table
+from edge_agent.config.values import Duration, Size, Table, credential_path
 from edge_agent.core.commands import VERBS
 from edge_agent.core.errors import suggest
 
@@ -65,7 +64,7 @@ class Mqtt(Table, frozen=True, kw_only=True):
     def password_path(self) -> Path | None:
         if self.password_credential is None:
             return self.password_file
-        return Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"), self.password_credential)
+        return credential_path(self.password_credential)
 
 
 class History(Table, frozen=True, kw_only=True):

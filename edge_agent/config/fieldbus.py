@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from edge_agent.config.bus import BaseBus
+from edge_agent.config.controls import parse_node
 from edge_agent.config.formulas import Formula
 from edge_agent.config.limits import When
 from edge_agent.config.registers import (
@@ -21,9 +22,8 @@ from edge_agent.config.registers import (
     locate,
     words_in,
 )
-from edge_agent.config.values import Duration, Endpoint, Table, check_name
+from edge_agent.config.values import Duration, Endpoint, Table, check_between, check_name, refuse_keys
 from edge_agent.config.warnings import Watched
-from edge_agent.core.durations import format_duration
 
 FramingName = Literal["rtu", "ascii", "tcp"]
 Parity = Literal["none", "even", "odd"]
@@ -31,20 +31,6 @@ Parity = Literal["none", "even", "odd"]
 _REGISTER_KEYS = ("table", "type", "order", "decimals", "exponent", "status", "sampled_at")
 _TOPIC_KEYS = ("field", "where", "quality_field", "time_field", "max_age")
 _RAW_KEYS = ("scale", "offset", "states", "fault_words", "named_faults", "bit", "bits", "range", "fahrenheit")
-
-
-def _check_between(key: str, seconds: float | None, least: float, most: float) -> None:
-    if seconds is not None and not least <= seconds <= most:
-        bounds = f"{format_duration(least)} to {format_duration(most)}"
-        raise ValueError(f"{key} is {format_duration(seconds)}, which is out of bounds. Choose from {bounds}")
-
-
-def _refuse_keys(table: Table, keys: tuple[str, ...], why: str) -> None:
-    """A key that would be ignored is a mistake."""
-    defaults = dict(zip(reversed(table.__struct_fields__), reversed(table.__struct_defaults__), strict=False))
-    for key in keys:
-        if getattr(table, key) not in (defaults[key], {}):
-            raise ValueError(f"{key} has no meaning {why}. Remove it")
 
 
 class Bus(BaseBus, frozen=True, kw_only=True):
@@ -62,7 +48,9 @@ class Bus(BaseBus, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.serial is None) == (self.tcp is None):
-            raise ValueError('a bus has one link. Give either serial = "/dev/..." or tcp = "host:502"')
+            raise ValueError(
+                'a bus has one link. Give either serial = "/dev/..." or tcp = "host:502", or mtconnect or opcua'
+            )
         if self.serial and re.fullmatch(r"com\d+|.*:\d{3,5}", self.serial.name, re.I) and not self.serial.exists():
             raise ValueError(
                 f'"{self.serial.name}" is no serial port on Linux. '
@@ -73,9 +61,9 @@ class Bus(BaseBus, frozen=True, kw_only=True):
         if self.data_bits == 7 and self.frames != "ascii":
             raise ValueError('only Modbus ASCII fits in 7 data bits. Add framing = "ascii", or remove data_bits')
         if self.tcp:
-            _refuse_keys(self, ("rs485",), "on a TCP link")
-        _check_between("timeout", self.timeout, 0.005, 60)
-        _check_between("listen", self.listen, 0, 120)
+            refuse_keys(self, ("rs485",), "on a TCP link")
+        check_between("timeout", self.timeout, 0.005, 60)
+        check_between("listen", self.listen, 0, 120)
 
     @property
     def frames(self) -> FramingName:
@@ -128,6 +116,11 @@ class Signal(Watched, frozen=True, kw_only=True):
     time_field: str = "time"
     max_age: Duration = Duration(60)
 
+    # From a control.
+    item: Annotated[str, Meta(min_length=1)] | None = None  # an MTConnect data item's name or id
+    node: str | None = None  # an OPC UA node id
+    index: Annotated[int, Meta(ge=0)] | None = None  # an element of an array, or an axis of a position
+
     formula: str | None = None  # from other signals, on a device that has no bus
 
     # A lab value in a register: the signal of the same device that holds its sampling time, in Unix seconds.
@@ -143,12 +136,16 @@ class Signal(Watched, frozen=True, kw_only=True):
                 raise ValueError(f"{key} = {limit:g} lies outside valid, so it could never alarm. Widen valid")
         if self.scale == 0:
             raise ValueError("scale = 0 would make every reading the same. Give the worth of one count, such as 0.1")
+        if self.item is None and self.node is None:
+            refuse_keys(self, ("index",), "without item or node")
         if self.topic is not None:
             self._check_topic(self.topic)
         elif self.address is not None or self.reference is not None:
             self._check_register()
+        elif self.item is not None or self.node is not None:
+            self._check_control()
         elif self.formula is not None:
-            _refuse_keys(
+            refuse_keys(
                 self, (*_REGISTER_KEYS, *_RAW_KEYS, "field", "where", "quality_field", "time_field"), "beside a formula"
             )
             Formula(self.formula)
@@ -159,7 +156,7 @@ class Signal(Watched, frozen=True, kw_only=True):
         return locate(self.address, self.reference, self.table)
 
     def _check_topic(self, topic: str) -> None:
-        _refuse_keys(self, _REGISTER_KEYS, "for a signal from a topic")
+        refuse_keys(self, _REGISTER_KEYS, "for a signal from a topic")
         if not 0 < len(topic.encode()) <= 1024 or "+" in topic or "#" in topic or not topic.isprintable():
             raise ValueError("topic is empty, over 1024 bytes or holds a wildcard. Name the one topic in full")
         if topic.count("/") >= 200:  # Mosquitto hangs up on such a subscription
@@ -168,20 +165,26 @@ class Signal(Watched, frozen=True, kw_only=True):
             raise ValueError("topic is a shared subscription, which gets only some messages. Name the topic itself")
         if topic.startswith("spBv1.0/") and not topic.startswith("spBv1.0/STATE/"):
             raise ValueError("a Sparkplug topic carries no JSON. Have the value published as a number or as JSON")
-        _check_between("max_age", self.max_age, 0.1, 365 * 86400)
+        check_between("max_age", self.max_age, 0.1, 365 * 86400)
+
+    def _check_control(self) -> None:
+        foreign = tuple(key for key in (*_REGISTER_KEYS, *_TOPIC_KEYS) if key != "sampled_at")
+        refuse_keys(self, foreign, "for a signal from a control")
+        if self.node is not None:
+            parse_node(self.node)
 
     def _check_register(self) -> None:
-        _refuse_keys(self, _TOPIC_KEYS, "for a signal from a register")
+        refuse_keys(self, _TOPIC_KEYS, "for a signal from a register")
         table, address = self.location
         bits = 16 * words_in(self.type)
         if address + bits // 16 > 0x10000:
             raise ValueError(f"a {self.type} at address {address} would end past the last register. Lower address")
         if table in BIT_TABLES and self.type != "bool":
-            _refuse_keys(self, ("type",), f"in the {table} table, which holds bits")
+            refuse_keys(self, ("type",), f"in the {table} table, which holds bits")
         if table in BIT_TABLES:
-            _refuse_keys(self, ("order", "bit", "bits"), f"in the {table} table, which holds bits")
+            refuse_keys(self, ("order", "bit", "bits"), f"in the {table} table, which holds bits")
         if self.type.startswith("float"):
-            _refuse_keys(self, ("bit", "bits"), "in a float")
+            refuse_keys(self, ("bit", "bits"), "in a float")
         elif (highest := max(self.bits or (self.bit or 0,))) >= bits:
             raise ValueError(f"a {self.type} has no bit {highest}. Count from 0, the lowest, to {bits - 1}")
         else:
@@ -191,24 +194,24 @@ class Signal(Watched, frozen=True, kw_only=True):
         if self.status:
             self.status.beside(table)
         if self.type.startswith("bcd"):
-            _refuse_keys(self, ("signed",), "in binary-coded decimal")
+            refuse_keys(self, ("signed",), "in binary-coded decimal")
         if self.decimals:
-            _refuse_keys(self, ("exponent",), "beside decimals")
+            refuse_keys(self, ("exponent",), "beside decimals")
         for key, register in (("decimals", self.decimals), ("exponent", self.exponent)):
             if register and register.beside(table)[0] in BIT_TABLES:
                 raise ValueError(f"{key} cannot come from a bit. Name a holding or input register")
 
     def _check_conversion(self) -> None:
         if self.bits is None:
-            _refuse_keys(self, ("signed",), "without bits")
+            refuse_keys(self, ("signed",), "without bits")
         elif self.bits[0] > self.bits[1]:
             raise ValueError(f"bits starts with the lowest bit. Write bits = {sorted(self.bits)}")
         else:
-            _refuse_keys(self, ("bit",), "beside bits")
+            refuse_keys(self, ("bit",), "beside bits")
         if self.raw_range and self.range:
             if self.raw_range[0] == self.raw_range[1] or self.range[0] == self.range[1]:
                 raise ValueError("two-point scaling needs two different points. Correct raw_range and range")
-            _refuse_keys(self, ("scale", "decimals", "exponent"), "beside raw_range and range")
+            refuse_keys(self, ("scale", "decimals", "exponent"), "beside raw_range and range")
         elif self.raw_range or self.range or self.live_zero:
             raise ValueError(
                 "two-point scaling needs both raw_range and range. "
@@ -222,6 +225,7 @@ class Device(Table, frozen=True, kw_only=True):
     name: str
     bus: str | None = None  # none: its signals come from MQTT topics
     unit: Annotated[int, Meta(ge=0, le=255)] = 1
+    machine: str | None = None  # its name or uuid, where an MTConnect agent has several
     poll: Duration = Duration(1)
     timeout: Duration | None = None  # none: the bus's
     pause: Duration = Duration(0)  # extra silence before its requests and after its replies
@@ -237,11 +241,11 @@ class Device(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        _check_between("poll", self.poll, 0.001, 86400)
-        _check_between("timeout", self.timeout, 0.005, 60)
-        _check_between("pause", self.pause, 0, 10)
+        check_between("poll", self.poll, 0.001, 86400)
+        check_between("timeout", self.timeout, 0.005, 60)
+        check_between("pause", self.pause, 0, 10)
         if self.profile is None:
-            _refuse_keys(self, ("channels",), "without a profile")
+            refuse_keys(self, ("channels",), "without a profile")
         for signal in self.signal:
             if words_in(signal.type) > self.max_registers:
                 raise ValueError(f'signal "{signal.name}" must be read in one request. Raise max_registers')

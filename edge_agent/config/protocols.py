@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from edge_agent.config.bus import BaseBus
+from edge_agent.config.controls import MtConnectBus, OpcUaBus
 from edge_agent.config.fieldbus import Bus, Device, Signal
 
 
@@ -20,6 +21,8 @@ class Protocol(NamedTuple):
 PROTOCOLS = [
     Protocol("edge_agent.sources.modbus:ModbusSource", ("address", "reference"), Bus, ("serial", "tcp")),
     Protocol("edge_agent.sources.topics.source:TopicSource", ("topic",)),
+    Protocol("edge_agent.sources.controls.mtconnect.source:MtConnectSource", ("item",), MtConnectBus, ("mtconnect",)),
+    Protocol("edge_agent.sources.controls.opcua.source:OpcUaSource", ("node",), OpcUaBus, ("opcua",)),
     Protocol(None, ("formula",)),
 ]
 

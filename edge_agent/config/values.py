@@ -4,12 +4,14 @@ A table's `__post_init__` refuses with `ValueError("cause. Cure")`; the loader a
 """
 
 import ipaddress
+import os
 import re
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 
-from edge_agent.core.durations import parse_duration
+from edge_agent.core.durations import format_duration, parse_duration
 
 LONGEST_NAME = 64
 LARGEST_SIZE = 1e15
@@ -79,6 +81,25 @@ def check_host(host: str) -> None:
             f'"{host}" is neither a host name nor an IP address. '
             "Write an address as four numbers up to 255 with no leading zeros, such as 192.168.1.20"
         ) from None
+
+
+def check_between(key: str, seconds: float | None, least: float, most: float) -> None:
+    if seconds is not None and not least <= seconds <= most:
+        bounds = f"{format_duration(least)} to {format_duration(most)}"
+        raise ValueError(f"{key} is {format_duration(seconds)}, which is out of bounds. Choose from {bounds}")
+
+
+def refuse_keys(table: Table, keys: tuple[str, ...], why: str) -> None:
+    """A key that would be ignored is a mistake."""
+    defaults = dict(zip(reversed(table.__struct_fields__), reversed(table.__struct_defaults__), strict=False))
+    for key in keys:
+        if getattr(table, key) not in (defaults[key], {}):
+            raise ValueError(f"{key} has no meaning {why}. Remove it")
+
+
+def credential_path(name: str) -> Path:
+    """Where systemd puts what a unit's LoadCredential= names."""
+    return Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"), name)
 
 
 def check_name(name: str, key: str = "name") -> None:

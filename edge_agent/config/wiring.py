@@ -3,9 +3,11 @@
 import os
 
 from edge_agent.config.bus import BaseBus
+from edge_agent.config.controls import ControlBus, MtConnectBus
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.config.protocols import PROTOCOLS, protocol_of
 from edge_agent.config.settings import Config
+from edge_agent.config.values import refuse_keys
 from edge_agent.core.errors import UserError
 
 
@@ -14,6 +16,7 @@ def check_wiring(config: Config) -> None:
     buses = {bus.name: bus for bus in config.bus}
     for device in config.device:
         _check_protocol(config, device, buses)
+        _check_device_keys(config, device, buses.get(device.bus or ""))
     _check_modbus_lines(config)
 
 
@@ -32,6 +35,17 @@ def _check_protocol(config: Config, device: Device, buses: dict[str, BaseBus]) -
             link = " or ".join(ways[0].bus_keys)
             where = f"whose bus has {link}" if link else f"that has no bus, and only signals with {key}"
             raise UserError(place, f"{key} does not suit this device", f"Move the signal to a device {where}")
+
+
+def _check_device_keys(config: Config, device: Device, bus: BaseBus | None) -> None:
+    try:
+        if not isinstance(bus, MtConnectBus):
+            refuse_keys(device, ("machine",), "unless the bus is MTConnect")
+        if isinstance(bus, ControlBus):
+            refuse_keys(device, ("unit", "timeout", "pause", "max_registers", "max_gap"), "for a device on a control")
+    except ValueError as error:
+        cause, _, cure = str(error).rpartition(". ")
+        raise UserError(f'{config.file}: device "{device.name}"', cause, cure) from None
 
 
 def _check_modbus_lines(config: Config) -> None:

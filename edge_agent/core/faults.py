@@ -1,6 +1,6 @@
 """Reasons for a null value that more than one package must recognise. Any other text is a reason too."""
 
-BUS_DOWN = "bus down"  # the bus has its own alarm, so its signals raise none
+BUS_DOWN = "bus down"  # the bus has its own alarm, so its signals raise none. A control's own word may follow
 NO_REPLY = "no reply"
 UNCONFIRMED = "reply not trusted"
 DAMAGED = "damaged reply"

@@ -24,7 +24,7 @@ class SensorAlarm(Struct):
 
     def bad(self, reason: str, book: AlarmBook, at: float, time: datetime) -> None:
         self.good_since = None
-        if reason in (faults.BUS_DOWN, faults.NO_READING):
+        if reason.startswith((faults.BUS_DOWN, faults.NO_READING)):
             self.lost = 0
             return
         self.lost = min(self.lost + (1 if reason in faults.PASSING else LOST_POLLS), LOST_POLLS)

@@ -1,0 +1,1 @@
+"""CNC controls and PLCs, by MTConnect and OPC UA."""
