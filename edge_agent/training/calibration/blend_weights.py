@@ -9,8 +9,8 @@ from edge_agent.training.data.features import run_graph
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.data.samples import Indices
 
-PICKS = 6
-STRETCHES = 4  # each is left out in turn, so that no one stretch decides
+KEENNESS = 6  # a member whose error is 12% larger counts half. Choosing the best outright follows luck
+LEAST_SHARE = 0.04  # a member that counts for less is not worth running
 
 
 def weigh_estimators(problem: Problem, predictions: Floats, rows: Indices) -> Floats:
@@ -23,13 +23,7 @@ def weigh_estimators(problem: Problem, predictions: Floats, rows: Indices) -> Fl
         sizes = np.exp(predictions[:, span, target].mean(axis=0) * problem.scaling.scale[target] * problem.scaling.log)
         simulation = LabSimulation(moments, np.isfinite(residuals[0]), problem.label_every, problem.manifest.step_s)
         kernel = simulation.tune(residuals.mean(axis=0), sizes)
-        # The correction is linear, so what it leaves of a blend is the blend of what it leaves.
-        left = np.array([simulation.play(kernel, each)[0] for each in residuals]) * sizes[simulation.judged]
-        stretch = (simulation.judged * STRETCHES // len(moments))[None] != np.arange(STRETCHES)[:, None]
-        for counted in stretch:
-            total = np.zeros(left.shape[1])
-            for _ in range(PICKS):
-                best = int((np.abs(total + left) @ counted).argmin())
-                total += left[best]
-                weights[best, target] += 1
+        errors = np.array([np.abs(simulation.play(kernel, each)[0]) @ sizes[simulation.judged] for each in residuals])
+        shares = ((errors + 1e-30) / (errors.min() + 1e-30)) ** -KEENNESS
+        weights[:, target] = shares * (shares >= LEAST_SHARE * shares.sum())
     return weights / weights.sum(axis=0)

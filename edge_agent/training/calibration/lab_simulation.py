@@ -60,7 +60,7 @@ class LabSimulation:
         def error(kernel: Kernel) -> float:
             return float(np.abs(self.play(kernel, residuals)[0]) @ weights[self.judged])
 
-        best = Kernel(
+        start = best = Kernel(
             noise=0.05,
             offset=0.1,
             drift=0.2,
@@ -77,4 +77,5 @@ class LabSimulation:
                     if (tried := error(kernel := replace(best, **{name: candidate}))) < self._bar * least:
                         best, least = kernel, tried
                         break
-        return best
+        # The best on one stretch is partly luck, and halfway back does better on later ones.
+        return Kernel(**{name: (value * getattr(start, name)) ** 0.5 for name, value in asdict(best).items()})

@@ -28,7 +28,7 @@ from edge_agent.training.regressors.trees import grow_forests
 
 PENALTY = 0.003
 FEW_LAB_VALUES, MOST_CROSSED, FOLDS = 100, 10_000, 4
-KERNEL_CENTRES = 768
+KERNEL_CENTRES = 512
 NETWORK_UPDATES = 1500  # however long the recording
 
 
@@ -80,19 +80,19 @@ def _candidates(problem: Problem) -> dict[str, Callable[[], Member]]:
             "trees with levels": partial(trees, features, y),
         }
     steady = steady_targets(problem)
-    # Few lab values can fit only a few weights.
-    delayed = features.only(features.is_response if features.is_response.any() else features.is_level)
+    # The levels, now and after the delays that were found: few lab values can fit only a few weights.
+    levels = features.only(features.is_level)
+    delayed = features.only(features.is_response) if features.is_response.any() else levels
     return {
-        "linear on the delayed inputs": partial(_linear, problem, delayed, y),
-        "kernel on the delayed inputs": partial(_delayed_kernel, problem, delayed),
-        "linear": partial(_linear, problem, features, y),
+        "kernel on delayed inputs": partial(_own_kernel, problem, delayed),
+        "linear on levels": partial(_linear, problem, levels, y),
+        "kernel on levels": partial(_own_kernel, problem, levels),
+        "network on levels": partial(network, features.is_level, y, 2),
         "linear, steady": partial(_linear, problem, features, steady),
         "kernel, steady": partial(_kernel, problem, *feature_relevance(problem), steady),
         "network": partial(network, everything, y, 0),
         "network, steady": partial(network, everything, steady, 1),
-        "network of the moment": partial(network, features.is_level, y, 2),
         "trees": partial(trees, features, y),
-        "trees of the moment": partial(trees, features.only(features.is_level), y),
     }
 
 
@@ -138,7 +138,7 @@ def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int) -
     return Member(dense.predict(), dense.emit)
 
 
-def _delayed_kernel(problem: Problem, features: Features) -> Member:
+def _own_kernel(problem: Problem, features: Features) -> Member:
     relevance, steady = relevance_of(problem, features), problem.y.copy()
     steady[problem.fit] -= relevance.wander
     return _kernel(problem, features, relevance, steady)
