@@ -1,6 +1,8 @@
 """Builds ONNX graphs from expressions: `(x @ weights + bias).op("Tanh")`. The first axis is always the stream."""
 
+import operator
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -71,6 +73,36 @@ def ints(*values: int) -> Integers:
 
 def concat(parts: Sequence[Tensor], axis: int = -1) -> Tensor:
     return parts[0].op("Concat", *parts[1:], axis=axis) if len(parts) > 1 else parts[0]
+
+
+class Affine:
+    """A sum of tensors times matrices, plus a bias. A node costs more than its arithmetic, so all of it becomes one."""
+
+    def __init__(self, terms: Sequence[tuple[Tensor, Any]], bias: Any = 0) -> None:
+        self.terms = [(tensor, np.asarray(matrix, float)) for tensor, matrix in terms]
+        self.bias = np.zeros(self.terms[0][1].shape[1]) + bias
+
+    def __add__(self, other: Any) -> "Affine":
+        if isinstance(other, Affine):
+            return Affine([*self.terms, *other.terms], self.bias + other.bias)
+        return Affine(self.terms, self.bias + other)
+
+    def __mul__(self, factors: Any) -> "Affine":
+        return Affine([(tensor, matrix * factors) for tensor, matrix in self.terms], self.bias * factors)
+
+    def __matmul__(self, right: Any) -> "Affine":
+        return Affine([(tensor, matrix @ right) for tensor, matrix in self.terms], self.bias @ right)
+
+    @staticmethod
+    def side_by_side(parts: Sequence["Affine"]) -> "Affine":
+        """Of parts that are all as wide."""
+        places = np.split(np.eye(len(parts) * len(parts[0].bias)), len(parts))
+        return reduce(operator.add, map(operator.matmul, parts, places))
+
+    def tensor(self) -> Tensor:
+        tensors = {tensor.name: tensor for tensor, _ in self.terms}
+        matrices = [sum(matrix for tensor, matrix in self.terms if tensor.name == name) for name in tensors]
+        return concat(list(tensors.values())) @ np.vstack(matrices) + self.bias
 
 
 class Graph:

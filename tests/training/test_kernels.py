@@ -32,7 +32,7 @@ def test_the_machine_solves_the_ls_svms_linear_system():
     expected = rbf_kernel(later * GAINS, x * GAINS, gamma=0.5) @ weights + bias
     machine = fit_machine(x, y, GAINS, 1 / c, 80, SQUARED)
     assert machine.predict(later)[:, 0] == pytest.approx(expected, abs=1e-3)
-    assert exported(machine.emit, later)[:, 0] == pytest.approx(expected, abs=1e-3)
+    assert exported(lambda x: machine.emit(x).tensor(), later)[:, 0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_exported_deviation_is_a_gaussian_processs():

@@ -15,7 +15,7 @@ from edge_agent.inference.window import Singles
 from edge_agent.training.data.delays import Response
 from edge_agent.training.data.outliers import without_outliers
 from edge_agent.training.data.samples import Indices, Samples
-from edge_agent.training.graph import Graph, Tensor, concat, ints
+from edge_agent.training.graph import Affine, Graph, Tensor, concat, ints
 
 _CHUNK = 1024
 FARTHEST = 8.0  # standard deviations: a feature counts for no more, unless it is a level that must extrapolate
@@ -49,6 +49,12 @@ class Features:
         """Keep the features that a mask or a list of indices picks."""
         fields = ("values", "columns", "is_level", "is_response", "kept")
         return dataclasses.replace(self, **{name: getattr(self, name)[..., wanted] for name in fields})
+
+    def times(self, graph: Graph, weights: Any) -> Affine:
+        """The features times a matrix."""
+        spread = np.zeros((self.size, weights.shape[1]))
+        spread[self.kept] = weights
+        return Affine([(self.everything(graph), spread)])
 
     def emit(self, graph: Graph) -> Tensor:
         whole = self.everything(graph)

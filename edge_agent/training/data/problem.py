@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from edge_agent.core.manifest import Manifest
+from edge_agent.inference.runner import WINDOW
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.data.delays import Response, find_responses
 from edge_agent.training.data.features import DELAYED, Features, FilterBank, build_features, newest
 from edge_agent.training.data.samples import Indices, Samples
-from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.graph import Affine, Graph, Tensor
 from edge_agent.training.options import TrainingOptions
 
 Progress = Callable[[str, float], None]  # what is going on, and the share of it that is done
@@ -38,9 +39,11 @@ class Scaling:
         values = outputs * self.scale + self._base(samples)
         return np.exp(values) if self.log else values
 
-    def emit(self, outputs: Tensor) -> Tensor:
-        values = outputs * self.scale
-        values += self.centre if self.origins is None else newest(outputs.graph).take(self.origins)
+    def emit(self, graph: Graph, outputs: Affine) -> Tensor:
+        scaled = outputs * self.scale + self.centre
+        if self.origins is not None:
+            scaled += Affine([(newest(graph), np.eye(graph.shapes[WINDOW][0])[:, self.origins])])
+        values = scaled.tensor()
         return values.op("Exp") if self.log else values
 
     def tiled(self, count: int) -> "Scaling":
@@ -56,10 +59,10 @@ class Scaling:
 class GraphOutputs:
     """A network's ends in a graph, each streams x outputs and scaled like `Problem.y`."""
 
-    value: Tensor
+    value: Affine
     spread: Tensor | None = None  # a standard deviation, or anything in proportion to it
     embedding: Tensor | None = None  # streams x any, about unit variance: what online learning regresses on
-    members: Sequence[Tensor] = ()  # of a forecaster's blend, to be weighed live; `value` is their mean
+    members: Sequence[Affine] = ()  # of a forecaster's blend, to be weighed live; `value` is their mean
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from edge_agent.inference.window import RESTART, Singles
 from edge_agent.training.calibration.embedding import OWN_ANSWER, default_embedding
 from edge_agent.training.data.problem import Fitted, Problem
 from edge_agent.training.data.samples import Samples
-from edge_agent.training.graph import Graph, concat
+from edge_agent.training.graph import Affine, Graph, concat
 
 PROOF_SAMPLES, TOLERANCE = 300, 0.01  # of the outputs' scale
 
@@ -32,9 +32,9 @@ def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
     manifest, scaling = problem.manifest, fitted.scaling or problem.scaling
     graph = Graph(len(manifest.columns), manifest.window)
     outputs, width = fitted.emit(graph), [problem.y.shape[1]]
-    value, ends = scaling.emit(outputs.value), {}
+    value, ends = scaling.emit(graph, outputs.value), {}
     if count := len(outputs.members):
-        members = scaling.tiled(count).emit(concat(outputs.members)).reshape(count, -1)
+        members = scaling.tiled(count).emit(graph, Affine.side_by_side(outputs.members)).reshape(count, -1)
         value, ends[MEMBERS] = members.op("ReduceMean", axes=[1], keepdims=0), (members, [count, *width])
     ends[VALUE] = (value, width)
     if outputs.spread:
@@ -47,7 +47,7 @@ def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
     if outputs.embedding or not problem.options.paper:
         embedding = outputs.embedding or default_embedding(problem)(graph)
         if not problem.forecasts:
-            embedding = concat((embedding, outputs.value * OWN_ANSWER))
+            embedding = concat((embedding, (outputs.value * OWN_ANSWER).tensor()))
         probe = open_session(graph.build({EMBEDDING: (embedding, [None])}).SerializeToString())
         zeros = {port.name: np.zeros((1, *port.shape[1:]), np.float32) for port in probe.get_inputs()}
         ends[EMBEDDING] = (embedding, [probe.run(None, zeros)[0].shape[1]])

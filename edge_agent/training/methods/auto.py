@@ -18,7 +18,7 @@ from edge_agent.training.calibration.blend_weights import weigh_estimators
 from edge_agent.training.calibration.embedding import feature_relevance, relevance_of, steady_targets
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
-from edge_agent.training.graph import Graph, Tensor, concat
+from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.networks.dense import train_dense
 from edge_agent.training.networks.descent import Schedule
 from edge_agent.training.regressors.kernel_machine import fit_machine
@@ -35,7 +35,7 @@ NETWORK_UPDATES = 1500  # however long the recording
 @dataclass(frozen=True, eq=False)
 class Member:
     predictions: Floats
-    emit: Callable[[Graph], Tensor]
+    emit: Callable[[Graph], Affine]
 
 
 def fit(problem: Problem) -> Fitted:
@@ -111,7 +111,7 @@ def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[
 
     def emit(graph: Graph) -> GraphOutputs:
         parts = [member.emit(graph) for member in members.values()]
-        value = concat(parts) @ np.vstack([np.diag(share) for share in shares])
+        value = Affine.side_by_side(parts) @ np.vstack([np.diag(share) for share in shares])
         return GraphOutputs(value, members=parts if weights is None else ())
 
     facts = {
@@ -124,7 +124,7 @@ def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[
 def _linear(problem: Problem, features: Features, y: Singles) -> Member:
     x = with_constant(features.values)
     weights = least_absolute(x[problem.fit], y[problem.fit], PENALTY)
-    return Member(x @ weights, lambda graph: features.emit(graph) @ weights[:-1] + weights[-1])
+    return Member(x @ weights, lambda graph: features.times(graph, weights[:-1]) + weights[-1])
 
 
 def _trees(problem: Problem, features: Features, y: Singles) -> Member:

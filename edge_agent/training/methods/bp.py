@@ -8,7 +8,7 @@ import numpy as np
 from edge_agent.inference.window import Singles
 from edge_agent.training.data.features import NEWEST, FilterBank
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
-from edge_agent.training.graph import Graph
+from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.methods.feature_choice import Choose, fit_sparingly
 from edge_agent.training.networks.backpropagation import ITERATIONS, Perceptron, backpropagate
 from edge_agent.training.regressors.linear import with_constant
@@ -53,7 +53,7 @@ def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> F
         given = features.emit(graph)
         layer = (given @ (whiten @ network.inward[:-1]) + network.inward[-1]).op("Sigmoid")
         bias = network.bias + network.skip[-1] - network.outward.sum(axis=0) / 2
-        return GraphOutputs(layer @ network.outward + bias + given @ (whiten @ network.skip[:-1]))
+        return GraphOutputs(Affine([(layer, network.outward), (given, whiten @ network.skip[:-1])], bias))
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": best}
@@ -82,7 +82,7 @@ def _fit_as_published(problem: Problem, adaptive: bool) -> Fitted:
 
     def emit(graph: Graph) -> GraphOutputs:
         layer = (features.emit(graph) @ network.inward[:-1] + network.inward[-1]).op("Sigmoid")
-        return GraphOutputs((layer @ network.outward + network.bias).op("Sigmoid"))
+        return GraphOutputs(Affine([((layer @ network.outward + network.bias).op("Sigmoid"), np.eye(outputs))]))
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": len(errors) - 1}

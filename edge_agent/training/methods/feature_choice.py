@@ -15,7 +15,7 @@ def essentials(problem: Problem) -> Features:
     features = problem.features()
     used = features.is_level != problem.forecasts
     return dataclasses.replace(
-        features, values=features.values * used, everything=lambda graph: features.emit(graph) * used
+        features, values=features.values * used, everything=lambda graph: features.everything(graph) * used
     )
 
 

@@ -25,6 +25,6 @@ def _fit(choose: Choose, penalty: float, problem: Problem) -> Fitted:
     weights = least_absolute(x[problem.fit], problem.y[problem.fit], penalty)
 
     def emit(graph: Graph) -> GraphOutputs:
-        return GraphOutputs(features.emit(graph) @ weights[:-1] + weights[-1])
+        return GraphOutputs(features.times(graph, weights[:-1]) + weights[-1])
 
     return Fitted(x @ weights, emit, partial(_fit, choose, penalty), facts={"penalty": penalty})

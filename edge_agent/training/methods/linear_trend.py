@@ -13,7 +13,7 @@ from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.calibration.embedding import steady_targets
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
-from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.methods.linear import PENALTIES
 from edge_agent.training.regressors.linear import least_absolute, with_constant
 
@@ -32,8 +32,8 @@ class LinearTrend:
     def refit(self, whole: Problem) -> "LinearTrend":
         return _fit_line(whole, self.features, self.penalty)
 
-    def emit(self, graph: Graph) -> Tensor:
-        return self.features.emit(graph) @ self.weights[:-1] + self.weights[-1]
+    def emit(self, graph: Graph) -> Affine:
+        return self.features.times(graph, self.weights[:-1]) + self.weights[-1]
 
     def tamed(self) -> Floats:
         """The misses, for a fit that cannot weigh outliers itself."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.training.calibration.embedding import default_embedding
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.methods.linear_trend import LinearTrend, fit_trend
@@ -46,12 +47,16 @@ def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted
     search(objective, options.seed)
     c, sigma = settings(objective.best)
 
+    embed = None if options.paper else default_embedding(problem)  # on the features that the kernel has
+
     def learn(trend: LinearTrend, problem: Problem) -> Fitted:
         rows = problem.fit
         machine = fit_machine(x[rows], trend.misses[rows], gains / sigma, 1 / c, CENTRES, trend.reach)
         return Fitted(
             trend.line + machine.predict(x),
-            lambda graph: GraphOutputs(trend.emit(graph) + machine.emit(features.emit(graph))),
+            lambda graph: GraphOutputs(
+                trend.emit(graph) + machine.emit(features.emit(graph)), embedding=embed(graph) if embed else None
+            ),
             None if options.paper else lambda whole: learn(trend.refit(whole), whole),
             problem.scaling,
             curves={"Least error by evaluation of the swarm": {"best": objective.curve}},

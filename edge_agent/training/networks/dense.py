@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from edge_agent.inference.window import Singles
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
-from edge_agent.training.graph import Graph, Tensor, concat
+from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.networks.descent import Schedule, descend, predict
 
 NETWORKS, WIDTHS, KEPT = 2, (96, 32), 0.9
@@ -31,7 +31,7 @@ class Dense:
         x = self.features.values * self.used
         return np.mean([predict(_network, weights, x, np.arange(len(x))) for weights in self.networks], axis=0)
 
-    def emit(self, graph: Graph) -> Tensor:
+    def emit(self, graph: Graph) -> Affine:
         """Side by side, as one wide network: a node costs more than its arithmetic."""
         x, used, count = self.features.emit(graph), self.used[:, None], len(self.networks)
         layer = (x * SQUASH).op("Asinh")
@@ -40,7 +40,7 @@ class Dense:
             layer = layer @ (block_diag(*matrices) if depth else np.hstack(matrices) * used * GAIN) + np.hstack(biases)
             layer = layer * layer.op("Sigmoid")
         heads, skips, biases = (tuple(weights[name] for weights in self.networks) for name in ("head", "skip", "bias"))
-        return concat((layer, x)) @ (np.vstack((*heads, sum(skips) * used)) / count) + sum(biases) / count
+        return Affine([(layer, np.vstack(heads)), (x, sum(skips) * used)], sum(biases)) * (1 / count)
 
 
 def train_dense(problem: Problem, used: NDArray[np.bool_], y: Singles, schedule: Schedule, seed: int) -> Dense:

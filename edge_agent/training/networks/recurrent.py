@@ -17,7 +17,7 @@ from edge_agent.inference.window import Singles
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.data.samples import Indices
-from edge_agent.training.graph import Graph, Tensor, ints
+from edge_agent.training.graph import Affine, Graph, Tensor, ints
 from edge_agent.training.networks.descent import Schedule, TrainedWeights, descend, predict
 
 
@@ -111,7 +111,7 @@ def _bind(problem: Problem, features: Features, shape: LstmShape) -> tuple[_Netw
     return _Network(max(shape.window, shape.window_pad), shape.dropout), data
 
 
-def emit_lstm(graph: Graph, x: Tensor, weights: Any, shape: LstmShape) -> Tensor:
+def emit_lstm(graph: Graph, x: Tensor, weights: Any, shape: LstmShape) -> Affine:
     size, younger = shape.hidden, shape.window - 1
     units = (np.arange(4)[:, None] * len(weights["head"]) + np.arange(size)).ravel()
     newest = others = x
@@ -130,8 +130,8 @@ def emit_lstm(graph: Graph, x: Tensor, weights: Any, shape: LstmShape) -> Tensor
         for oldest, rest, moved in ((ready, products, others @ recurrent), (memory, memories, remembered)):
             graph.carry(oldest, moved.take(0, axis=1))
             graph.carry(rest, moved.op("Pad", ints(0, -1, 0, 0, 1, 0)))
-    outputs = newest @ weights["head"][:size] + weights["bias"]
-    return outputs + x @ weights["skip"] if shape.skip else outputs
+    outputs = Affine([(newest, weights["head"][:size])], weights["bias"])
+    return outputs + Affine([(x, weights["skip"])]) if shape.skip else outputs
 
 
 def _cell(gates: Tensor, memory: Tensor | None, size: int) -> tuple[Tensor, Tensor]:

@@ -14,13 +14,13 @@ from scipy.linalg.lapack import dpstrf
 from edge_agent.inference.window import Singles
 from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.data.samples import Indices
-from edge_agent.training.graph import Tensor
+from edge_agent.training.graph import Affine, Tensor
 
 MOST_ROWS = 12_000
 VARIANCE_CENTRES, MOST_DIRECTIONS = 256, 96  # what the variance leaves out can only widen the band
 ROUNDS = 8
 _CHUNK, _JITTER, _REDUNDANT = 2048, 1e-5, 1e-5
-_SLIP = 1e-3  # of the outputs' scale: the most that float32 may cost
+_SLIP, _MOST_SLIP = 0.02, 6e-3  # what float32 may cost at worst: of the usual miss, and of the outputs' scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,16 @@ class KernelMachine:
     bias: Floats
     noise: float  # its variance, over the kernel's
     gram: Floats  # of the kernel's columns, over the rows that it learnt from
+    tolerance: float  # for rounding errors
 
     def predict(self, x: Singles) -> Floats:
         chunks = (x[start : start + _CHUNK] * self.gains for start in range(0, len(x), _CHUNK))
         return np.concatenate([gaussian(chunk, self.centres) @ self.weights for chunk in chunks]) + self.bias
 
-    def emit(self, x: Tensor) -> Tensor:
-        return _as(self._likeness(x) @ self.weights + self.bias, np.float32)
+    def emit(self, x: Tensor) -> Affine:
+        if (likeness := self._likeness(x)).dtype is np.float32:
+            return Affine([(likeness, self.weights)], self.bias)
+        return Affine([((likeness @ self.weights).cast(np.float32), np.eye(len(self.bias)))], self.bias)
 
     def emit_deviation(self, x: Tensor) -> Tensor:
         """The standard deviation of a new measurement, over the kernel's: streams x 1."""
@@ -57,7 +60,7 @@ class KernelMachine:
             gaussian(rough, rough) @ self.weights.astype(np.float32)
             - gaussian(self.centres, self.centres) @ self.weights
         )
-        scaled = _as(x, np.float32 if np.abs(slips).max() < _SLIP else np.float64) * (self.gains * 0.5**0.5)
+        scaled = _as(x, np.float32 if np.abs(slips).max() < self.tolerance else np.float64) * (self.gains * 0.5**0.5)
         products = scaled @ (self.centres.T * 2**0.5) + np.square(self.centres).sum(axis=1) / -2
         return (products - scaled.op("ReduceSumSquare", axes=[1])).op("Exp")
 
@@ -82,7 +85,7 @@ def fit_machine(x: Singles, y: Floats, gains: Floats, noise: float, most_centres
         bias = level - means @ weights
         fitted = columns @ weights + bias
         goal = fitted + np.clip(y - fitted, -reach, reach) * known
-    return KernelMachine(gains, centres, weights, bias, noise, gram)
+    return KernelMachine(gains, centres, weights, bias, noise, gram, min(_SLIP * float(np.mean(reach)), _MOST_SLIP))
 
 
 def gaussian(some: Floats, others: Floats) -> Floats:

@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from edge_agent.inference.window import Singles
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
-from edge_agent.training.graph import Graph, Tensor
+from edge_agent.training.graph import Affine, Graph
 
 MOST_ROWS, MOST_FORESTS = 30_000, 12
 ANCHORS = (0.17, 0.5, 1.0)  # shares of the horizon that get trees; the steps between are interpolated
@@ -27,10 +27,11 @@ class Forests:
     def predict(self) -> Singles:
         return np.column_stack([model.predict(self.features.values) for model in self.models]) @ self.mixing
 
-    def emit(self, graph: Graph) -> Tensor:
+    def emit(self, graph: Graph) -> Affine:
         attributes, starts = _merged(self.models, self.features.values[:1])
-        answers = self.features.emit(graph).op("TreeEnsembleRegressor", domain="ai.onnx.ml", **attributes)
-        return answers @ self.mixing + starts @ self.mixing
+        attributes["nodes_featureids"] = self.features.kept[attributes["nodes_featureids"]].tolist()
+        answers = self.features.everything(graph).op("TreeEnsembleRegressor", domain="ai.onnx.ml", **attributes)
+        return Affine([(answers, self.mixing)], starts @ self.mixing)
 
 
 def grow_forests(problem: Problem, features: Features, y: Singles, trees: int, seed: int) -> Forests:
