@@ -119,7 +119,7 @@ class Connection:
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False, receipt: Any = None) -> bool:
         """False, with nothing kept, if the broker is away or too far behind, or has just refused this topic."""
-        if self.refusals and self.refusals.resting(topic, monotonic()):
+        if self.refused and self.refusals.resting(topic, monotonic()):
             return False
         session, message = self._session, (topic, payload, qos, retain, receipt)
         if session is None or not session.open:
@@ -229,7 +229,7 @@ class Connection:
     def _adopt(self, session: Session) -> None:
         self._session, rate = session, self.config.mqtt.rate_limit
         session.on_message, session.on_failure = self._dispatch, self._on_failure
-        session.on_refused_topic = self._on_refused_subscription
+        session.on_accepted, session.on_refused_topic = self.refusals.accepted, self._on_refused_subscription
         session.largest = min(session.largest, self._size_limit.get(monotonic()) or session.largest)
         session.gap_s = 1 / rate if rate else 0
         self._most_waiting = min(round(rate or MOST_WAITING), MOST_WAITING)

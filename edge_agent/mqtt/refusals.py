@@ -7,17 +7,47 @@ ALWAYS_FITS = 500  # bytes
 SIZE_LIMIT_HOLDS_S = 3600
 
 
-class Refusals(dict[str, tuple[float, float]]):
-    """Refused topics get a rest. Topic -> when its rest ends, and how long that rest is."""
+class Refusals:
+    """A refused topic gets a rest. If two of a branch are refused and none is taken, the whole branch rests.
+
+    A branch, such as `edge/line1/forecast`, is what one missing line in an access list shuts.
+    """
+
+    def __init__(self) -> None:
+        self._rests: dict[str, tuple[float, float]] = {}  # topic or branch -> when its rest ends, and how long it is
+        self._first_refused: dict[str, str] = {}  # by branch
+        self._open_branches: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._rests)
+
+    def clear(self) -> None:
+        for table in (self._rests, self._first_refused, self._open_branches):
+            table.clear()
+
+    def accepted(self, topic: str) -> None:
+        self._open_branches.add(_branch(topic))
+        self._rests.pop(_branch(topic), None)
 
     def note(self, topic: str, at: float) -> None:
-        if not self.resting(topic, at):
-            until, rest_s = self.get(topic, (at, 0))
-            rest_s = min(2 * rest_s, LONGEST_REST_S) if rest_s and at - until < LONGEST_REST_S else FIRST_REST_S
-            self[topic] = at + rest_s, rest_s
+        self._rest(topic, at)
+        branch = _branch(topic)
+        several = self._first_refused.setdefault(branch, topic) != topic or branch in self._rests
+        if several and branch not in self._open_branches:
+            self._rest(branch, at)
 
     def resting(self, topic: str, at: float) -> bool:
-        return topic in self and at < self[topic][0]
+        return any(at < self._rests[key][0] for key in (topic, _branch(topic)) if key in self._rests)
+
+    def _rest(self, key: str, at: float) -> None:
+        until, rest_s = self._rests.get(key, (at, 0))
+        if at >= until:
+            rest_s = min(2 * rest_s, LONGEST_REST_S) if rest_s and at - until < LONGEST_REST_S else FIRST_REST_S
+            self._rests[key] = at + rest_s, rest_s
+
+
+def _branch(topic: str) -> str:
+    return "/".join([*topic.split("/", 3)[:3], "#"])
 
 
 class SizeLimit:

@@ -48,6 +48,7 @@ class Session:
         self.v5, self.retain, self.qos = client.protocol == MQTTv5, retain, qos
         self.on_message: Callable[[str, bytes, bool], None] = lambda *_: None
         self.on_failure: Callable[[Message, str], None] = lambda *_: None
+        self.on_accepted: Callable[[str], None] = lambda _: None
         self.on_refused_topic: Callable[[str, str], None] = lambda *_: None
         self.answer: asyncio.Future[ReasonCode | None] = self._loop.create_future()  # None: closed with no CONNACK
         self.closed = asyncio.Event()
@@ -275,6 +276,7 @@ class Session:
             self._awaited.remove(mid)
             if not refusal:
                 self._accepted.add(message[0])
+                self.on_accepted(message[0])
                 if type(receipt := message[4]) is asyncio.Future and not receipt.done():
                     receipt.set_result(None)
         del self.flying[mid]

@@ -34,3 +34,18 @@ def test_a_topic_rests_longer_each_time_that_it_is_refused(monkeypatch):
     assert tries[:4] == [0, FIRST_REST_S, 3 * FIRST_REST_S, 7 * FIRST_REST_S]
     assert tries[-1] - tries[-2] == LONGEST_REST_S
     assert not refusals.resting("b", 0)
+
+
+def test_one_missing_line_in_an_access_list_costs_few_hang_ups_however_many_topics_it_shuts(monkeypatch):
+    monkeypatch.undo()
+    refusals, hang_ups = Refusals(), 0
+    refusals.accepted("edge/g/readings/allowed")
+    for second in range(3600):
+        topics = (f"edge/g/state/s{number}" for number in range(20))
+        if tried := next((topic for topic in topics if not refusals.resting(topic, second)), None):
+            refusals.note(tried, second)
+            hang_ups += 1
+    assert hang_ups < 20
+    for device in "abc":
+        refusals.note(f"edge/g/readings/{device}", 0)
+    assert not refusals.resting("edge/g/readings/allowed", 1)
