@@ -14,7 +14,7 @@ import structlog
 
 from edge_agent.core.commands import LabValue
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Alarm, Reading, SignalState
+from edge_agent.core.events import Alarm, Forecast, Reading, SignalState
 from edge_agent.store.batching import payloads_of
 from edge_agent.store.codec import Block, Damaged, microseconds, unpack
 from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind, is_corrupt
@@ -55,6 +55,15 @@ class History:
         """Those given by command, by their sampling time."""
         labs = (msgspec.json.decode(payload, type=LabValue) for payload in self.payloads("lab_values"))
         return (lab for lab in labs if self.start <= microseconds(lab.time) <= self.end)
+
+    def alarms(self) -> Iterator[Alarm]:
+        """Their transitions. The first and last few may lie beyond the time range."""
+        return map(msgspec.json.Decoder(Alarm).decode, self.payloads("events"))
+
+    def forecasts(self, signal: str) -> Iterator[Forecast]:
+        """Those that were kept. The first and last few may lie beyond the time range."""
+        own = b'"signal":%b,' % msgspec.json.encode(signal)  # most are another signal's, and need no decoding
+        return (msgspec.json.decode(one, type=Forecast) for one in self.payloads("predictions") if own in one)
 
     def states(self) -> Iterator[SignalState]:
         """Each change of a signal's recipe, limits or being off. The first and last few may lie beyond the range."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
-import msgspec
 import numpy as np
 
 from edge_agent.config.settings import Config
@@ -46,14 +45,15 @@ def read_steps(
 def read_events(history: History) -> Iterator[Alarm | SignalState]:
     """All up to the end of the history's span, as an alarm or a recipe may have stood since long before it."""
     whole = History(history.folder)
-    alarms = map(msgspec.json.Decoder(Alarm).decode, whole.payloads("events"))
-    return (event for events in (whole.states(), alarms) for event in events if microseconds(event.time) <= history.end)
+    return (
+        event
+        for events in (whole.states(), whole.alarms())
+        for event in events
+        if microseconds(event.time) <= history.end
+    )
 
 
 def read_forecast(history: History, signal: str, time: datetime) -> Forecast | None:
     """The one that was made at that very time, if it is still stored."""
-    own = b'"signal":%b,' % msgspec.json.encode(signal)
-    for payload in History(history.folder, time - STORED_WITHIN, time + STORED_WITHIN).payloads("predictions"):
-        if own in payload and (forecast := msgspec.json.decode(payload, type=Forecast)).time == time:
-            return forecast
-    return None
+    nearby = History(history.folder, time - STORED_WITHIN, time + STORED_WITHIN).forecasts(signal)
+    return next((forecast for forecast in nearby if forecast.time == time), None)

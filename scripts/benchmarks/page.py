@@ -22,6 +22,7 @@ from benchmarks.rigs.process import cpu_s, daemon, resident_mib
 from edge_agent.config.load import load_config
 from edge_agent.config.settings import Config
 from edge_agent.modbus.pdu import Read
+from edge_agent.outputs.web.view import MOST_POINTS
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
 from edge_agent.store import overview
@@ -87,7 +88,7 @@ def main() -> None:
 
     def draw(span_s: float) -> None:
         browser.open(f"{url}#history?last={span_s}")
-        wait_for(lambda: browser.evaluate(DRAWN) == len(units) * len(HEAT), "the charts", 100)
+        wait_for(lambda: browser.evaluate(DRAWN) == min(len(units) * len(HEAT), MOST_POINTS), "the charts", 100)
 
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))

@@ -129,7 +129,7 @@ def test_a_card_shows_watch_its_recipe_a_machine_that_is_off_and_an_uncertain_es
     look(browser, rig, *states, watch, replace(plant.estimate(), quality="uncertain", caution="lab values are overdue"))
     assert browser.texts("#watched .outlook") == ["Watch", "Off", "Uncertain"]
     assert browser.texts(".limit-label") == ["high 72 °C"] and "mould 8412" in browser.texts(".source")[0]
-    assert browser.texts(".remarks")[2] == "lab values are overdue."
+    assert browser.texts(".outlook-note")[2] == "lab values are overdue"
 
 
 @pytest.mark.parametrize("how", ["address", "form"])

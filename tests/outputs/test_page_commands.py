@@ -96,6 +96,9 @@ def test_a_mistyped_lab_value_is_held_and_one_that_was_used_can_be_corrected_or_
     browser.open(f"http://127.0.0.1:{port}/")
     browser.shows(".value", "40")
     browser.press("Enter a lab value")
+    enter("504")
+    browser.press("Discard", "#lab")
+    wait_for(lambda: browser.evaluate("document.querySelector('#lab [name=value]').value") == "")
     enter("405")
     browser.press("It is right", "#lab")  # offered only for a value that is held
     browser.shows("#lab-values td", "405 °C")

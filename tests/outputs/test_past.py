@@ -88,6 +88,22 @@ def test_alarms_that_follow_closely_are_one_incident_and_a_failed_probe_is_its_o
     assert (probe.kinds, probe.ended, last.id, last.warned) == (["sensor"], None, "e", None)
 
 
+def test_an_alarm_that_began_long_before_a_span_and_ended_long_after_it_is_listed_with_its_end(tmp_path):
+    live, now = live_state("", tmp_path), round(time.time())
+    days = {"over": (30, 25), "long": (20, 2), "later": (1, 0)}
+    changes = ("raised", "cleared")
+    past.record(
+        live.config,
+        *(
+            transition(now - DAY * ago, change, "sensor", name)
+            for name, both in days.items()
+            for ago, change in zip(both, changes, strict=True)
+        ),
+    )
+    (found,) = Past(live).incidents(now - 11 * DAY, now - 10 * DAY)["incidents"]
+    assert (found.id, found.ended.timestamp()) == ("long", now - 2 * DAY)
+
+
 def test_the_page_draws_a_span_zooms_into_it_and_leads_to_its_incident(tmp_path, browser):
     live = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n', tmp_path)
     at, url = three_days(live)[0][1000], f"http://{live.config.web.listen}/"

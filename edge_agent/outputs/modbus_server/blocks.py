@@ -33,7 +33,7 @@ class Blocks:
 
     def gateway(self, at: float) -> bytes:
         live = self._live
-        active = live.standing()
+        active = [alarm for source in live.alarms for alarm in live.active(source).values()]
         groups = active, [alarm for alarm in active if not alarm.acknowledged]
         words = b"".join(struct.pack(">2H", self._bits(alarms, at), min(len(alarms), 65535)) for alarms in groups)
         return (self._whole(live.beats) + words).ljust(2 * BLOCK, b"\0")

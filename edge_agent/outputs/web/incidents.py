@@ -9,6 +9,8 @@ from edge_agent.core.alarm_kinds import ALARM_KINDS, EARLY_WARNING
 from edge_agent.core.events import Alarm
 from edge_agent.core.occurrences import Occurrence, occurrences
 
+MOST_OCCURRENCES = 5000
+
 
 class Incident(Struct, kw_only=True):
     id: str  # of the transition that began it
@@ -20,6 +22,23 @@ class Incident(Struct, kw_only=True):
     reached: datetime | None  # when its first limit alarm was
     answered_by: list[str]  # "" stands for someone who gave no name
     transitions: list[Alarm]
+
+
+def standing_between(transitions: Iterable[Alarm], start: datetime, end: datetime) -> tuple[list[Alarm], bool]:
+    """The transitions of the latest occurrences that stood in the span, and whether those are all of them."""
+    kept: dict[str, list[Alarm]] = {}
+    whole = True
+    for alarm in transitions:
+        if alarm.change == "raised" and alarm.time <= end:
+            kept[alarm.occurrence] = []
+        if not alarm.active and alarm.time < start:
+            kept.pop(alarm.occurrence, None)
+        elif alarm.occurrence in kept:
+            kept[alarm.occurrence].append(alarm)
+        if len(kept) > MOST_OCCURRENCES:
+            del kept[next(iter(kept))]
+            whole = False
+    return [alarm for own in kept.values() for alarm in own], whole
 
 
 def find_incidents(transitions: Iterable[Alarm], gap_s: Callable[[str], float]) -> list[Incident]:

@@ -2,28 +2,27 @@
 
 import itertools
 import math
-from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from edge_agent.core.events import Alarm, Forecast, SignalState
+from edge_agent.core.commands import LabValue
+from edge_agent.core.events import Forecast, SignalState
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.web.incidents import Incident, find_incidents
+from edge_agent.outputs.web.incidents import Incident, find_incidents, standing_between
 from edge_agent.outputs.web.trend import Cell, cell
-from edge_agent.store.codec import microseconds
 from edge_agent.store.extremes import read_extremes
 from edge_agent.store.history import History
 from edge_agent.store.overview import read_overview, update_overview
 
 STEPS = 480
-OVERVIEW_FROM_S = 86400
+DAY_S = OVERVIEW_FROM_S = 86400
 MOST_TRANSITIONS, MOST_INCIDENTS, MOST_ROWS = 20_000, 500, 200
 MOST_CHARTS = 9  # of one incident
-LAB_VALUES_S = 7 * 86400
+MOST_LAB_VALUES, LAB_VALUES_S = 5, 7 * DAY_S
 
 
 class Series(msgspec.Struct):
@@ -52,22 +51,24 @@ class Past:
 
     def incidents(self, since: float, until: float) -> dict[str, Any]:
         """Those that stood at some time in the span, the newest first."""
-        # What was raised shortly before the span, or ended after it, is only seen whole with a margin.
-        transitions = deque(self._transitions(since - 86400, until + 86400), MOST_TRANSITIONS)
+        # The margin keeps an incident whole whose other alarms lie just outside the span.
+        start, end = (datetime.fromtimestamp(seconds, UTC) for seconds in (since - DAY_S, until + DAY_S))
+        transitions, whole = standing_between(History(self._config.gateway.state_dir).alarms(), start, end)
         found = [
             replace(one, transitions=[])
             for one in find_incidents(transitions, self._horizon)
             if one.began.timestamp() <= until and (one.ended is None or one.ended.timestamp() >= since)
         ]
-        whole = len(found) <= MOST_INCIDENTS and len(transitions) < MOST_TRANSITIONS
-        return {"incidents": found[::-1][:MOST_INCIDENTS], "whole": whole}
+        return {"incidents": found[::-1][:MOST_INCIDENTS], "whole": whole and len(found) <= MOST_INCIDENTS}
 
     def incident(self, signal: str, id_: str, began: float) -> dict[str, Any] | None:
         now, horizon = datetime.now(UTC).timestamp(), self._horizon(signal)
-        own = (alarm for alarm in self._transitions(began - 1, max(now, began + 1)) if alarm.signal == signal)
+        onward = History(self._config.gateway.state_dir, datetime.fromtimestamp(began - 1, UTC)).alarms()
+        own = itertools.dropwhile(lambda alarm: alarm.id != id_, (alarm for alarm in onward if alarm.signal == signal))
         found = find_incidents(itertools.islice(own, MOST_TRANSITIONS), self._horizon)
-        if (incident := next((one for one in found if one.id == id_), None)) is None:
+        if not found:
             return None
+        incident = found[0]
         ended = incident.ended.timestamp() if incident.ended else now
         names, since, until = self._with_drivers(signal), began - 2 * horizon, max(ended, began) + horizon
         return {
@@ -79,12 +80,12 @@ class Past:
             "series": self.series(names, since, until),
         }
 
-    def lab_values(self, signal: str) -> list[Any]:
+    def lab_values(self, signal: str) -> list[LabValue]:
         """The latest ones given by command, as they stand after corrections."""
         now = datetime.now(UTC).timestamp()
-        labs = self._history(now - LAB_VALUES_S, now + 86400).lab_values()
+        labs = self._history(now - LAB_VALUES_S, now + DAY_S).lab_values()
         by_time = {lab.time: lab for lab in labs if lab.signal == signal}
-        return [lab for _, lab in sorted(by_time.items(), reverse=True) if lab.value is not None][:MOST_ROWS]
+        return [lab for _, lab in sorted(by_time.items(), reverse=True) if lab.value is not None][:MOST_LAB_VALUES]
 
     def _with_drivers(self, source: str) -> list[str]:
         names = [source]
@@ -100,11 +101,6 @@ class Past:
         span = (datetime.fromtimestamp(seconds, UTC) for seconds in (since, until))
         return History(self._config.gateway.state_dir, *span)
 
-    def _transitions(self, since: float, until: float) -> Iterator[Alarm]:
-        history = self._history(since, until)
-        alarms = map(msgspec.json.Decoder(Alarm).decode, history.payloads("events"))
-        return (alarm for alarm in alarms if history.start <= microseconds(alarm.time) <= history.end)
-
     def _state(self, signal: str, moment: datetime) -> SignalState | None:
         """The recipe and limits that were in force."""
         states = History(self._config.gateway.state_dir, until=moment).states()
@@ -115,9 +111,5 @@ class Past:
         """The one that raised the warning. With no warning, the last before the alarm."""
         moment = incident.warned or incident.began - timedelta(microseconds=1)
         history = self._history(moment.timestamp() - self._horizon(incident.signal), math.ceil(moment.timestamp()))
-        own = b'"signal":%b,' % msgspec.json.encode(incident.signal)
-        payloads = (one for one in history.payloads("predictions") if own in one and b'"horizon_s":' in one)
-        forecasts = map(msgspec.json.Decoder(Forecast).decode, payloads)
-        return max(
-            (one for one in forecasts if one.time <= moment and one.value), key=lambda one: one.time, default=None
-        )
+        made = (one for one in history.forecasts(incident.signal) if one.time <= moment and one.value)
+        return max(made, key=lambda forecast: forecast.time, default=None)

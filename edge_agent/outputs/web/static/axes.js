@@ -32,9 +32,15 @@ export const aroundNow = (past, future) => (left, right, rem) => {
   const now = right - (right - left) * (future && Math.max(future / (past + future), LEAST_FUTURE));
   const [before, after] = [scale(-past, 0, left, now), scale(0, future || 1, now, right)];
   const side = (span, width, sign) =>
-    multiples(1, span, timeStep((span * 5.5 * rem) / width)).map((time) => [sign * time, `${sign < 0 ? "−" : "+"}${(time < 120 ? duration : exactDuration)(time)}`]);
+    multiples(1, span, timeStep((span * 5.5 * rem) / width)).map((time) => [
+      sign * time,
+      `${sign < 0 ? "−" : "+"}${(time < 120 ? duration : exactDuration)(time)}`,
+    ]);
   const ahead = future ? side(future, Math.max(right - now, 5.5 * rem), 1) : [];
-  return { x: (time) => (time < 0 ? before : after)(time), ticks: [[0, "now"], ...side(past, now - left, -1).reverse(), ...ahead.reverse()] };
+  return {
+    x: (time) => (time < 0 ? before : after)(time),
+    ticks: [[0, "now"], ...side(past, now - left, -1).reverse(), ...ahead.reverse()],
+  };
 };
 
 // Unix seconds, labelled in the browser's time zone.
@@ -45,7 +51,13 @@ export const byClock = (since, until) => (left, right, rem) => {
     const time = local + offset(local + offset(local));
     const date = new Date(time * 1000);
     const weekday = until - since >= DAY ? { weekday: "short" } : {};
-    const parts = { ...weekday, hour: "2-digit", minute: "2-digit", second: step < 60 ? "2-digit" : undefined, hourCycle: "h23" };
+    const parts = {
+      ...weekday,
+      hour: "2-digit",
+      minute: "2-digit",
+      second: step < 60 ? "2-digit" : undefined,
+      hourCycle: "h23",
+    };
     const year = until - since > 360 * DAY ? ` ${date.getFullYear()}` : "";
     return [time, local % DAY ? date.toLocaleString([], parts) : dayOf(date) + year];
   });

@@ -13,7 +13,8 @@ export function shape(tag, attributes, text = "") {
 }
 
 // The gateway sends one number where the lowest and highest are the same, and null where there is none.
-export const trendOf = (cells) => cells.filter(([, cell]) => cell != null).map(([time, cell]) => [time, cell[0] ?? cell, cell[1] ?? cell]);
+export const trendOf = (cells) =>
+  cells.filter(([, cell]) => cell != null).map(([time, cell]) => [time, cell[0] ?? cell, cell[1] ?? cell]);
 
 // The stretches that had no break. An estimate has no set lifetime, so its own pace tells a break.
 export function stretches(trend, step, lifetime) {
@@ -27,9 +28,19 @@ export function stretches(trend, step, lifetime) {
   return found;
 }
 
-const through = (points, x, y) => (points.length ? `M${points.map(([time, value]) => `${x(time).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}h0` : "");
+const through = (points, x, y) =>
+  points.length ? `M${points.map(([time, value]) => `${x(time).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}h0` : "";
 
-const outline = (rows, x, y) => through([...rows.map(([time, , high]) => [time, high]), ...rows.toReversed(), ...rows.slice(0, 1).map(([time, , high]) => [time, high])], x, y);
+const outline = (rows, x, y) =>
+  through(
+    [
+      ...rows.map(([time, , high]) => [time, high]),
+      ...rows.toReversed(),
+      ...rows.slice(0, 1).map(([time, , high]) => [time, high]),
+    ],
+    x,
+    y,
+  );
 
 const path = (className, d) => shape("path", { class: className, d });
 
@@ -76,10 +87,16 @@ export function drawChart(svg, { width, height }, chart) {
   const across = (className, value) => path(className, `M${left} ${y(value)}H${right}`);
 
   const parts = [
-    ...spans.map(([from, to, tone]) => path(`span ${tone}`, `M${x(from)} ${top}H${Math.max(x(to), x(from) + 3)}V${bottom}H${x(from)}z`)),
+    ...spans.map(([from, to, tone]) =>
+      path(`span ${tone}`, `M${x(from)} ${top}H${Math.max(x(to), x(from) + 3)}V${bottom}H${x(from)}z`),
+    ),
     ...levels.flatMap(([level, label]) => [
       across("grid", level),
-      shape("text", { class: "value-tick", x: left - 0.4 * rem, y: y(level) + 0.27 * rem, "text-anchor": "end" }, label),
+      shape(
+        "text",
+        { class: "value-tick", x: left - 0.4 * rem, y: y(level) + 0.27 * rem, "text-anchor": "end" },
+        label,
+      ),
     ]),
     shape("text", { class: "axis-units", x: 0, y: 0.8 * rem }, units ?? ""),
     ...timeLabels(axis, width, height - 0.2 * rem, rem),
@@ -87,7 +104,14 @@ export function drawChart(svg, { width, height }, chart) {
       path("moment", `M${x(time)} ${top}V${bottom}`),
       shape("text", { x: x(time), y: top - 0.4 * rem, "text-anchor": "middle" }, label),
     ]),
-    path("band", outline(forecast.map(([time, , ...edges]) => [time, ...edges]), x, inside)),
+    path(
+      "band",
+      outline(
+        forecast.map(([time, , ...edges]) => [time, ...edges]),
+        x,
+        inside,
+      ),
+    ),
     path("forecast", through(forecast, x, y)),
     path("trend", pieces.map((rows) => outline(rows, x, y)).join("")),
   ];
@@ -96,7 +120,10 @@ export function drawChart(svg, { width, height }, chart) {
     const label = `${level.replace("_", "-")} ${withUnits(limit, units)}`;
     const length = (label.length * 0.45 + 0.5) * rem;
     if (free + length > width) free = left + 0.3 * rem;
-    parts.push(across("limit", limit), shape("text", { class: "limit-label", x: free, y: y(limit) - 0.3 * rem }, label));
+    parts.push(
+      across("limit", limit),
+      shape("text", { class: "limit-label", x: free, y: y(limit) - 0.3 * rem }, label),
+    );
     free += length; // side by side, as close limits would overprint
   }
   parts.push(path("dot", through(dot ? [dot] : [], x, y)), path("crossing", through(crossing ? [crossing] : [], x, y)));
@@ -106,8 +133,15 @@ export function drawChart(svg, { width, height }, chart) {
 
 // A rise limit moves with its reference, and a recipe may have changed, so a forecast names its own limit.
 export function withLimitOf(forecast, limits) {
-  return forecast?.limit == null || Object.values(limits).includes(forecast.limit) ? limits : { ...limits, limit: forecast.limit };
+  return forecast?.limit == null || Object.values(limits).includes(forecast.limit)
+    ? limits
+    : { ...limits, limit: forecast.limit };
 }
 
 export const forecastRows = (forecast, from) =>
-  (forecast?.horizon_s ?? []).map((ahead, index) => [from + ahead, forecast.value[index], forecast.low[index], forecast.high[index]]);
+  (forecast?.horizon_s ?? []).map((ahead, index) => [
+    from + ahead,
+    forecast.value[index],
+    forecast.low[index],
+    forecast.high[index],
+  ]);

@@ -32,12 +32,16 @@ export function fillTable(id, rows) {
 
 // Leaves alone what is already in place, so that a button keeps its focus and a tap is not lost.
 export function arrange(parent, children) {
-  const same = children.length === parent.children.length && children.every((child, index) => child === parent.children[index]);
+  const same =
+    children.length === parent.children.length && children.every((child, index) => child === parent.children[index]);
   if (!same) parent.replaceChildren(...children);
 }
 
 export async function ask(path, query, options = {}) {
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(40000), ...options });
+  const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
+    signal: AbortSignal.timeout(40000),
+    ...options,
+  });
   if (response.status === 401) location.reload();
   if (!response.ok) throw new Error(await response.text());
   return response.json();

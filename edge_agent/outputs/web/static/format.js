@@ -29,9 +29,26 @@ export function duration(seconds) {
 // In two units, such as "9 min 5 s".
 export function exactDuration(seconds) {
   const whole = Math.floor(seconds);
-  const [large, small] = whole < 3600 ? [[60, "min"], [1, "s"]] : [[3600, "h"], [60, "min"]];
-  const parts = [[Math.floor(whole / large[0]), large[1]], [Math.floor((whole % large[0]) / small[0]), small[1]]];
-  return parts.filter(([amount]) => amount).map((part) => part.join(" ")).join(" ") || "0 s";
+  const [large, small] =
+    whole < 3600
+      ? [
+          [60, "min"],
+          [1, "s"],
+        ]
+      : [
+          [3600, "h"],
+          [60, "min"],
+        ];
+  const parts = [
+    [Math.floor(whole / large[0]), large[1]],
+    [Math.floor((whole % large[0]) / small[0]), small[1]],
+  ];
+  return (
+    parts
+      .filter(([amount]) => amount)
+      .map((part) => part.join(" "))
+      .join(" ") || "0 s"
+  );
 }
 
 export const count = (amount, noun) => `${amount} ${noun}${amount === 1 ? "" : "s"}`;

@@ -8,8 +8,10 @@ export function pointOf(name) {
 }
 
 // The catalogue lists the most urgent kinds first. A severity is also a class of the style sheet.
-export const toneOf = (kinds) => Object.entries(gateway.layout.kinds).find(([kind]) => kinds.includes(kind))?.[1].severity ?? "";
+export const toneOf = (kinds) =>
+  Object.entries(gateway.layout.kinds).find(([kind]) => kinds.includes(kind))?.[1].severity ?? "";
 
 export const titleOf = (kind) => gateway.layout.kinds[kind].title;
 
-export const kindOfLimit = (limit) => Object.keys(gateway.layout.kinds).find((kind) => gateway.layout.kinds[kind].limit === limit);
+export const kindOfLimit = (limit) =>
+  Object.keys(gateway.layout.kinds).find((kind) => gateway.layout.kinds[kind].limit === limit);

@@ -5,7 +5,11 @@ import { NONE, count, duration, number, percent, withUnits } from "./format.js";
 import { gateway, pointOf } from "./gateway.js";
 
 function busRows([name, bus]) {
-  const heading = row(bus.connected ? "bus" : "bus fault", name, bus.connected ? `${percent(bus.load)} load` : `down: ${bus.problem ?? "not connected"}`);
+  const heading = row(
+    bus.connected ? "bus" : "bus fault",
+    name,
+    bus.connected ? `${percent(bus.load)} load` : `down: ${bus.problem ?? "not connected"}`,
+  );
   heading.lastChild.colSpan = 7;
   const devices = Object.entries(bus.devices).map(([device, its]) => {
     const counts = [its.requests, its.timeouts, its.crc_errors, its.strays, its.missed_polls];
@@ -16,14 +20,18 @@ function busRows([name, bus]) {
 }
 
 function modelRow(model) {
-  const errors = [model.error, model.no_change_error].map((error) => withUnits(error && +error.toPrecision(2), pointOf(model.signal)?.units));
+  const errors = [model.error, model.no_change_error].map((error) =>
+    withUnits(error && +error.toPrecision(2), pointOf(model.signal)?.units),
+  );
   const name = model.benched ? `${model.model} (benched)` : model.model;
   return row(model.benched ? "fault" : "", model.signal, name, ...errors, percent(model.coverage), model.scored);
 }
 
 export function showHealth() {
   const { health, broker_connected: connected } = gateway.state;
-  const waiting = health?.outbox.pending ? `; ${count(health.outbox.pending, "message")} will follow when it is back` : "";
+  const waiting = health?.outbox.pending
+    ? `; ${count(health.outbox.pending, "message")} will follow when it is back`
+    : "";
   $("notice").hidden = connected;
   $("notice").textContent = connected ? "" : `The MQTT broker is not connected. No alarm goes out that way${waiting}.`;
   if (!health) return;

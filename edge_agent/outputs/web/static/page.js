@@ -26,9 +26,17 @@ function layOut(layout) {
 function showCards() {
   const { points, alarms } = gateway.state;
   cards.forEach((card, index) => card.show(points[index]));
-  const urgent = alarms.filter((alarm) => gateway.layout.kinds[alarm.kind].severity !== "fault").map((alarm) => alarm.signal);
-  const rank = (card) => (urgent.indexOf(card.point.name) + 1 || Number.MAX_SAFE_INTEGER);
-  arrange($("watched"), cards.filter((card) => card.point.watched).sort((a, b) => rank(a) - rank(b)).map((card) => card.element));
+  const urgent = alarms
+    .filter((alarm) => gateway.layout.kinds[alarm.kind].severity !== "fault")
+    .map((alarm) => alarm.signal);
+  const rank = (card) => urgent.indexOf(card.point.name) + 1 || Number.MAX_SAFE_INTEGER;
+  arrange(
+    $("watched"),
+    cards
+      .filter((card) => card.point.watched)
+      .sort((a, b) => rank(a) - rank(b))
+      .map((card) => card.element),
+  );
 }
 
 function drawCharts() {
