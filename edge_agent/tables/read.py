@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta, timezone
 from itertools import groupby
 from pathlib import Path
 
@@ -52,7 +53,9 @@ def read_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
                 path, f"has no column of numbers{texts}", "Export a trend, with a row of values for each time"
             )
     files = ([run for _, run in group] for _, group in groupby(found, key=lambda pair: pair[0]))
-    return join_runs([run for runs in files for run in _without_side_sheets(runs, notes)], options, source, notes)
+    table = join_runs([run for runs in files for run in _without_side_sheets(runs, notes)], options, source, notes)
+    east_s = next((clock.stamps.east_s for pens in clocks for _, clock in pens if clock), 0)
+    return table if options.zone or not 0 < abs(east_s) < 86400 else replace(table, zone=timezone(timedelta(0, east_s)))
 
 
 def _grids(path: Path, options: ReadOptions, notes: Notes) -> list[Grid]:

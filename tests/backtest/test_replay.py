@@ -110,6 +110,15 @@ def test_times_are_those_of_the_zone_given(command):
     assert CROSSING[11:19] not in out
 
 
+@pytest.mark.parametrize(("header", "offset"), [("time", "+02:00"), ("time GMT+02:00", "")])
+def test_times_are_those_that_the_file_wrote(command, tmp_path, capsys, header, offset):
+    command()
+    data = tmp_path / "data.csv"
+    data.write_text(data.read_text().replace("Z,", f"{offset},").replace("time", header))
+    main(["replay", "--config", str(tmp_path / "agent.toml"), str(data)])
+    assert "from 2026-03-02 08:00:00 to 2026-03-02 11:59:50 (UTC+02:00)" in capsys.readouterr().out
+
+
 def test_the_sweep_gives_what_a_rerun_gives():
     replay, (usual, keen) = replayed({"a": "high = 70", "b": "high = 70\nsensitivity = 0.8"}, table(a=HEAT, b=HEAT))
     swept = sweep(usual, replay.risks["m.a"], 0.5)[0.8]

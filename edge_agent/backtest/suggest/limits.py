@@ -18,17 +18,21 @@ def propose_limits(series: Series) -> tuple[dict[str, float], str]:
     """The settings, and the reason. Only a quantity that is known not to be heat gets a low limit."""
     low, high = series.usual
     least = LEAST_MARGIN_K * (1.8 if "F" in (series.units or "") else 1) if series.is_heat else 0
-    step = 10.0 ** math.floor(math.log10(margin := max(MARGIN * (high - low), least)))
-    margin = round(math.ceil(margin / step - 1e-9) * step, 12)
-    top = round(math.ceil(high / step) * step + margin, 12)
-    bottom = round(math.floor(low / step) * step - margin, 12)
-    limits = {"high": top, "high_high": round(top + margin, 12)}
+    margin = max(MARGIN * (high - low), least)
+    digits = -math.floor(math.log10(margin))
+    margin, top, bottom = (_rounded_up(each, digits) for each in (margin, high, -low))
+    top, bottom = round(top + margin, digits), -round(bottom + margin, digits)
+    limits = {"high": top, "high_high": round(top + margin, digits)}
     if series.units and not series.is_heat and (bottom > 0 or low < 0):
         limits = {"low": bottom} | limits
     usual, peak = f"{level(low, None)} to {level(high, series.units)}", level(np.nanmax(series.values), series.units)
     reason = f"it usually ran at {usual}, and peaked at {peak}"
-    whole = {key: int(limit) if limit.is_integer() else limit for key, limit in limits.items()}
+    whole = {key: int(limit) if limit.is_integer() and abs(limit) < 1e15 else limit for key, limit in limits.items()}
     return whole, f"{reason}. The margin is {level(margin, series.units)}"
+
+
+def _rounded_up(value: float, digits: int) -> float:
+    return round(math.ceil(value * 10.0**digits - 1e-9) / 10.0**digits, digits)
 
 
 def propose_horizon(series: Series, at: Floats, period_s: float) -> tuple[int, str]:

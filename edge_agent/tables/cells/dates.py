@@ -60,6 +60,7 @@ class Timestamps:
     zoned: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(1, bool))  # rows that are UTC already
     wrap_s: int = 0  # a time of day starts again after this long
     customary: str = ""  # the order that this spelling always has
+    east_s: int = 0  # the offset from UTC that the first row names
 
     @property
     def readable(self) -> NDArray[np.bool_]:
@@ -92,7 +93,8 @@ def parse_dates(cells: Sequence[str], minutes_first: bool = False) -> Timestamps
         if offset or shape.zone_hours is not None:
             stamps.zoned[rows] = True
             east = sum(part * size for part, size in zip(offset, (3600, 60), strict=False)) * shape.offset_sign
-            whole = whole - (east if offset else 3600 * (shape.zone_hours or 0))
+            east = east if offset else 3600 * (shape.zone_hours or 0)
+            whole, stamps.east_s = whole - east, stamps.east_s or int(np.ravel(east)[0])
         for order, seconds in stamps.by_order.items():
             seconds[rows] = (_midnight(shape, date, order) + whole if dated else whole) + fraction
         stamps.wrap_s = 0 if dated else stamps.wrap_s or wrap_s

@@ -90,7 +90,7 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Timestamps, str]:
     if time.dated and not date.dated:
         return _read(grid, columns[::-1])
     seconds = next(iter(time.by_order.values()))
-    return replace(_shifted(date, seconds % DAY if time.dated else seconds), zoned=time.zoned), ""
+    return replace(_shifted(date, seconds % DAY if time.dated else seconds), zoned=time.zoned, east_s=time.east_s), ""
 
 
 def _one_column(grid: Grid, column: int) -> tuple[Timestamps, str]:
@@ -174,4 +174,6 @@ def _with_header_zone(stamps: Timestamps, header: str) -> Timestamps:
         return stamps
     sign, hours, minutes = match.groups("0")
     east = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
-    return replace(_shifted(stamps, np.where(stamps.zoned, 0.0, -east)), zoned=np.ones(1, bool))
+    return replace(
+        _shifted(stamps, np.where(stamps.zoned, 0.0, -east)), zoned=np.ones(1, bool), east_s=stamps.east_s or east
+    )
