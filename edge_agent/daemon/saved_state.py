@@ -32,12 +32,12 @@ def dump_state(pipeline: Pipeline) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(now), 1)
 
 
-def restore_state(pipeline: Pipeline, data: bytes) -> None:
+def restore_state(pipeline: Pipeline, data: bytes, downtime_s: float | None = None) -> None:
     try:
         saved, now = msgspec.msgpack.decode(zlib.decompress(data), type=_Saved), _now({})
         if saved.version > VERSION:
             raise ValueError(f"it has version {saved.version}, and this edge-agent reads {VERSION}")
-        pipeline.restore(saved.predictors, now.at, _downtime(saved, now))
+        pipeline.restore(saved.predictors, now.at, downtime_s or _downtime(saved, now))
     except Exception:  # limits and polling must start whatever was saved
         log.exception("saved model state is unusable; learning starts afresh")
 

@@ -45,3 +45,11 @@ def find_faults(state_dir: Path, signals: Collection[str], times: Floats) -> tup
     for (_, kind), start in began.items():
         mark(kind, start, math.inf)
     return plant, probe
+
+
+def states_at(state_dir: Path, signal: str, times: Floats) -> tuple[list[str | None], Mask]:
+    """The signal's recipe at each time, and whether its machine was off."""
+    states = sorted((each for each in History(state_dir).states() if each.signal == signal), key=lambda each: each.time)
+    places = np.searchsorted([each.time.timestamp() for each in states], times, side="right")
+    recipes = [None, *(each.recipe for each in states)]
+    return [recipes[place] for place in places], np.array([False, *(each.off for each in states)])[places]

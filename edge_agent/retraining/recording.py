@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edge_agent.config.settings import Config
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import held_at, step_means
+from edge_agent.pipeline.predictors.trained.lab_correction import is_credible
 from edge_agent.pipeline.predictors.trained.streams import Stream, poll_of
 from edge_agent.store.history import History
 from edge_agent.store.rows import SECOND, survey
@@ -26,7 +27,7 @@ Series = tuple[Floats, Floats]  # Unix seconds in order, and values
 def read_steps(config: Config, manifest: Manifest, stream: Stream, trigger: str | None, most_rows: int) -> Table:
     """The latest steps at which every input was good. The columns are the targets, then the inputs."""
     times, values = np.empty(0), np.empty((0, len(stream.signals)))
-    for span_times, span_values in _spans_backwards(config, manifest, stream.signals, trigger):
+    for span_times, span_values in _spans_backwards(config, manifest.step_s, stream.signals, trigger):
         whole = np.isfinite(span_values).all(axis=1)
         times, values = np.append(span_times[whole], times), np.vstack((span_values[whole], values))
         if len(times) >= most_rows:
@@ -42,9 +43,21 @@ def read_steps(config: Config, manifest: Manifest, stream: Stream, trigger: str 
     return Table(tuple(column.name for column in columns), values, times, period_s, units=units, source="the history")
 
 
-def _spans_backwards(config: Config, manifest: Manifest, signals: list[str], trigger: str | None) -> Iterator[Series]:
+def read_signals(config: Config, step_s: float, signals: list[str], since: float) -> Table:
+    """The means over each step at which the first signal was good."""
+    parts = [(np.empty(0), np.empty((0, len(signals))))]
+    for times, values in _spans_backwards(config, step_s, signals, None):
+        wanted = np.isfinite(values[:, 0]) & (times >= since)
+        parts.insert(0, (times[wanted], values[wanted]))
+        if times[0] <= since:
+            break
+    times, values = (np.concatenate(each) for each in zip(*parts, strict=True))
+    return Table(tuple(signals), values, times, step_s)
+
+
+def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger: str | None) -> Iterator[Series]:
     """Fast readings are brought to the model's step a span at a time, so that memory does not depend on the poll."""
-    folder, step_s, now = config.gateway.state_dir, manifest.step_s, datetime.now(UTC).timestamp()
+    folder, now = config.gateway.state_dir, datetime.now(UTC).timestamp()
     oldest = next(History(folder, _moment(now - LONGEST_S)).blocks(), None)
     if not oldest:
         return
@@ -126,9 +139,11 @@ def _labels(config: Config, manifest: Manifest, stream: Stream, times: Floats) -
             values = np.append(last, values)
             place(target, *_changes((np.append(0, polled), values)))
             last = np.append(last, values[np.isfinite(values)])[-1]
-    for lab in history.lab_values():
+    for index, target in enumerate(manifest.targets):  # the gateway held these; one that was confirmed follows below
+        labels[~is_credible(target, labels[:, index]), index] = np.nan
+    for lab in history.lab_values():  # in the order given, so a correction replaces a value, and a null removes it
         if lab.signal in stream.outputs:
-            place(stream.outputs.index(lab.signal), np.array([lab.time.timestamp()]), np.array([lab.value]))
+            place(stream.outputs.index(lab.signal), np.array([lab.time.timestamp()]), np.array([lab.value], float))
     return labels
 
 

@@ -18,8 +18,9 @@ from edge_agent.core.manifest import MANIFEST_FILE, Manifest, read_manifest, wri
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.streams import resolve
 from edge_agent.retraining import versions
+from edge_agent.retraining.abnormal import find_abnormal
 from edge_agent.retraining.comparison import TOLERATED_IN_FAULTS, compare, rows_of
-from edge_agent.retraining.faults import find_faults
+from edge_agent.retraining.faults import find_faults, states_at
 from edge_agent.retraining.recording import read_steps
 from edge_agent.tables.table import Floats, Table
 from edge_agent.training.methods import METHODS
@@ -88,7 +89,7 @@ def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
     if (_measured(manifest, faulty) > seen_until).sum() >= _least(manifest) / 4:
         in_faults = compare(folder, candidate, manifest, faulty, seen_until).ratio
         if in_faults > TOLERATED_IN_FAULTS:
-            raise _Kept(f"{verdict}, but {in_faults:.0%} around the alarms, where it matters most")
+            raise _Kept(f"{verdict}, but {in_faults:.0%} around its faults, where it matters most")
     versions.promote(candidate, folder, as_found, verdict)
     return verdict
 
@@ -120,6 +121,9 @@ def _gather(config: Config, manifest: Manifest, uses: Sequence[Model]) -> tuple[
         stream = resolve(use, manifest, config)
         table = read_steps(config, manifest, stream, use.trigger, most_rows)
         plant, probe = find_faults(config.gateway.state_dir, stream.signals, table.times)
+        plant |= find_abnormal(config, manifest, stream.signals, table.times)
+        for signal in stream.outputs if manifest.steps else (*stream.outputs, *stream.signals):
+            probe |= states_at(config.gateway.state_dir, signal, table.times)[1]  # off: neither learned nor scored
         healthy.append(rows_of(table, ~plant & ~probe))
         faulty.append(rows_of(table, plant & ~probe))
     return healthy, faulty

@@ -75,6 +75,11 @@ class History:
         with self.database() as database:
             return [alarm for alarm in recover(database, entries).alarms if alarm.change != "removed"]
 
+    def saved_state(self) -> bytes | None:
+        """What the pipeline had learned when the daemon last saved it."""
+        with self.database() as database:
+            return recover(database, read_journal(self.folder)).state
+
     def batches(self, kind: Kind) -> Iterator[Batch]:
         entries, end = read_journal(self.folder), 0  # first, since the daemon may move them into the database
         with self.database() as database:

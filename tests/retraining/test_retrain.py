@@ -12,6 +12,7 @@ from edge_agent.backtest.feed import feed
 from edge_agent.cli.main import main
 from edge_agent.config.load import load_config
 from edge_agent.core.errors import UserError
+from edge_agent.core.events import SignalState
 from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest, write_manifest
 from edge_agent.pipeline.pipeline import Pipeline
@@ -20,7 +21,7 @@ from edge_agent.retraining.comparison import Errors
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
 from tests.support.models import handmade, heating, table_of
-from tests.support.past import alarm, lab_value, plant, readings, recent, record
+from tests.support.past import alarm, lab_value, moment, plant, readings, recent, record
 from tests.support.processes import wait_for
 
 ROWS = 700
@@ -105,6 +106,29 @@ def test_a_fault_is_not_learnt(gateway):
     assert read_manifest(gateway.folder).targets[0].high < 62
 
 
+@pytest.mark.parametrize("drivers", [', drivers = ["head.load"]', ""])
+def test_a_fault_that_raised_no_alarm_is_not_learnt(gateway, drivers):
+    watched = gateway.file.read_text().replace(', drivers = ["head.load"]', f'{drivers}, horizon = "2m"')
+    gateway.file.write_text(watched)
+    heat = heating(2400)["heat"]
+    heat[1300:1600] += np.linspace(0, 20, 300)
+    gateway.live(rows=2400, heat=heat)
+    assert "replaced" in gateway.retrain()
+    assert read_manifest(gateway.folder).targets[0].high < 62
+
+
+def test_the_time_when_the_machine_was_off_is_not_learnt(gateway):
+    times, heat = recent(900), heating(900)["heat"]
+    heat[200:300] = 5
+    states = (
+        SignalState(signal="head.heat", time=moment(times[row]), limits={}, recipe=None, off=off, suppressed=False)
+        for row, off in ((200, True), (300, False))
+    )
+    gateway.live(*states, rows=900, heat=heat)
+    assert "replaced" in gateway.retrain()
+    assert read_manifest(gateway.folder).targets[0].low > 25
+
+
 def test_the_healthy_baseline_outlasts_a_promotion(gateway):
     gateway.live()
     config, table = load_config(gateway.file), table_of(**heating(400))
@@ -121,7 +145,7 @@ def test_a_model_that_is_worse_in_a_fault_is_not_promoted(gateway):
     times, heat = recent(1300), heating(1300)["heat"]
     heat[80:501] = 55  # the load no longer explains it
     gateway.live(alarm(times[440], "raised"), alarm(times[501], "cleared"), rows=1300, heat=heat)
-    assert "around the alarms" in gateway.keeps()
+    assert "around its faults" in gateway.keeps()
 
 
 def test_an_estimator_learns_from_lab_values_given_by_command(gateway):

@@ -19,6 +19,11 @@ IMPLAUSIBLE = 0.25  # of the target's range in training, so that a precise model
 ABSURD = 20  # times the target's size in training
 
 
+def is_credible(target: Target, value: Any) -> Any:
+    """Whether a value, or each of an array, is at most a whole range outside the target's range in training."""
+    return abs(value - (target.low + target.high) / 2) <= 1.5 * span_of(target)
+
+
 class LabCorrection:
     def __init__(
         self,
@@ -81,7 +86,7 @@ class LabCorrection:
             return False
         # Two values in the wrong units are alike too, so far outside the range only a person can vouch.
         earlier = held.value if held and held.sampled_at < lab.sampled_at - self._same_s else None
-        if earlier is not None and abs(earlier - value) < miss / 2 and target.low - span <= value <= target.high + span:
+        if earlier is not None and abs(earlier - value) < miss / 2 and is_credible(target, value):
             return True
         self.feed.held = lab
         raise Held(
