@@ -2,12 +2,16 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from edge_agent.config.bus import BaseBus
 from edge_agent.config.fieldbus import Bus, FramingName, Parity
+from edge_agent.config.values import Endpoint
 from edge_agent.core.errors import UserError
+
+B = TypeVar("B", bound=BaseBus)
 
 _KEYS = ("serial", "tcp", "framing", "baud", "parity", "data_bits", "stop_bits", "rs485", "timeout", "listen")
 
@@ -22,7 +26,7 @@ def add_line_options(parser: argparse.ArgumentParser, link: Any, timeout: str) -
     parser.add_argument("--data-bits", type=int, choices=(7, 8))
     parser.add_argument("--stop-bits", type=int, choices=(1, 2))
     parser.add_argument("--rs485", action="store_const", const=True, help="let the kernel switch direction with RTS")
-    parser.add_argument("--timeout", default=timeout, metavar="TIME", help="for each reply (default: %(default)s)")
+    parser.add_argument("--timeout", default=timeout, metavar="TIME", help=f"for each reply (default: {timeout})")
     parser.add_argument("--listen", metavar="TIME", help="for another master, before sending (default: 1.2s)")
 
 
@@ -31,11 +35,15 @@ def given_keys(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def make_bus(keys: dict[str, Any]) -> Bus:
+    return convert_bus(keys, Bus)
+
+
+def convert_bus(keys: dict[str, Any], settings: type[B]) -> B:
     def decode(kind: Any, value: str) -> object:
         return Path(value).absolute() if kind is Path else kind.parse(value)
 
     try:
-        return msgspec.convert({"name": "line", **keys}, Bus, dec_hook=decode)
+        return msgspec.convert({"name": "line", **keys}, settings, dec_hook=decode)
     except msgspec.ValidationError as error:
         text, _, key = str(error).partition(" - at `$.")
         cause, _, cure = text.rpartition(". ")
@@ -43,3 +51,12 @@ def make_bus(keys: dict[str, Any]) -> Bus:
         if not cause:
             cause, cure = "it is out of bounds", text.replace("Expected `int`", "Give a number")
         raise UserError(place, cause, cure) from None
+
+
+def listen_address(option: str, text: str) -> tuple[str, int]:
+    if text == "0":
+        return "127.0.0.1", 0
+    try:
+        return Endpoint.parse(f"127.0.0.1:{text}" if text.isdecimal() else text)
+    except ValueError:
+        raise UserError(option, f'"{text}" is not a port', "Write 5020, or 127.0.0.1:5020") from None

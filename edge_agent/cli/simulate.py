@@ -10,6 +10,7 @@ from datetime import UTC
 from pathlib import Path
 from typing import TextIO
 
+from edge_agent.cli.simulate_controls import add_control_options, serve_control
 from edge_agent.cli.simulate_modbus import add_modbus_options, serve_modbus
 from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.core.durations import format_duration, parse_duration
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--write-config", type=Path, metavar="FILE", help="write the config that reads the slaves, instead of printing")
 
     add_modbus_options(parser)
+    add_control_options(parser)
 
     failures = "; ".join(f"{name}: {', '.join(plant.faults)}" for name, plant in PLANTS.items())
     add = parser.add_argument_group("a simulated plant").add_argument
@@ -59,7 +61,8 @@ def run(args: argparse.Namespace) -> None:
 
     from_s = locate(recording, args.start, table_options(args).zone or UTC) if args.start else 0
     playback = Playback(recording, from_s, args.speed, loop=simulated or args.loop)
-    with serve_modbus(playback, args, {"name": args.source if simulated else "recording"}) as (where, config):
+    serve = serve_control if args.mtconnect or args.opcua else serve_modbus
+    with serve(playback, args, {"name": args.source if simulated else "recording"}) as (where, config):
         if args.write_config:
             _write_config(args.write_config, config)
         else:

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from edge_agent.config.values import Endpoint
+from edge_agent.cli.line_options import listen_address
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.simulator.agent_config import agent_config
 from edge_agent.simulator.faults import FAULT_HELP, parse_faults
@@ -48,20 +48,11 @@ def _serving(playback: Playback, args: argparse.Namespace) -> Iterator[dict[str,
         slaves.faults[unit] = faults
     keys = {"baud": slaves.baud, "framing": args.framing}
     if args.tcp:
-        with serve_tcp(slaves, *_address(args.tcp)) as endpoint:
+        with serve_tcp(slaves, *listen_address("--tcp", args.tcp)) as endpoint:
             yield {"tcp": str(endpoint), **keys}
     else:
         with serve_pty(slaves) as terminal, _linked(args.link, terminal) as path:
             yield {"serial": str(path), **keys}
-
-
-def _address(text: str) -> tuple[str, int]:
-    if text == "0":
-        return "127.0.0.1", 0
-    try:
-        return Endpoint.parse(f"127.0.0.1:{text}" if text.isdecimal() else text)
-    except ValueError:
-        raise UserError("--tcp", f'"{text}" is not a port', "Write 5020, or 127.0.0.1:5020") from None
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.toml_text import table
-from edge_agent.simulator.playback import NO_READING, SAMPLED, Playback, devices_of
+from edge_agent.simulator.playback import NO_READING, SAMPLED, Device, Playback, devices_of
 from edge_agent.simulator.recording import Recording
 
 BUS = "line"
@@ -19,7 +19,9 @@ def agent_config(
     row_s = playback.recording.period_s / playback.speed
     wanted_s = row_s / 2 if playback.recording.period_s > 1 else row_s  # shots and coils come unevenly
     poll = format_duration(poll_s or min(max(wanted_s, QUICKEST_POLL_S), 1)).replace(" ", "")
-    return "\n".join([table("[gateway]", **gateway), table("[[bus]]", name=BUS, **link), *_devices(playback, poll)])
+    return "\n".join(
+        [table("[gateway]", **gateway), table("[[bus]]", name=BUS, **link), *_devices(playback, poll, link)]
+    )
 
 
 def model_tables(path: str, manifest: Manifest, recording: Recording, trigger: str | None = None) -> str:
@@ -29,23 +31,41 @@ def model_tables(path: str, manifest: Manifest, recording: Recording, trigger: s
     return f"{table('[[model]]', path=path, trigger=trigger)}\n{table('[model.signals]', **signals)}"
 
 
-def _devices(playback: Playback, poll: str) -> Iterator[str]:
+def _devices(playback: Playback, poll: str, link: Mapping[str, object]) -> Iterator[str]:
     for device in devices_of(playback.recording):
-        yield table("[[device]]", name=device.name, bus=BUS, unit=device.unit, poll=poll)
+        names = [*(instrument.name for instrument in device.instruments), SAMPLED]
+        own: dict[str, object] = {}
+        places: list[dict[str, object]]
+        if "mtconnect" in link:
+            own, places = {"machine": device.name}, [{"item": name} for name in names]
+        elif "opcua" in link:
+            places = [{"node": f"ns=2;s={device.name}.{name}"} for name in names]
+        else:
+            own, places = {"unit": device.unit}, list(_registers(device))
+        yield table("[[device]]", name=device.name, bus=BUS, **own, poll=poll)
         lab = device.lab_delay_s is not None
-        for instrument, address in zip(device.instruments, device.addresses, strict=True):
-            counted = instrument.type == "int16"
+        for instrument, place in zip(device.instruments, places, strict=False):
             yield table(
                 "[[device.signal]]",
                 name=instrument.name,
-                address=address,
-                type=None if counted else instrument.type,
-                scale=None if instrument.resolution == 1 else instrument.resolution,
+                **place,
                 units=instrument.units,
-                fault_words=[NO_READING] if counted else None,
                 high=instrument.high,
                 probe_checks=False if instrument.jumps else None,
                 sampled_at=SAMPLED if lab else None,
             )
         if lab:
-            yield table("[[device.signal]]", name=SAMPLED, address=device.end, type="uint32")
+            yield table("[[device.signal]]", name=SAMPLED, **places[-1])
+
+
+def _registers(device: Device) -> Iterator[dict[str, object]]:
+    """Where each instrument is, and then a lab's sampling time."""
+    for instrument, address in zip(device.instruments, device.addresses, strict=True):
+        counted = instrument.type == "int16"
+        yield {
+            "address": address,
+            "type": None if counted else instrument.type,
+            "scale": None if instrument.resolution == 1 else instrument.resolution,
+            "fault_words": [NO_READING] if counted else None,
+        }
+    yield {"address": device.end, "type": "uint32"}

@@ -70,17 +70,33 @@ class Playback:
     def units(self) -> dict[int, Registers]:
         return {device.unit: functools.partial(self._answer, device) for device in devices_of(self.recording)}
 
-    def _answer(self, device: Device, read: Read) -> Sequence[int]:
+    def values(self) -> dict[str, dict[str, float]]:
+        """Each device's signals as they stand now. NaN where there is no reading."""
+        found = {}
+        for device in devices_of(self.recording):
+            values, sampled = self._row(device)
+            found[device.name] = {each.name: value for each, value in zip(device.instruments, values, strict=True)}
+            if sampled is not None:
+                found[device.name][SAMPLED] = sampled
+        return found
+
+    def _row(self, device: Device) -> tuple[list[float], int | None]:
+        """Its values, and for a lab when their sample was taken."""
         recording, (laps, now) = self.recording, self.position()
-        row, stamp = np.searchsorted(recording.seconds, now, "right") - 1, b""
+        row, sampled = np.searchsorted(recording.seconds, now, "right") - 1, None
         standing = now - recording.seconds[row] <= recording.hold_s and now < recording.length_s
         if device.lab_delay_s is not None:
             known = np.searchsorted(recording.seconds[device.samples], now - device.lab_delay_s, "right")
             row = device.samples[max(int(known) - 1, 0)]  # the first is known from the start
-            sampled = self._started_unix + laps * self.lap_s + (recording.seconds[row] - self._from_s) / self.speed
-            stamp = struct.pack(">I", int(sampled))
+            into_lap_s = (recording.seconds[row] - self._from_s) / self.speed
+            sampled = int(self._started_unix + laps * self.lap_s + into_lap_s)
         values = recording.values[row, device.columns] if standing else np.full(len(device.columns), np.nan)
-        data = b"".join(map(_encode, device.instruments, values.tolist())) + stamp
+        return values.tolist(), sampled
+
+    def _answer(self, device: Device, read: Read) -> Sequence[int]:
+        values, sampled = self._row(device)
+        stamp = b"" if sampled is None else struct.pack(">I", sampled)
+        data = b"".join(map(_encode, device.instruments, values)) + stamp
         return struct.unpack(f">{len(data) // 2}H", data)[read.address : read.address + read.quantity]
 
 

@@ -1,0 +1,1 @@
+"""`edge-agent scan --mtconnect` and `--opcua`."""

@@ -1,0 +1,56 @@
+"""A playback as an OPC UA server, without security. Each device is an object, and its signals are read-only."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import math
+import threading
+from collections.abc import Iterator
+
+from asyncua import Server, ua
+
+from edge_agent.config.values import Endpoint
+from edge_agent.simulator.playback import Playback
+
+NAMESPACE = "urn:edge-agent:simulator"  # the first of a server's own, so its index is 2
+
+
+@contextlib.contextmanager
+def serve_opcua(playback: Playback, host: str, port: int) -> Iterator[str]:
+    """Yields its address."""
+    logging.getLogger("asyncua").setLevel(logging.CRITICAL)
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        server = loop.run_until_complete(_start(playback, Endpoint((host, port))))
+        thread = threading.Thread(target=loop.run_forever, name="opcua", daemon=True)
+        thread.start()
+        try:
+            yield f"opc.tcp://{Endpoint((host, server.bserver.port))}"
+        finally:
+            asyncio.run_coroutine_threadsafe(server.stop(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+
+
+async def _start(playback: Playback, endpoint: Endpoint) -> Server:
+    server = Server()
+    await server.init()
+    server.set_endpoint(f"opc.tcp://{endpoint}")
+    server.set_server_name("edge-agent simulator")
+    server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
+    server.set_identity_tokens([ua.AnonymousIdentityToken])
+    index = await server.register_namespace(NAMESPACE)
+    values = functools.lru_cache(1)(lambda _: playback.values())  # once for all the nodes of a request
+
+    def read(device: str, name: str, *_: object) -> ua.DataValue:
+        if math.isfinite(value := values(round(playback.elapsed_s, 2))[device][name]):
+            return ua.DataValue(ua.Variant(value, ua.VariantType.Double))
+        return ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadSensorFailure))
+
+    for device, signals in playback.values().items():
+        parent = await server.nodes.objects.add_object(ua.NodeId(device, index), ua.QualifiedName(device, index))
+        for name in signals:
+            node = await parent.add_variable(ua.NodeId(f"{device}.{name}", index), ua.QualifiedName(name, index), 0.0)
+            server.set_attribute_value_callback(node.nodeid, functools.partial(read, device, name))
+    await server.start()
+    return server
