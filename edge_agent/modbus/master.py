@@ -240,7 +240,7 @@ class Master:
             elif self._syncing:
                 self._wait_if_busy(poll, at)
         elif self._syncing and pending.sync_read is None:
-            if self._line.queued and unit.misses == 1:  # a busy gateway may have dropped it
+            if self._line.queued and self._earns_retry(poll, outcome, at):
                 pending.retry_sync_reads()
                 return
             self._requeue(at)  # the device may simply ignore this sync read
@@ -267,7 +267,8 @@ class Master:
             return poll.failures <= RETRIES
         if self._bus.frames == "tcp" and len(self._units) > 1:
             # A gateway has tried already, and would make the others wait again. But a busy one may drop a request.
-            return self._line.queued and unit.misses <= 1 and self._transactions.unanswered <= 2
+            dropped = self._line.queued and unit.misses <= 1 and self._transactions.unanswered <= 2
+            return dropped and poll.failures <= RETRIES
         rationed, unit.retry_at = at < unit.retry_at, at + poll.timeout / RETRY_SHARE
         return not rationed and unit.misses <= 1
 

@@ -24,6 +24,7 @@ PROBE_EVERY, SLOWEST_PROBE = 10.0, 60.0  # an offline unit; more slowly only to 
 PROBE_SHARE = 0.1  # of the bus's time, that all offline units may take from the others
 UNSEEN_REQUESTS = 2  # that an earlier process, or another master, may have left with a slave
 MOST_UNSEEN = 16
+LONGEST_SHARED_EXTRA = 0.5  # added to a slow unit's timeout, where others wait meanwhile
 STALE = 1.0  # how long past its deadline a reply may have lain unread, if this process was held up
 
 Outcome = bytes | str  # a reply's PDU, data or exception; or the reason why there is none
@@ -223,7 +224,8 @@ class Transactions:
         delay, self._late_reply_at = at - earlier.at, at
         unit.worst_latency = max(unit.worst_latency, delay)
         if self._has_ids and earlier.read in unit.late_reads:  # it is slow, and not just now and then
-            unit.extra_timeout = min(max(unit.extra_timeout, delay), GATEWAY_WAIT)
+            longest = GATEWAY_WAIT if len(self.units) == 1 else LONGEST_SHARED_EXTRA
+            unit.extra_timeout = min(max(unit.extra_timeout, delay), longest)
         unit.late_reads.add(earlier.read)
         if not unit.said_late:
             unit.said_late = True

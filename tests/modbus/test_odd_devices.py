@@ -192,6 +192,31 @@ def test_a_long_read_through_a_slow_gateway_needs_no_setting(baud):
     assert not rig.wrong
 
 
+@pytest.mark.parametrize(("late", "share"), [(0.4, 1), (2.5, 0), (5, 0)])
+def test_a_slow_unit_is_waited_for_only_as_far_as_its_neighbours_can_afford(late, share):
+    rig = Rig(plant(2, (0,), 1, "1s", TCP))
+    rig.slaves.faults[1] = Faults(late=late)
+    rig.run(20)
+    assert rig.shares(30) == pytest.approx({"u1": share, "u2": 1}, abs=0.1)
+
+
+@pytest.mark.parametrize("size", [1, 8])
+def test_a_unit_that_answers_each_request_only_at_the_next_starves_no_other(size):
+    rig = Rig(plant(2, (0,), size, "2s", TCP))
+    rig.run(3)
+    receive, held = rig.wire.receive, []
+
+    def lagging(frame, at):
+        if frame[6] == 1:
+            held.append(frame)
+            frame = held.pop(0) if len(held) > 1 else b""
+        receive(frame, at)
+
+    rig.wire.receive = lagging
+    assert rig.shares(60)["u2"] >= 0.85
+    assert not rig.wrong
+
+
 def test_a_gateway_that_hangs_is_one_alarm_within_seconds():
     rig = Rig(plant(16, (0,), 1, "1s", TCP))
     rig.run(3)
