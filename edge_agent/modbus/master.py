@@ -9,6 +9,7 @@ from msgspec import structs
 from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.core import faults
 from edge_agent.core.health import BusHealth, DeviceHealth
+from edge_agent.modbus.hangups import HangUps
 from edge_agent.modbus.line import Request
 from edge_agent.modbus.pdu import EXCEPTION
 from edge_agent.modbus.pending import PendingRequests
@@ -22,7 +23,6 @@ RETRY_SHARE = 0.05  # of the bus's time, that one unit's retries may take from t
 MOST_UNTRUSTED = 24  # untrusted replies in one poll
 REOPEN_AFTER = 10.0
 MOST_REREADS = 2  # between two scheduled polls, so that a noisy probe cannot crowd out the other devices
-RECONNECT_GRACE = 0.5
 LINK_HOLDS_AFTER = 3.0  # a server with no room may accept a connection, and close it a moment later
 SILENT = "no device answers; check power, wiring, baud and parity"
 
@@ -38,7 +38,7 @@ class Master:
         self.problem: str | None = None
         self.connected = False
         self.wants_reopen = False
-        self.reopen_at = -math.inf  # a link that was closed as a matter of routine is not needed before then
+        self.hang_ups = HangUps()
         self._bus, self._on_problem = bus, on_problem
         quiet = max([QUIET, *(5 * (device.timeout or bus.timeout) for device in devices)])
         self._units = {device.unit: Unit(PendingRequests(quiet)) for device in devices}
@@ -49,12 +49,8 @@ class Master:
         self._syncing = False  # the request on the line is a sync read
         self._verdict_given = self._started = False
         self._opening = True  # polls wait for the link, since nothing is known to be wrong with it
-        self._grace_until = -math.inf
-        self._hung_up_on: set[Unit] = set()  # since the last reply
         self._to_reread: list[Poll] = []
-        self._replies = 0  # on this connection, counted up to two
-        self._single_use = 0  # connections in a row that the server closed after one reply
-        self._opened_at = self._rested_at = self._closing_until = -math.inf
+        self._opened_at = self._rested_at = -math.inf
         self._load, self._load_since, self._busy_before = 0.0, at, 0.0
         for unit in self._units.values():
             self._set_plan(unit)
@@ -71,7 +67,7 @@ class Master:
         if after_outage:
             self._probe_all()
         self.connected, self.wants_reopen, self._opened_at, self._opening = True, False, at, False
-        self._replies, self._closing_until = 0, -math.inf
+        self.hang_ups.opened()
 
     def closed(self, at: float, problem: str | None = None) -> None:
         """The link is gone. With no `problem`, it is expected back at once."""
@@ -79,15 +75,15 @@ class Master:
             self._transactions.abandon(self._line.request, at)
         self.connected = False
         self._opening = not problem
-        self._grace_until = max(at, self.reopen_at) + RECONNECT_GRACE
+        self.hang_ups.closed(at)
         if problem:
             self.wants_reopen = False
-            self._hung_up_on.clear()
+            self.hang_ups.blamed.clear()
             self._declare(problem)
 
     def expects_link(self, at: float) -> bool:
-        """Whether a failure to reopen is no fault yet: a small device needs a moment before it listens again."""
-        return self._opening and at < self._grace_until
+        """Whether a failure to reopen is no fault yet."""
+        return self._opening and self.hang_ups.in_grace(at)
 
     def hung_up(self, at: float) -> bool:
         """The server has closed the connection. Whether that is routine: it was idle, or one unit is to blame."""
@@ -95,13 +91,13 @@ class Master:
         if self._line.request and self._line.odd_reply():
             self._conclude(transactions.expire(self._line.request, at), at)
         was_of_use = transactions.heard_at >= self._opened_at
-        self._single_use = self._single_use + 1 if self._replies == 1 else 0
+        self.hang_ups.hung_up()
         if was_of_use:
-            self._hung_up_on.clear()
+            self.hang_ups.blamed.clear()
         if (request := self._line.request) is None:
             if not was_of_use and not self.problem and transactions.heard_at > -math.inf:
-                self.reopen_at = self._queue[0][0]  # it drops idle clients sooner than we poll
-            return was_of_use or at < self.reopen_at
+                self.hang_ups.reopen_at = self._queue[0][0]  # it drops idle clients sooner than we poll
+            return was_of_use or at < self.hang_ups.reopen_at
         poll = self._queue[0][2]
         transactions.abandon(request, at)
         if was_of_use:  # the request may have crossed the server's goodbye, so it is sent again without blame
@@ -111,8 +107,8 @@ class Master:
                 poll.first_try = min(poll.first_try, transactions.sent_at)
             return True
         transactions.miss(poll.unit, faults.NO_REPLY, at)
-        self._hung_up_on.add(poll.unit)
-        routine = len(self._hung_up_on) < len(self._units)
+        self.hang_ups.blamed.add(poll.device.unit)
+        routine = len(self.hang_ups.blamed) < len(self._units)
         if routine and poll.unit.misses > 1:
             self._give_up(poll, faults.NO_REPLY, at)
         return routine
@@ -122,10 +118,7 @@ class Master:
         if outcome is not None:
             if self.problem or not self._verdict_given:
                 self._recover()
-            if self._replies < 2:
-                self._replies += 1
-                if self._replies == 1 and self._single_use >= 2:  # let it hang up before the next request
-                    self._closing_until = at + self._queue[0][2].timeout
+            self.hang_ups.replied(at, self._queue[0][2].timeout)
             self._conclude(outcome, at)
 
     def read_again(self, device: str, at: float) -> None:
@@ -161,7 +154,7 @@ class Master:
         while queue[0][0] <= at:
             poll = queue[0][2]
             if request := self._next_request(poll, at):
-                free_at = max(line.free_at + poll.pause, self._rested_at, self._closing_until)
+                free_at = max(line.free_at + poll.pause, self._rested_at, self.hang_ups.expected_until)
                 if at < free_at:
                     self.wake = free_at
                     return None
@@ -219,13 +212,10 @@ class Master:
 
     def _conclude(self, outcome: Outcome, at: float) -> None:
         poll = self._queue[0][2]
-        unit, pending = poll.unit, poll.unit.pending
+        pending = poll.unit.pending
         self._rested_at = at + poll.pause
         if isinstance(outcome, bytes):
-            if self._syncing:
-                self._wait_if_busy(poll, at)
-                return
-            if outcome[0] & EXCEPTION and poll.waits_out(outcome, at):
+            if self._syncing or (outcome[0] & EXCEPTION and poll.waits_out(outcome, at)):
                 self._wait_if_busy(poll, at)
                 return
             poll.accept(outcome, at)
@@ -297,10 +287,10 @@ class Master:
         """Nothing may be sent. Once that is a fault, each poll that falls due says so."""
         if self.connected and self._line.other_traffic:
             self._declare(f"{self._line.other_traffic}, so the agent stays silent")
-        resume = self._line.listening_until if self.connected else math.inf
         if self._opening:
             self.wake = math.inf
             return
+        resume = self._line.listening_until if self.connected else math.inf
         while self._queue[0][0] <= at:
             poll = self._queue[0][2]
             poll.give_up(faults.BUS_DOWN)
@@ -344,12 +334,12 @@ class Master:
 
     def _assume_unseen(self, at: float) -> None:
         for unit in self._units.values():
-            shapes = [step.request.shape for poll in self._polls if poll.unit is unit for step in poll.blocks]
+            shapes = [entry.request.shape for poll in self._polls if poll.unit is unit for entry in poll.blocks]
             # A transaction id is enough, unless a gateway could pass off one block's late reply as another's.
             count = UNSEEN_REQUESTS if self._bus.frames != "tcp" else int(len(set(shapes)) < len(shapes))
             unit.pending.assume_unseen(count, at)
             unit.pending.retry_sync_reads()
 
     def _set_plan(self, unit: Unit) -> None:
-        blocks = [step.block for poll in self._polls if poll.unit is unit for step in poll.blocks]
+        blocks = [entry.block for poll in self._polls if poll.unit is unit for entry in poll.blocks]
         unit.pending.set_plan([block.read for block in blocks], sync_reads(blocks))

@@ -119,7 +119,7 @@ class Poller:
 
     def _reopen(self, problem: str | None) -> None:
         self._close()
-        wait = REOPEN_EVERY if problem else max(self._master.reopen_at - monotonic(), 0)
+        wait = REOPEN_EVERY if problem else max(self._master.hang_ups.reopen_at - monotonic(), 0)
         self._reopening = self._loop.call_later(wait, self._open)
         self._master.closed(monotonic(), problem)
 

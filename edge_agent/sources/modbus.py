@@ -18,8 +18,6 @@ class ModbusSource(Source[Bus]):
         return describe_load(self.bus, self.devices)
 
     def start(self, context: SourceContext) -> None:
-        self._second_reads: dict[str, asyncio.TimerHandle] = {}
-
         self._context = context
         self._rereads: dict[str, asyncio.TimerHandle | None] = {}  # devices whose jump is not yet confirmed
         self._poller = Poller(self.bus, self.devices, self._on_poll, self._on_problem)
@@ -33,17 +31,6 @@ class ModbusSource(Source[Bus]):
 
     def stalled(self, at: float) -> bool:
         return self._poller.stalled(at)
-
-    def _confirm_jump(self, device: str) -> None:
-        """Read it again at once. If that settles nothing, once more when its probe has had time to measure anew."""
-
-        def second_read() -> None:
-            del self._second_reads[device]
-            self._poller.read_again(device)
-
-        if device not in self._second_reads:
-            self._second_reads[device] = asyncio.get_running_loop().call_later(POWER_ON_S, second_read)
-            self._poller.read_again(device)
 
     def _on_poll(self, device: str, values: Values, faults: Faults) -> None:
         """A jump is read again at once. If that does not settle it, once more when the probe has measured anew."""

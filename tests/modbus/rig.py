@@ -106,7 +106,7 @@ class Rig:
     def hang_up(self):
         routine = self.master.hung_up(self.at)
         self.master.closed(self.at, None if routine else "the link was lost")
-        self._opens_at = max(self.at + (0.005 if routine else 1), self.master.reopen_at)
+        self._opens_at = max(self.at + (0.005 if routine else 1), self.master.hang_ups.reopen_at)
         self._closes_at = math.inf
 
     def _serve(self, read):
