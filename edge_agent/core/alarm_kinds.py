@@ -61,6 +61,7 @@ ALARM_KINDS: dict[str, AlarmKind] = {
 }
 # fmt: on
 
+RANKS = {kind: rank for rank, kind in enumerate(ALARM_KINDS)}  # 0 is the most urgent
 LIMIT_KINDS = {row.limit: kind for kind, row in ALARM_KINDS.items() if row.limit}  # by setting
 
 

@@ -228,8 +228,8 @@ class Session:
                 if len(arrived) == before:
                     self._behind_since = math.inf
                     break
-            else:
-                self._behind_since = min(self._behind_since, monotonic())
+            else:  # retained messages come all at once, but they end
+                self._behind_since = math.inf if arrived[-1].retain else min(self._behind_since, monotonic())
         except Exception as error:
             self.abort(ConnectionError(f"what answered does not speak MQTT: {error!r}"))
         finally:

@@ -10,7 +10,7 @@ from edge_agent.config.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.config.staleness import SHORTEST_LIFETIME_S, lifetime_s
 from edge_agent.core import faults
-from edge_agent.core.alarm_kinds import ALARM_KINDS, GATEWAY, MODEL
+from edge_agent.core.alarm_kinds import GATEWAY, MODEL, RANKS
 from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Advice, Alarm, Estimate, Event, Forecast, HeldLabValue, Outlook, Reading, SignalState
@@ -19,7 +19,6 @@ from edge_agent.core.health import Health
 STALE_S = SHORTEST_LIFETIME_S  # without a beat
 STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
 SILENCE = faults.PASSING | {faults.BUS_DOWN, faults.EXPIRED, faults.NO_READING}
-_RANKS = {kind: rank for rank, kind in enumerate(ALARM_KINDS)}
 
 Quality = Literal["good", "uncertain", "fault", "stale", "waiting"]
 
@@ -207,7 +206,7 @@ class LiveState:
 
         def urgency(alarm: Alarm) -> tuple[int, float, float]:
             left = self.forecast(alarm.signal, at).time_to_limit_s
-            return _RANKS[alarm.kind], math.inf if left is None else left, -alarm.time.timestamp()
+            return RANKS[alarm.kind], math.inf if left is None else left, -alarm.time.timestamp()
 
         return sorted((alarm for own in self.alarms.values() for alarm in own.values() if alarm.active), key=urgency)
 

@@ -153,6 +153,20 @@ async def test_a_flood_is_read_in_turns_and_whole():
     assert len(turns) >= 4
 
 
+@pytest.mark.parametrize("retained", [False, True])
+@on_loop
+async def test_a_reader_that_stays_behind_drops_the_old_messages_unless_they_are_the_retained(logs, retained):
+    heard, packet = [], bytes([0x30 | retained]) + b"\x05\x00\x01a\x001"
+    async with Recorder(CONNACK + packet * 30 * session.MESSAGES_PER_TURN) as broker:
+        link = connection(broker.port)
+        link.listen(["a"], lambda *message: heard.append(message))
+        while not heard:
+            await asyncio.sleep(0)
+        link._session.check(patience_s=0, probe=False)
+        assert link.connected == retained
+        await link.stop()
+
+
 @on_loop
 async def test_noise_from_the_broker_only_ends_the_session(monkeypatch):
     monkeypatch.setattr("edge_agent.mqtt.connection.RETRY_S", 0)

@@ -105,6 +105,7 @@ def test_the_acl_keeps_gateways_apart_and_dashboards_from_commanding(tmp_path):
         assert heard == [[b"real"], [b"last"], [b"real", b"last"]]
 
 
+@pytest.mark.slow
 @on_loop
 async def test_a_bridge_carries_data_up_through_an_outage_and_commands_down_once(broker, tmp_path):
     site = broker.client()

@@ -41,6 +41,7 @@ def test_an_overheat_reaches_the_shift_then_the_supervisor_and_a_restart_repeats
         site.process.wait()
 
         site.broker.start()
+        client = site.broker.client()
         site.start()
         wait_for(lambda: client.payloads("edge/t/reply") or client.publish("edge/t/command/test-alarm", "{}"))
         wait_for(lambda: len(hook.messages) == 2)

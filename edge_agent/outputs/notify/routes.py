@@ -8,7 +8,7 @@ import structlog
 from msgspec import Struct
 
 from edge_agent.config.notify import Notify
-from edge_agent.core.alarm_kinds import ALARM_KINDS, NOTIFY
+from edge_agent.core.alarm_kinds import NOTIFY, RANKS
 from edge_agent.core.events import Alarm
 from edge_agent.outputs.notify.sending import Address, SendResult
 
@@ -20,7 +20,6 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 2, 60
 LONGEST_GROUP_RETRY_S = 900  # one bad recipient fails a whole URL, and each try reaches the others again
 FAILING_FROM = 5  # tries, which take about half a minute
 
-_RANKS = {kind: rank for rank, kind in enumerate(ALARM_KINDS)}
 
 log = structlog.get_logger()
 
@@ -55,9 +54,9 @@ class Recipient:
 
     def choose(self, notices: list[Notice], at: float) -> list[Notice]:
         """What goes in its next message. One that is more urgent than the last message never waits for its turn."""
-        notices = sorted(notices, key=lambda notice: _RANKS[notice.alarm.kind])
+        notices = sorted(notices, key=lambda notice: RANKS[notice.alarm.kind])
         allowance = BURST - max(self._refilled_at - at, 0) / REFILL_S
-        if notices and allowance < 1 and _RANKS[notices[0].alarm.kind] >= self._last_rank:
+        if notices and allowance < 1 and RANKS[notices[0].alarm.kind] >= self._last_rank:
             return []
         return notices[:1] if len(notices) <= min(MOST_SINGLE, allowance) else notices
 
@@ -71,7 +70,7 @@ class Recipient:
         self.checked, self.failures = True, 0
         if notices:
             self._refilled_at = min(max(self._refilled_at, at) + REFILL_S, at + BURST * REFILL_S)
-            self._last_rank = _RANKS[notices[0].alarm.kind]
+            self._last_rank = RANKS[notices[0].alarm.kind]
         for notice in notices:
             notice.sent_to.add(self.key)
 
@@ -144,7 +143,7 @@ class Route:
         owed = [notice for notice in self.state.owed if not (keys and keys <= notice.sent_to)]
         if len(owed) > MOST_OWED:  # those that someone has had go first, then the least urgent, then the oldest
             log.warning("too many notifications are waiting", file=str(self.file), dropped=len(owed) - MOST_OWED)
-            by_worth = sorted(owed, key=lambda notice: (not notice.sent_to, -_RANKS[notice.alarm.kind]))
+            by_worth = sorted(owed, key=lambda notice: (not notice.sent_to, -RANKS[notice.alarm.kind]))
             kept = set(by_worth[-MOST_OWED:])
             owed = [notice for notice in owed if notice in kept]
         self.state.owed = owed
