@@ -25,6 +25,7 @@ class LabSimulation:
         self._embedded = float(moments.shape[1] > 1)
         usable = usable[-CAPACITY * stride :]
         count = len(usable) // stride
+        self._trust = max(0.6, count / (count + 40))
         self._bar = 1 - WORTHWHILE / count**0.5
         phases = np.unique(np.linspace(0, stride, np.clip(600 // count, 1, MOST_PHASES), endpoint=False).astype(int))
         thinning = max(count * len(usable) * len(phases) // (2 * MOST_PAIRS), 1)
@@ -77,5 +78,10 @@ class LabSimulation:
                     if (tried := error(kernel := replace(best, **{name: candidate}))) < self._bar * least:
                         best, least = kernel, tried
                         break
-        # The best on one stretch is partly luck, and halfway back does better on later ones.
-        return Kernel(**{name: (value * getattr(start, name)) ** 0.5 for name, value in asdict(best).items()})
+        # The best on one stretch is partly luck, so it is drawn back towards the start.
+        return Kernel(
+            **{
+                name: value**self._trust * getattr(start, name) ** (1 - self._trust)
+                for name, value in asdict(best).items()
+            }
+        )

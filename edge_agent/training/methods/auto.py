@@ -88,6 +88,7 @@ def _candidates(problem: Problem) -> dict[str, Callable[[], Member]]:
         "linear on levels": partial(_linear, problem, levels, y),
         "kernel on levels": partial(_own_kernel, problem, levels),
         "network on levels": partial(network, features.is_level, y, 2),
+        "trees on levels": partial(trees, levels, y),
         "linear, steady": partial(_linear, problem, features, steady),
         "kernel, steady": partial(_kernel, problem, *feature_relevance(problem), steady),
         "network": partial(network, everything, y, 0),
