@@ -66,14 +66,14 @@ class Gateway:
         self._report_config()
         self._health_due = min(self._health_due, monotonic())
 
-    async def take_over(self, pipeline: Pipeline) -> None:
-        """Go on, in a fresh pipeline of the same config, with the alarms and the learning that were `found`."""
+    async def take_over(self, pipeline: Pipeline | None) -> None:
+        """Go on with the alarms and the learning that were `found`, in a fresh pipeline if one could be built."""
         await self._delivery.stop_outputs()
         (found, state), self.found = self.found or ([], None), None
         alarms, state = self._pipeline.alarms, state or dump_state(self._pipeline)
         own = {(alarm.signal, alarm.kind) for alarm in alarms.standing()}
         alarms.restore([one for one in found if (one.signal, one.kind) not in own], monotonic(), datetime.now(UTC))
-        self._pipeline, conditions = pipeline, list(self._conditions.values())
+        self._pipeline, conditions = pipeline or self._pipeline, list(self._conditions.values())
         await self._resume(alarms, state)
         for condition in conditions:  # a bus that was down in the run before may be up in this one
             self.report(condition)

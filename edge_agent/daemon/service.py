@@ -58,7 +58,8 @@ async def _serve(plans: list[Plan]) -> None:
 
 
 async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
-    disk, state_dir = Worker("reload"), gateway.config.gateway.state_dir
+    disk, watcher = Worker("reload"), Worker("requests")  # a hung state folder must not hold up a reload
+    state_dir = gateway.config.gateway.state_dir
     loading: asyncio.Future[Plan] | None = None
     asked: asyncio.Future[bool] | None = None  # by `retrain`, which may not signal the service
     rebuilding: asyncio.Future[Pipeline] | None = None  # for the state on a disk that came late
@@ -68,7 +69,7 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
                 reload.set()
             asked = None
         if asked is None and beat % BEATS_BETWEEN_LOOKS == 0:
-            asked = disk.run(lambda: take_reload_request(state_dir))
+            asked = watcher.run(lambda: take_reload_request(state_dir))
         if reload.is_set() and loading is None:
             reload.clear()
             notify("RELOADING=1")
@@ -85,7 +86,7 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
         try:
             if rebuilding and rebuilding.done():
                 built, rebuilding = rebuilding, None
-                await gateway.take_over(built.result())
+                await gateway.take_over(None if built.exception() else built.result())
             if await gateway.beat():
                 notify("WATCHDOG=1")
         except Exception:  # the watchdog goes hungry; until it bites, the limits still alarm

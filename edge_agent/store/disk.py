@@ -149,6 +149,8 @@ class Disk:
         return report
 
     def _load(self, patience_s: float) -> None:
+        if self._hidden and self._lock is None and identity(self._folder) == self._place:  # it is back in sight
+            (self._database, self._lock), self._hidden, self._loaded = self._hidden, None, True
         if self._lock is None:
             self._lock = state_folder.lock(self._folder, patience_s)
             self._place = identity(self._folder)
@@ -169,7 +171,10 @@ class Disk:
     def _leave(self) -> None:
         """The folder's name now leads elsewhere."""
         assert self._lock is not None
-        if self._database and self._begun_here and not self._hidden and os.fstat(self._lock).st_nlink:
+        old = os.fstat(self._lock)
+        # A folder that is covered lies on the disk of one of its parents. One whose disk was taken away does not.
+        covered = old.st_nlink and any(place[0] == old.st_dev for place in map(identity, self._folder.parents) if place)
+        if self._database and self._begun_here and covered and not self._hidden:
             self._hidden, self._database, self._lock = (self._database, self._lock), None, None
         self.close()
         self._loaded = False

@@ -348,6 +348,21 @@ async def test_a_disk_that_is_mounted_over_the_folder_is_used_and_gets_what_was_
 
 
 @on_loop
+async def test_a_folder_that_is_out_of_sight_for_a_moment_keeps_its_history(offline, tmp_path):
+    state = tmp_path / "state"
+    async with offline() as box:
+        readings = await minutes(box, 2)
+        state.rename(tmp_path / "away")
+        state.touch()
+        readings += await minutes(box, 2)
+        state.unlink()
+        (tmp_path / "away").rename(state)
+        readings += await minutes(box, 2)
+        assert not box.conditions[-1].active
+    assert stored(box) == readings
+
+
+@on_loop
 async def test_a_disk_that_hangs_at_the_start_holds_up_nothing_and_is_taken_over_later(offline, monkeypatch):
     async with offline() as box:
         box.publish(alarm(1, "head.old"))
