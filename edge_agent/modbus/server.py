@@ -82,7 +82,7 @@ class _Connection(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
         if len(self._clients) >= MOST_CLIENTS:
             # A controller that lost power never says goodbye, so the idlest makes room; first any that never asked.
-            idlest = min(self._clients, key=lambda client: (client._paid_until, client._connected_at))
+            idlest = min(self._clients, key=lambda client: (client._paid_until, client._connected_at))  # noqa: SLF001
             self._clients.remove(idlest)
             idlest.transport.abort()
         self._clients.add(self)

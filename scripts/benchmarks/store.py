@@ -7,7 +7,6 @@ and 50 kB of model state every 10 minutes. It works in /var/tmp, which must be a
 import asyncio
 import contextlib
 import json
-import select
 import sqlite3
 import tempfile
 import time
@@ -62,10 +61,11 @@ async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> Fig
         async with Box(folder, broker.port) as box:
             await box.connected()
             for _ in play(box, values, names):
-                session = box.uplink.connection._session  # simulated seconds are too short for the loop's timers
-                while session.flying:
-                    select.select([session.client.socket()], [], [])
-                    session.check(60)
+                # Simulated seconds are too short for the loop's timers.
+                session = box.uplink.connection._session  # noqa: SLF001
+                while box.uplink.connection.receipts():
+                    await asyncio.sleep(0)
+                    session.check(60, probe=False)
                 await box.store.tick()
         written = process.io_counters().write_bytes - before
     started = time.perf_counter()
