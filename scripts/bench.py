@@ -26,6 +26,7 @@ class Benchmark(NamedTuple):
 
 BENCHMARKS = {
     "commands": Benchmark("each command and output, at two sizes", "check inspect --usual"),
+    "controls": Benchmark("MTConnect and OPC UA beside a script", "--items 100 --seconds 2", ("", "--items 1000")),
     "cost": Benchmark("CPU, memory and delay beside a plain script", "--rounds 1 --seconds 2", ("", "--units 128")),
     "fireworks": Benchmark("the fireworks search beside PyTorch", None),
     "inference": Benchmark("one step of each model beside the usual code", "--methods linear", ("--memory",)),

@@ -59,17 +59,21 @@ class AgentClient:
 
     def interrupt(self) -> None:
         """From another thread: end a request whose reply trickles in for ever."""
-        if self._socket:
+        link, self._socket = self._socket, None
+        if link:
             with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+                link.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._connection.close()
 
     def _fetch(self, request: str) -> tuple[int, bytes]:
         if self._connection.sock:
-            with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # an agent may close an idle connection
+            try:
                 return self._exchange(request)
+            except (ConnectionError, ssl.SSLEOFError):  # an agent may close an idle connection
+                if not self._socket:  # but this was `interrupt`
+                    raise
         self.close()
         self._connection.connect()
         self._socket = self._connection.sock  # the connection forgets it as soon as a last reply begins

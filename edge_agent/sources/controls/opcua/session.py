@@ -71,7 +71,12 @@ class Session:
                 client.set_password(credentials.password or "")
             if credentials.user:
                 client.user_certificate, client.user_private_key = credentials.user
-            await client.connect()
+            try:
+                await client.connect()
+            except (AssertionError, ConnectionError):  # how asyncua meets a secure channel that is refused
+                if self._bus.security == "none":
+                    raise
+                raise Refusal(self._bus.opcua, "the server broke off the secure connection", _TRUST_GATEWAY) from None
         limit = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead
         [namespaces] = await self.read([value_of(ua.NodeId(ua.ObjectIds.Server_NamespaceArray))])
         [most] = await self.read([value_of(ua.NodeId(limit))])
