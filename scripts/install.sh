@@ -6,10 +6,10 @@ usage() {
     cat <<'END'
 Installs edge-agent as a systemd service on 64-bit Debian or Raspberry Pi OS.
 
-  install.sh install [--extras web,sparkplug,notify] [--retrain]
+  install.sh install [--extras web,sparkplug,notify,opcua] [--retrain]
       Install or upgrade, from this checkout or from an unpacked bundle. Config, models and history are kept.
       --retrain also installs the training libraries and turns on the timer that retrains the models.
-  install.sh bundle FILE.tar.gz [--arch aarch64] [--python 3.11,3.13] [--extras web,sparkplug,notify] [--retrain]
+  install.sh bundle FILE.tar.gz [--arch aarch64] [--python 3.11,3.13] [--extras web,sparkplug,notify,opcua] [--retrain]
       On a Linux PC with internet access: pack all that an offline install needs, for each of those Python versions.
   install.sh remove [--purge]
       Remove the service. --purge also deletes config, models and history.
@@ -158,8 +158,8 @@ while (($#)); do
     esac
     shift
 done
-((!retrain)) || chosen=${chosen:-web,sparkplug,notify},train
-extras=${chosen:-web,sparkplug,notify}
+((!retrain)) || chosen=${chosen:-web,sparkplug,notify,opcua},train
+extras=${chosen:-web,sparkplug,notify,opcua}
 
 case $action in
 install) install_ ;;

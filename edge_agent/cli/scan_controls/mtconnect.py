@@ -48,7 +48,8 @@ def _signal(item: DataItem, machine: Machine) -> FoundSignal:
     text, states = machine.values[item.id], STATES.get(item.category) or STATES.get(item.type)
     name = item.name if item.name and machine.find(item.name) == [item.id] else item.id
     if text == UNAVAILABLE:  # of a machine that is off, those that will probably have a number
-        usable = machine.lost and bool(states or (item.category == "SAMPLE" and not (item.units or "").endswith("3D")))
+        numeric = (item.category == "SAMPLE" or item.units) and not (item.units or "").endswith("3D")
+        usable = machine.lost and bool(states or numeric)
     else:
         usable = not isinstance(to_number(text, states or {}), str)
     keys: dict[str, object] = {"item": name, "units": UNITS.get(item.units or "", item.units), "states": states}

@@ -25,9 +25,7 @@ SECURITY = {"encrypt": "signed and encrypted", "sign": "signed, not encrypted", 
 
 def require_asyncua(place: object) -> None:
     if not find_spec("asyncua"):
-        cure = (
-            'Install the [opcua] extra: in the checkout, pip install ".[opcua]"; for the service, install.sh --extras'
-        )
+        cure = 'Install the [opcua] extra: in the checkout, pip install ".[opcua]", or use install.sh'
         raise UserError(place, "asyncua is not installed", cure)
 
 
