@@ -17,10 +17,11 @@ from edge_agent.core.errors import UserError
 from edge_agent.modbus import scan
 from edge_agent.modbus.framing import Rtu
 from edge_agent.modbus.pdu import Read
+from edge_agent.simulator import slaves_io
 from edge_agent.simulator.faults import Faults, parse_faults
 from edge_agent.simulator.slaves import Slaves, Wire
 from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
-from tests.modbus.odd_devices import mbap
+from tests.modbus.odd_devices import Gateway, mbap
 from tests.modbus.polling import serial
 from tests.modbus.rig import plant
 from tests.support.processes import wait_for
@@ -73,6 +74,14 @@ def test_scan_says_what_to_try_when_nothing_answers(capsys, monkeypatch):
         assert main(["scan", "--tcp", str(at), "--units", "1", "--json", "--timeout", "10ms", "--listen", "0s"]) == 1
     out, err = capsys.readouterr()
     assert json.loads(out)["units"] == [] and "--units 1-247" in err
+
+
+@pytest.mark.parametrize("exception", [True, False])
+def test_scan_finds_units_beyond_absent_ones_behind_a_slow_gateway(exception, capsys, monkeypatch):
+    monkeypatch.setattr(slaves_io, "Wire", lambda slaves: Gateway(slaves, wait=0.15, exception=exception))
+    with serve_tcp(Slaves(dict.fromkeys((1, 4), REGISTERS), "tcp")) as at:
+        main(["scan", "--tcp", str(at), "--framing", "tcp", "--units", "1-4", "--json", "--timeout", "50ms"])
+    assert json.loads(capsys.readouterr().out)["units"] == [1, 4]
 
 
 def test_scan_finds_a_server_that_answers_only_as_unit_255(capsys):
