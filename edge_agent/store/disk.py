@@ -1,11 +1,10 @@
-"""Keeps the database open and whole. What it cannot write waits in memory, packed."""
+"""Keeps the database open and whole."""
 
 import contextlib
 import itertools
 import os
 import sqlite3
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,11 +12,10 @@ import msgspec
 
 from edge_agent.config.delivery import History
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Alarm
 from edge_agent.store import folder as state_folder
-from edge_agent.store.batching import payloads_of, seq_ranges
+from edge_agent.store.batching import seq_ranges
+from edge_agent.store.covered import Covered, is_covered
 from edge_agent.store.database import (
-    ALL_FILES,
     FILE,
     KINDS,
     LATEST,
@@ -33,25 +31,13 @@ from edge_agent.store.database import (
 )
 from edge_agent.store.journal import Journal
 from edge_agent.store.ledger import Ledger
-from edge_agent.store.log import MOST_HELD_EVENTS
-from edge_agent.store.recovery import Saved, recover, uncommitted
+from edge_agent.store.recovery import Found, recover, uncommitted, with_owed_events
 from edge_agent.store.salvage import salvage
 from edge_agent.store.trimming import trim
+from edge_agent.store.unwritten import Unwritten
 
-MOST_UNWRITTEN_BYTES = 8_000_000
-BATCH_OVERHEAD = 200
 LOCK_S = 2
 FAILURES = (OSError, sqlite3.Error, UserError, msgspec.DecodeError, UnicodeError)
-SHED_ORDER: tuple[Kind, ...] = "predictions", "readings", "states", "lab_values", "events"
-
-
-@dataclass
-class Found:
-    """A store that this run had not seen before."""
-
-    saved: Saved
-    events: deque[tuple[int, bytes]]  # the latest of those that some cursor owes
-    events_owed: dict[str, int]  # by cursor
 
 
 @dataclass
@@ -76,12 +62,9 @@ class Disk:
         self._place: tuple[int, int] | None = None  # the identity of the folder that is locked
         self._database: Database | None = None
         self._report = Report()
-        self._unwritten: dict[Kind, list[Batch]] = {kind: [] for kind in KINDS}
-        self._alarms: dict[tuple[str, str], bytes] = {}
-        self._changed_alarms: set[tuple[str, str]] = set()
-        self._state: bytes | None = None
-        self._state_changed = self._loaded = self._begun_here = False
-        self._hidden: tuple[Database, int] | None = None  # begun by this run, and then a disk was mounted over it
+        self.unwritten = Unwritten()
+        self._loaded = self._begun_here = False
+        self._covered: Covered | None = None
 
     def open(self) -> Report:
         """It only reads, so a disk whose writes hang cannot hold it up. Raises `UserError`: in use, or too new."""
@@ -104,17 +87,6 @@ class Disk:
         """The folder was deleted, or a disk was mounted over it. Any thread may ask."""
         return self._lock is not None and identity(self._folder) != self._place
 
-    def add(self, kind: Kind, batches: Iterable[Batch]) -> None:
-        self._unwritten[kind] += batches
-
-    def set_alarms(self, alarms: Iterable[Alarm]) -> None:
-        for alarm in alarms:
-            self._alarms[alarm.signal, alarm.kind] = msgspec.json.encode(alarm)
-            self._changed_alarms.add((alarm.signal, alarm.kind))
-
-    def set_state(self, state: bytes) -> None:
-        self._state, self._state_changed = state, True
-
     def write(self, ledger: Ledger, limits: History, journal_part: int) -> Report:
         """One synced transaction for all that waits, which includes the journal before that part."""
         try:
@@ -123,12 +95,14 @@ class Disk:
             self._report.problem = f"{self._folder} cannot be written: {getattr(error, 'strerror', None) or error}"
             if self._database and not is_full(error):
                 self._database.writable = False  # it is opened afresh next time, and can be read until then
-        self._shed()
+        for kind, batch in self.unwritten.shed():
+            self._report.unsaved += batch.size
+            self._report.gone += seq_ranges(batch) if kind == "readings" else ()
         return self._take_report()
 
     def batches(self, kind: Kind, serial: int) -> Iterator[Batch]:
         """From the one that holds `serial` to the newest, written or not."""
-        waiting = self._unwritten[kind]
+        waiting = self.unwritten.batches[kind]
         written_end = waiting[0].serial if waiting else LATEST
         try:
             if self._database and serial < written_end:
@@ -149,8 +123,8 @@ class Disk:
         return report
 
     def _load(self, patience_s: float) -> None:
-        if self._hidden and self._lock is None and identity(self._folder) == self._place:  # it is back in sight
-            (self._database, self._lock), self._hidden, self._loaded = self._hidden, None, True
+        if self._covered and self._lock is None and identity(self._folder) == self._place:  # it is back in sight
+            (self._database, self._lock), self._covered, self._loaded = self._covered, None, True
         if self._lock is None:
             self._lock = state_folder.lock(self._folder, patience_s)
             self._place = identity(self._folder)
@@ -161,37 +135,20 @@ class Disk:
         if database or entries:
             saved = recover(database, entries)
             recent = {kind: uncommitted(database, entries, kind) for kind in KINDS}
-            self._report.found = _with_owed_events(saved, database, recent["events"])
+            self._report.found = with_owed_events(saved, database, recent["events"])
             for kind, batches in recent.items():
-                self._unwritten[kind][:0] = batches
-            self.set_alarms(alarm for alarm in saved.alarms if (alarm.signal, alarm.kind) not in self._alarms)
-            self._state = saved.state or self._state
+                self.unwritten.batches[kind][:0] = batches
+            self.unwritten.set_alarms(saved.alarms, overrule=False)
+            self.unwritten.set_state(saved.state)
         self._loaded, self._begun_here = True, database is None
 
     def _leave(self) -> None:
         """The folder's name now leads elsewhere."""
         assert self._lock is not None
-        old = os.fstat(self._lock)
-        # A folder that is covered lies on the disk of one of its parents. One whose disk was taken away does not.
-        covered = old.st_nlink and any(place[0] == old.st_dev for place in map(identity, self._folder.parents) if place)
-        if self._database and self._begun_here and covered and not self._hidden:
-            self._hidden, self._database, self._lock = (self._database, self._lock), None, None
+        if self._database and self._begun_here and not self._covered and is_covered(self._lock, self._folder):
+            self._covered, self._database, self._lock = Covered(self._database, self._lock), None, None
         self.close()
         self._loaded = False
-
-    def _bring_hidden(self, database: Database) -> None:
-        """What was recorded before the disk was mounted belongs on it."""
-        assert self._hidden
-        (old, folder), self._hidden = self._hidden, None
-        with contextlib.suppress(*FAILURES), contextlib.closing(old.sql):
-            for kind in KINDS:
-                with database.sql:
-                    for batch in old.onward(kind, 0):
-                        database.put(kind, batch)
-            for name in [entry.name for entry in os.scandir(folder)]:  # or the next late start would find it
-                if name in ALL_FILES or name.endswith(".journal"):
-                    os.unlink(name, dir_fd=folder)
-        os.close(folder)
 
     def _connect(self, writable: bool) -> Database:
         self._disconnect()  # first, or the new connection would share the old one's read-only side file
@@ -211,7 +168,7 @@ class Disk:
                 with contextlib.suppress(*FAILURES):  # what is owed can still be sent from a read-only disk
                     self._connect(writable=False)
             raise
-        self._changed_alarms, self._state_changed = set(self._alarms), self._state is not None
+        self.unwritten.write_all_again()
         return database
 
     def _disconnect(self) -> None:
@@ -248,47 +205,18 @@ class Disk:
         database = self._database
         if not (database and database.writable and database.in_place):
             database = self._connect_to_write()
-        if self._hidden:
-            self._bring_hidden(database)
+        if self._covered:
+            covered, self._covered = self._covered, None
+            covered.move_into(database)
         with database.sql:
-            for kind, batches in self._unwritten.items():
-                for batch in batches:
-                    database.put(kind, batch)
-            changed = ((*key, self._alarms[key]) for key in self._changed_alarms)
-            database.sql.executemany("REPLACE INTO alarms VALUES (?, ?, ?)", changed)
-            if self._state_changed:
-                database.sql.execute("REPLACE INTO model_state VALUES (1, ?)", (self._state,))
+            self.unwritten.put_into(database)
             database.sql.execute("REPLACE INTO ledger VALUES (1, ?)", (msgspec.msgpack.encode(ledger),))
             gone = trim(database, ledger, limits)
         self._report.gone += gone
-        self._unwritten = {kind: [] for kind in KINDS}
-        self._changed_alarms, self._state_changed = set(), False
+        self.unwritten.written()
         self._journal.discard(journal_part)
         self._report.again = database.fit(limits.max_size)
-
-    def _shed(self) -> None:
-        excess = sum(len(batch.data) + BATCH_OVERHEAD for kind in KINDS for batch in self._unwritten[kind])
-        excess -= MOST_UNWRITTEN_BYTES
-        for kind in SHED_ORDER:
-            while excess > 0 and self._unwritten[kind]:
-                batch = self._unwritten[kind].pop(0)
-                excess -= len(batch.data) + BATCH_OVERHEAD
-                self._report.unsaved += batch.size
-                if kind == "readings":
-                    self._report.gone += seq_ranges(batch)
 
 
 def _is_damage(error: Exception) -> bool:
     return is_corrupt(error) or isinstance(error, msgspec.DecodeError | UnicodeError)
-
-
-def _with_owed_events(saved: Saved, database: Database | None, recent: list[Batch]) -> Found:
-    starts = {name: position.events_from for name, position in saved.ledger.cursors.items()}
-    found = Found(saved, deque(maxlen=MOST_HELD_EVENTS), dict.fromkeys(starts, 0))
-    first = min(starts.values(), default=LATEST)
-    for batch in itertools.chain(database.onward("events", first) if database else (), recent):
-        for payload in payloads_of(batch) if batch.serial >= first else ():
-            found.events.append((batch.serial, payload))
-            for name, start in starts.items():
-                found.events_owed[name] += batch.serial >= start
-    return found

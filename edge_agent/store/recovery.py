@@ -1,5 +1,7 @@
 """What the last run left: the database, brought up to date by the journal."""
 
+import itertools
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,10 +9,10 @@ import msgspec
 
 from edge_agent.core.events import Alarm
 from edge_agent.store.batching import payloads_of, plain_batch
-from edge_agent.store.database import Batch, Database, Kind
+from edge_agent.store.database import LATEST, Batch, Database, Kind
 from edge_agent.store.journal import Entry
 from edge_agent.store.ledger import Ledger, decode_ledger
-from edge_agent.store.log import Records
+from edge_agent.store.log import MOST_HELD_EVENTS, Records
 
 
 @dataclass
@@ -18,6 +20,15 @@ class Saved:
     ledger: Ledger
     alarms: list[Alarm]  # the last transition of each
     state: bytes | None
+
+
+@dataclass
+class Found:
+    """A store that this run had not seen before."""
+
+    saved: Saved
+    events: deque[tuple[int, bytes]]  # the latest of those that some cursor owes
+    events_owed: dict[str, int]  # by cursor
 
 
 def recover(database: Database | None, entries: Sequence[Entry]) -> Saved:
@@ -32,6 +43,18 @@ def recover(database: Database | None, entries: Sequence[Entry]) -> Saved:
         list({(alarm.signal, alarm.kind): alarm for alarm in alarms}.values()),
         next(iter(column("SELECT data FROM model_state")), None),
     )
+
+
+def with_owed_events(saved: Saved, database: Database | None, recent: list[Batch]) -> Found:
+    starts = {name: position.events_from for name, position in saved.ledger.cursors.items()}
+    found = Found(saved, deque(maxlen=MOST_HELD_EVENTS), dict.fromkeys(starts, 0))
+    first = min(starts.values(), default=LATEST)
+    for batch in itertools.chain(database.onward("events", first) if database else (), recent):
+        for payload in payloads_of(batch) if batch.serial >= first else ():
+            found.events.append((batch.serial, payload))
+            for name, start in starts.items():
+                found.events_owed[name] += batch.serial >= start
+    return found
 
 
 def uncommitted(database: Database | None, entries: Sequence[Entry], kind: Kind) -> list[Batch]:

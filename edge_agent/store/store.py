@@ -1,6 +1,6 @@
 """The store as the event loop sees it: one log, the outputs' cursors in it, alarm states and learned state.
 
-Appending is a list append. This module decides when what is written; `writer.py` does it, off the loop.
+Appending is a list append. `schedule.py` says when it is written, and `writer.py` does that, off the loop.
 """
 
 import asyncio
@@ -20,18 +20,16 @@ from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading, SignalState
 from edge_agent.store.codec import to_blocks
 from edge_agent.store.cursor import Cursor
-from edge_agent.store.disk import SHED_ORDER, Found, Report
+from edge_agent.store.disk import Report
 from edge_agent.store.journal import Entry
 from edge_agent.store.ledger import MQTT, Ledger, Position
 from edge_agent.store.log import Log
+from edge_agent.store.recovery import Found
+from edge_agent.store.schedule import Schedule
+from edge_agent.store.unwritten import SHED_ORDER
 from edge_agent.store.writer import Writer
 
 TICK_S = 1.0  # how often the journal is written: what a kill may cost
-PACK_EVERY_S, PACK_BYTES = 120, 1_000_000
-UNPACKED_SHARE, LEAST_PACK_GAP_S = 0.1, 1.5  # of an outage so far
-# What a power cut may cost. Each sync wears the card, so what has been delivered waits longest.
-SYNC_OWED_S, SYNC_LONG_OWED_S, SYNC_DELIVERED_S = 0, 10, 30
-LONG_OUTAGE_S = 3600
 ALARM_WAITS_S = 0.2  # for its sync, before it is announced
 OPEN_S, RETRY_S, HUNG_S, NOTICE_S, CLOSE_S = 3, 5, 30, 600, 10
 MOST_HELD_BYTES, SHED_AT_ONCE = 8_000_000, 200  # while a write hangs
@@ -66,8 +64,8 @@ class Store:
         self._new_state: bytes | None = None
         self._positions: dict[str, Position] = {}  # as last journalled
         self._ledgers = 0
-        self._born = self._packed_at = self._tried_at = self._synced_at = self._clear_at = clock()
-        self._unsynced, self._due = False, True
+        self._born = self._tried_at = clock()
+        self._schedule, self._due = Schedule(clock()), True
         self._notice, self._notice_until = "", -math.inf
         self._journalling: asyncio.Future[bool] | None = None
         self._securing: asyncio.Task[None] | None = None
@@ -124,7 +122,7 @@ class Store:
             self._log.append("states", record)
         elif isinstance(record, LabValue):
             self._log.append("lab_values", record)
-            self._synced_at = -math.inf
+            self._schedule.hurry_sync()
         elif isinstance(record, Alarm):
             self._changed_alarms[record.signal, record.kind] = record
             self._unannounced.append((serial := self._log.append("events", record), record))
@@ -148,12 +146,10 @@ class Store:
                 opening, self._opening = self._opening, None
                 self._apply(await asyncio.shield(opening))
             at, asked = self._clock(), await self._journal()
-            if not self._owing():
-                self._clear_at = at
-            if self._unsynced and at - self._synced_at >= self._sync_gap_s(at):
-                self._synced_at, self._unsynced = at, False
+            self._schedule.note(at, any(cursor.debts for cursor in self._cursors.values()))
+            if self._schedule.take_sync(at):
                 asked |= not await self._writer.sync_journal()
-            pack = self._log.held_bytes >= PACK_BYTES or at - self._packed_at >= self._pack_gap_s(at)
+            pack = self._schedule.pack_due(at, self._log.held_bytes, disk_works=not self.problem)
             if self.problem:
                 if pack or at - self._tried_at >= RETRY_S:
                     await self._commit(pack)
@@ -190,20 +186,6 @@ class Store:
                 self._judge()
             await asyncio.sleep(TICK_S)
 
-    def _owing(self) -> bool:
-        return any(cursor.debts for cursor in self._cursors.values())
-
-    def _pack_gap_s(self, at: float) -> float:
-        """Unsent readings exist nowhere else, so most of even a short outage is in the database itself."""
-        if self.problem or not self._owing():
-            return PACK_EVERY_S
-        return min(max((at - self._clear_at) * UNPACKED_SHARE, LEAST_PACK_GAP_S), PACK_EVERY_S)
-
-    def _sync_gap_s(self, at: float) -> float:
-        if not self._owing():
-            return SYNC_DELIVERED_S
-        return SYNC_OWED_S if at - self._clear_at < LONG_OUTAGE_S else SYNC_LONG_OWED_S
-
     async def _secure_alarms(self) -> None:
         """The sync is not waited for here, so that the next alarm reaches the journal however slow it is."""
         serial = -1
@@ -230,7 +212,8 @@ class Store:
     def _journal(self, always: bool = False) -> asyncio.Future[bool]:
         entry = Entry(self._ledger(), self._log.news())
         new = always or bool(entry.records) or entry.ledger.cursors != self._positions
-        self._positions, self._unsynced = entry.ledger.cursors, self._unsynced or new
+        self._positions = entry.ledger.cursors
+        self._schedule.unsynced |= new
         self._journalling = self._writer.journal(entry if new else None)
         return self._journalling
 
@@ -239,7 +222,7 @@ class Store:
         if pack:
             self._journal()
             records, alarms = self._log.take(), list(self._changed_alarms.values())
-            self._packed_at, self._changed_alarms = self._tried_at, {}
+            self._schedule.packed_at, self._changed_alarms = self._tried_at, {}
         state, self._new_state = self._new_state, None
         self._apply(await self._writer.commit(self._ledger(headroom), self._config.history, records, alarms, state))
 

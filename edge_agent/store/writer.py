@@ -85,10 +85,9 @@ class Writer:
 
         def write() -> Report:
             for kind, (serial, payloads) in (records or {}).items():
-                disk.add(kind, to_batches(kind, serial, ledger.uptime, payloads))
-            disk.set_alarms(alarms)
-            if state is not None:
-                disk.set_state(state)
+                disk.unwritten.batches[kind] += to_batches(kind, serial, ledger.uptime, payloads)
+            disk.unwritten.set_alarms(alarms)
+            disk.unwritten.set_state(state)
             report = disk.write(ledger, limits, part)
             if records is not None:
                 with contextlib.suppress(OSError):

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from edge_agent.store import store
+from edge_agent.store import schedule, store
 from edge_agent.store.history import History
 from edge_agent.store.journal import Journal, journal_files
 from tests.support.processes import free_port
@@ -90,7 +90,7 @@ async def test_what_is_owed_is_synced_each_second_and_after_an_hour_every_ten(tm
         await until(lambda: box.cursor.debts)
         await seconds(box, 20)
         assert len(syncs) >= 20
-        await box.pass_time(store.LONG_OUTAGE_S)
+        await box.pass_time(schedule.LONG_OUTAGE_S)
         syncs.clear()
         await seconds(box, 20)
         assert len(syncs) == 2

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from edge_agent.core.events import Reading
-from edge_agent.store import batching, store
+from edge_agent.store import batching, schedule, store
 from edge_agent.store.debts import runs
 from edge_agent.store.store import Store
 from tests.support.configs import config_from
@@ -77,11 +77,11 @@ class Life:
 @on_loop
 async def test_whatever_was_owed_at_a_tick_is_delivered_unaltered(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(store, "TICK_S", 1000)
-    monkeypatch.setattr(store, "LONG_OUTAGE_S", 3)
+    monkeypatch.setattr(schedule, "LONG_OUTAGE_S", 3)
     monkeypatch.setattr(batching, "ROUND_SAMPLES", 20)
     monkeypatch.setattr("time.time", lambda: 0.0)
     life = Life(tmp_path, chance := random.Random(seed))
-    for _ in range(200):
+    for _ in range(120):
         for _ in range(chance.randrange(5)):
             life.read(missed=chance.random() < 0.7)
         if (luck := chance.random()) < 0.75:

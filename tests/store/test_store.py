@@ -11,7 +11,7 @@ import pytest
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Forecast
-from edge_agent.store import disk, log, store
+from edge_agent.store import disk, log, store, unwritten
 from edge_agent.store.database import size_on_disk
 from edge_agent.store.history import History
 from edge_agent.store.journal import journal_files
@@ -290,7 +290,7 @@ async def test_a_disk_that_refuses_writes_alarms_delivers_from_memory_and_recove
 
 @on_loop
 async def test_with_no_disk_memory_is_bounded_and_losses_are_counted(offline, tmp_path, monkeypatch):
-    monkeypatch.setattr(disk, "MOST_UNWRITTEN_BYTES", 50_000)
+    monkeypatch.setattr(unwritten, "MOST_UNWRITTEN_BYTES", 50_000)
     chance = random.Random(0)
     (tmp_path / "state").write_text("a file where the folder should be")
     async with offline() as box:
