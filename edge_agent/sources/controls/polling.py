@@ -28,7 +28,7 @@ from edge_agent.sources.source import Faults, Source, SourceContext, Values
 RETRY_S, RETRY_REFUSAL_S = 1.0, 5.0
 CONFIRM_JUMP_S = 1.0  # not at once: a control would only repeat the sample that it holds
 FORGIVEN_AFTER_POLLS = 10  # two failures closer than this are an outage
-RECOVERED_AFTER_POLLS, RECOVERED_AFTER_S = 3, 10.0
+RECOVERED_AFTER_POLLS = 3
 
 C = TypeVar("C", bound=ControlBus)
 log = structlog.get_logger()
@@ -56,32 +56,32 @@ def link_error(url: str, error: OSError, timeout: float) -> UserError:
 
 class _PolledDevice:
     def __init__(self, device: Device, at: float) -> None:
-        self.device, self.due, self.confirm_at = device, at, math.inf
+        self.device, self.due, self.extra_poll_at = device, at, math.inf
         self.health = DeviceHealth()
         self.problem: str | None = None  # while it counts as down
-        self.good_polls, self.failed_at = FORGIVEN_AFTER_POLLS, -math.inf
+        self.good_polls = FORGIVEN_AFTER_POLLS  # in a row
         self._signals = [(signal, Conversion(signal)) for signal in device.signal]
 
     @property
     def next_at(self) -> float:
-        return min(self.due, self.confirm_at)
+        return min(self.due, self.extra_poll_at)
 
     def advance(self, at: float) -> None:
-        self.confirm_at = math.inf
+        self.extra_poll_at = math.inf
         if self.due <= at:
             missed = int((at - self.due) / self.device.poll)
             self.due += (missed + 1) * self.device.poll
             self.health.missed_polls += missed
 
-    def fail(self, problem: str, at: float, certain: bool) -> None:
+    def fail(self, problem: str, certain: bool) -> None:
         if certain or not self.health.online or self.good_polls < FORGIVEN_AFTER_POLLS:
             self.problem = problem
-        self.good_polls, self.failed_at, self.health.online = 0, at, False
+        self.good_polls, self.health.online = 0, False
 
-    def succeed(self, at: float) -> None:
+    def succeed(self) -> None:
         self.good_polls += 1
         self.health.online = True
-        if self.good_polls >= RECOVERED_AFTER_POLLS or at - self.failed_at >= RECOVERED_AFTER_S:
+        if self.good_polls >= RECOVERED_AFTER_POLLS:
             self.problem = None
 
     def decode(self, reply: Reply) -> tuple[Values, Faults]:
@@ -157,9 +157,9 @@ class ControlSource(Source[C]):
         at = monotonic()
         for each, reply in zip(due, replies or (), strict=False):
             if reply.outage:
-                each.fail(reply.outage, at, certain=True)
+                each.fail(reply.outage, certain=True)
             else:
-                each.succeed(at)
+                each.succeed()
         self._announce()
         for index, each in enumerate(due):
             if replies:
@@ -170,7 +170,10 @@ class ControlSource(Source[C]):
                 reasons = dict.fromkeys(names, faults.BUS_DOWN if each.problem else faults.NO_REPLY)
             self._context.emit(each.device.name, values, reasons)
             if faults.JUMP in reasons.values():
-                each.confirm_at = at + CONFIRM_JUMP_S
+                each.extra_poll_at = at + CONFIRM_JUMP_S
+        for each in self._polled:  # however slow its poll, a failure is soon confirmed and a recovery soon seen
+            if each.problem or not each.health.online:
+                each.extra_poll_at = min(each.extra_poll_at, at + RETRY_REFUSAL_S)
 
     async def _request(self, due: list[_PolledDevice], began: float) -> list[Reply] | None:
         replies = None
@@ -194,7 +197,7 @@ class ControlSource(Source[C]):
 
     def _fail(self, problem: str, began: float, refused: bool) -> None:
         for each in self._polled:
-            each.fail(problem, monotonic(), certain=refused)
+            each.fail(problem, certain=refused)
         # A little early, or a poll of the same period would miss every other turn.
         wait_s = 0.9 * (RETRY_REFUSAL_S if refused else RETRY_S)
         self._retry_at = began + wait_s if any(each.problem for each in self._polled) else began

@@ -135,6 +135,15 @@ def test_a_restart_is_one_alarm(agent):
     assert seen.alarms == 1
 
 
+def test_a_slow_poll_does_not_delay_the_recovery(agent):
+    agent.current = "<html/>"
+    with polled(agent, device().replace("10ms", "1h")) as seen:
+        seen.problem()
+        agent.current = turning(5)
+        seen.recovered()
+    assert seen.readings[-1] == ("cnc", {"rpm": 5})
+
+
 def test_one_lost_poll_is_no_alarm_but_every_other_is_one(agent):
     script = iter([True] * 3 + [False] + [True] * 12 + [False, True] * 5)
     agent.current = lambda request: request.answer(turning(5)) if next(script, True) else request.answer("", 503)
