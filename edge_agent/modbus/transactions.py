@@ -123,7 +123,9 @@ class Transactions:
             silent = sum(each.misses > 0 for each in self.units.values())
             fair = silent * self._probe_s / PROBE_SHARE if silent < len(self.units) else 0.0
             unit.health.online = False
-            unit.probe_at = at + min(max(min(at - unit.silent_since, PROBE_EVERY), fair), SLOWEST_PROBE)
+            wait = min(at - unit.silent_since, max(PROBE_EVERY, fair))
+            # A gateway's wait is so long that even the first probes must keep to their share.
+            unit.probe_at = at + min(max(wait, fair) if self._has_ids else wait, SLOWEST_PROBE)
 
     def _judge(self, reply: Frame, at: float) -> Outcome | None:
         _, address, pdu, transaction_id = reply
