@@ -1,4 +1,4 @@
-"""How long the page takes to draw a long simulated history in Chromium, and what that does to polling.
+"""How long Chromium takes to draw a long simulated history, and what that and `review` do to polling.
 
 The history has a reading a second of each signal, and an overheat every six hours. Polls are timed at the slave.
 """
@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from benchmarks.rigs.cli import options, show
 from benchmarks.rigs.configs import HEAT, write_config
-from benchmarks.rigs.process import cpu_s, daemon, resident_mib
+from benchmarks.rigs.process import command, cpu_s, daemon, resident_mib
 from edge_agent.config.load import load_config
 from edge_agent.config.settings import Config
 from edge_agent.modbus.pdu import Read
@@ -106,5 +106,6 @@ def main() -> None:
         for hours in (8, 23, 24 * args.days):
             browser.open("about:blank")
             measure(f"opening {hours:g} h", lambda: draw(3600 * hours))  # noqa: B023
+        measure("review", lambda: command("review", "--config", file, "--report", folder / "review.html"))
         sizes = {name: (config.gateway.state_dir / name).stat().st_size / 1e6 for name in ("history.db", overview.FILE)}
         show("MB", sizes)
