@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,9 +48,15 @@ class Batch(NamedTuple):
 class Database:
     def __init__(self, folder: Path, writable: bool = False) -> None:
         self.path, self.writable = folder / FILE, writable
-        mode = "rw" if writable else "ro"
-        if not writable and not os.access(folder, os.W_OK) and not Path(f"{self.path}-wal").exists():
-            mode += "&immutable=1"  # closed cleanly, and SQLite could not create its side files here
+        try:
+            self._connect("rw" if writable else "ro")
+        except sqlite3.OperationalError:
+            log = Path(f"{self.path}-wal")
+            if writable or (log.exists() and log.stat().st_size):
+                raise
+            self._connect("ro&immutable=1")  # closed cleanly, on a disk too full or read-only for SQLite's side files
+
+    def _connect(self, mode: str) -> None:
         self.sql = sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", uri=True, timeout=2, check_same_thread=False)
         try:
             self._prepare()
