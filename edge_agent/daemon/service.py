@@ -44,7 +44,6 @@ async def _serve(plans: list[Plan]) -> None:
     try:
         await gateway.start()
         gc.freeze()  # collections need not walk the imported modules again
-        gc.set_threshold(10_000)  # nor the thousands of objects of a reply that is freed a moment later
         _announce(gateway, "started")
         keeper = asyncio.create_task(_keep(gateway, reload))
         keeper.add_done_callback(lambda _: stop.set())
