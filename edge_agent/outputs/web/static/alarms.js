@@ -9,7 +9,7 @@ let items = new Map();
 let quietShown = "";
 
 export const messageOf = (alarm) =>
-  alarm.message.includes(alarm.signal) ? alarm.message : `${alarm.signal}: ${alarm.message}`;
+  alarm.message.startsWith(alarm.signal) ? alarm.message : `${alarm.signal}: ${alarm.message}`;
 
 // The alarm's own message is as old as its raising, so the present figures are used where there are any.
 function presentText(alarm) {
