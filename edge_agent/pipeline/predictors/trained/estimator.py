@@ -102,7 +102,10 @@ class Estimator(TrainedModel):
         mean, deviation = correction.residuals.expect(moment)
         value, cold = network + mean * spread, "it has only just started" if cold_error > target.error else None
         factor, unchecked = correction.feed.step()
-        width = target.spread[0] * deviation * spread * max(factor, self.widening[stream])
+        # Only the usual error is multiplied: that of a cold start is already at its full size.
+        usual = max(deviation**2 - moment.cold_error**2, target.kernel.noise)
+        variance = deviation**2 + usual * (max(factor, self.widening[stream]) ** 2 - 1)
+        width = target.spread[0] * math.sqrt(variance) * spread
         edges = [edge * correction.residuals.scale for edge in self.tally.edges[:, series, 0].tolist()]
         if extrapolation.caution or cold:  # hits in usual times say nothing of these
             edges = [max(edge, 1) for edge in edges]
