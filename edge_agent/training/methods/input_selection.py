@@ -59,14 +59,14 @@ def _needless(problem: Problem, candidates: list[str]) -> list[str]:
     if problem.forecasts:
         features = features.only(~features.is_level)
     columns = np.concatenate((features.columns, features.columns[features.is_level]))
-    learnt, judged = (thin(rows, MOST_CELLS // len(columns)) for rows in (problem.fit, problem.check))
+    learnt, judged = thin(problem.fit, MOST_CELLS // len(columns)), problem.judged
     x = features.values[np.concatenate((learnt, judged))]
     x = np.column_stack((x, np.tanh(x[:, features.is_level] / 2) ** 2))
 
     def error(without: list[str]) -> float:
         left = with_constant(x[:, ~np.isin(columns, [names.index(name) for name in without])])
         weights = least_absolute(left[: len(learnt)], problem.y[learnt], PENALTY)
-        return float(np.nanmean(np.abs(left[len(learnt) :] @ weights - problem.y[judged])))
+        return problem.error_at(judged, left[len(learnt) :] @ weights - problem.y[judged])
 
     dropped: list[str] = []
     least = error(dropped)
