@@ -43,10 +43,17 @@ def offline_config(signals: Sequence[Mapping[str, Any]], poll_s: float, source: 
 
 
 def feed(
-    pipeline: Pipeline, table: Table, columns: Mapping[str, Floats], progress: Progress | None = None
+    pipeline: Pipeline,
+    table: Table,
+    columns: Mapping[str, Floats],
+    progress: Progress | None = None,
+    every_row: bool = True,
 ) -> Iterator[tuple[int, float, datetime, list[Event]]]:
-    """Yield each row's number, `at`, time and events. `columns` holds the values of each "device.signal"."""
-    clock, shortcut = row_clock(table), pipeline.shortcut()
+    """Yield each row's number, `at`, time and events. `columns` holds the values of each "device.signal".
+
+    Without `every_row`, rows at which nothing can have happened are left out.
+    """
+    clock, shortcut, due = row_clock(table), pipeline.shortcut(), -np.inf
     for start in range(0, len(clock), CHUNK):
         if progress:
             progress(start / len(clock))
@@ -55,6 +62,9 @@ def feed(
         direct, put = [(channel.put_all, columns[name][rows].tolist()) for name, channel in taken.items()], 0
         polls = _polls({name: column[rows] for name, column in columns.items() if name not in taken})
         for row, at, stamp, of_row in zip(count(start), clock[rows].tolist(), times, polls):
+            ends_chunk = row + 1 == start + CHUNK
+            if at < due and not (of_row or every_row or ends_chunk):
+                continue
             time = datetime.fromtimestamp(stamp, UTC)
             events: list[Event] = []
             for device, values, missing in of_row:
@@ -65,11 +75,11 @@ def feed(
                         name: float(columns[f"{device}.{name}"][row]) for name in _jumps(missing)
                     }
                     events += pipeline.feed(Reading(device, time, True, row, again, {}), at)
-            if (due := at >= pipeline.due) or row + 1 == start + CHUNK:
+            if at >= (due := pipeline.due) or ends_chunk:
                 first, put = put, row + 1 - start
                 for put_all, own in direct:
                     put_all(own[first:put], at)
-            if due:
+            if at >= due:
                 events += pipeline.tick(at, time)
             yield row, at, time, events
 

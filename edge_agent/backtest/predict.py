@@ -116,7 +116,7 @@ def _answers(
             for row in np.flatnonzero(np.isfinite(measured)).tolist():
                 labs.setdefault(row, []).append((name, float(measured[row])))
     pipeline = Pipeline(config)
-    for row, at, time, events in feed(pipeline, table, columns, progress):
+    for row, at, time, events in feed(pipeline, table, columns, progress, every_row=bool(labs)):
         for event in events:
             if isinstance(event, (Forecast, Estimate)):
                 yield row, event

@@ -1,6 +1,7 @@
 """`edge-agent predict`."""
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    gc.set_threshold(200_000)  # as in `replay`
     from edge_agent.backtest.predict import predict_table
     from edge_agent.backtest.predictions_file import write_predictions
     from edge_agent.backtest.report.words import ahead, amount

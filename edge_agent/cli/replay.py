@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    gc.set_threshold(200_000)  # each step's paths are short-lived lists, and collections would only walk them
     import msgspec
 
     from edge_agent.backtest.replay.recording import states_by_column
@@ -48,7 +49,6 @@ def run(args: argparse.Namespace) -> None:
 
     with progress_bar("replaying", shown=not (args.json and sys.stdout.isatty())) as progress:
         table = read_table(args.data, replace(table_options(args), states=states_by_column(config)))
-        gc.set_threshold(50_000)  # each step's paths are short-lived lists, and collections would only walk them
         replay = run_replay(config, table, print_json if args.json else None, progress)
     if args.json:  # or else the report has them
         for note in (*table.notes, *replay.notes):

@@ -53,7 +53,7 @@ def test_the_shortcut_gives_the_events_of_feeding_every_row(seed, monkeypatch):
 
     def said(shortcut):
         monkeypatch.setattr(Shortcut, "take", shortcut)
-        events = [event for *_, events in feed(Pipeline(config), table, columns) for event in events]
+        events = [event for *_, events in feed(Pipeline(config), table, columns, every_row=False) for event in events]
         forecasts = [event for event in events if isinstance(event, Forecast)]
         others = [event for event in events if not isinstance(event, Forecast)]
         return others, [(each.time, each.outlook) for each in forecasts], [v for each in forecasts for v in each.value]

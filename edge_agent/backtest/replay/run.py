@@ -50,7 +50,7 @@ def run_replay(
     pipeline, log = Pipeline(config, "replay"), EventLog()
     risks: dict[str, array[float]] = defaultdict(lambda: array("d"))
     calculated = {name: np.full(len(table.times), np.nan) for name in config.formulas}
-    for row, at, _, events in feed(pipeline, table, columns, progress):
+    for row, at, _, events in feed(pipeline, table, columns, progress, every_row=False):
         if listen and events:
             listen(events)
         for event in events:
