@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from edge_agent.backtest.predict import mask_invalid, predict_table, score_warnings
 from edge_agent.backtest.scores import score_predictions, thin_labels
@@ -28,6 +29,7 @@ from edge_agent.training.report.page import write_report
 from edge_agent.training.results import Training, Trial
 
 MOST_CALIBRATED, MOST_TRIED = 6000, 4000  # samples
+ENOUGH_VALUES, MOST_FOR_FEW = 150, 30_000  # where lab values are sparse, so many are sought in up to so many samples
 SEASONS, LONGEST_SEASONS = 7, 1024  # the window holds so many cycles, or so many samples
 
 
@@ -92,7 +94,7 @@ def try_folder(fitted: Fitted, problem: Problem, held_out: Indices, table: Table
     manifest = calibrated(problem, folder, held_out[0])
     write_manifest(manifest, folder)
     samples, options = problem.samples, problem.options
-    first = max(held_out[0], len(samples) - MOST_TRIED)
+    first = max(held_out[0], len(samples) - _enough(problem, MOST_TRIED))
     warm = samples.rows[max(first - manifest.window, 0)]
     tried = _from_row(table, warm)
     given = tried if manifest.steps else thin_labels(tried, manifest, options.label_every or 1)
@@ -109,9 +111,15 @@ def try_warnings(problem: Problem, trial: Trial, folder: Path) -> list[ScoredSig
 
 
 def calibrated(problem: Problem, folder: Path, stop: int) -> Manifest:
-    start = max(problem.check[0], stop - MOST_CALIBRATED)
+    start = max(problem.check[0], stop - _enough(problem, MOST_CALIBRATED))
     answers = run_folder(folder, problem.manifest, problem.samples, start, stop)
     return calibrate(problem.manifest, problem.samples, start, answers, problem.label_every)
+
+
+def _enough(problem: Problem, usual: int) -> int:
+    """A number of samples."""
+    between = np.ptp(problem.check) / len(problem.check)
+    return max(usual, min(round(ENOUGH_VALUES * between), MOST_FOR_FEW))
 
 
 def _calibrated_throughout(problem: Problem, folder: Path, unseen: Floats) -> Manifest:
