@@ -25,6 +25,7 @@ class Benchmark(NamedTuple):
 
 
 BENCHMARKS = {
+    "advice": Benchmark("following the advice, on simulated machines", "--machines 4"),
     "commands": Benchmark("each command and output, at two sizes", "check inspect --usual"),
     "controls": Benchmark("MTConnect and OPC UA beside a script", "--items 100 --seconds 2", ("", "--items 1000")),
     "cost": Benchmark("CPU, memory and delay beside a plain script", "--rounds 1 --seconds 2", ("", "--units 128")),

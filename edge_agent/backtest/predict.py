@@ -117,6 +117,8 @@ def _answers(
                 labs.setdefault(row, []).append((name, float(measured[row])))
     pipeline = Pipeline(config)
     for row, at, time, events in feed(pipeline, table, columns, progress, every_row=bool(labs)):
+        while pipeline.overruled:  # the model is what was asked for, even where a gateway would publish `builtin`
+            yield row, pipeline.overruled.pop(0)
         for event in events:
             if isinstance(event, (Forecast, Estimate)):
                 yield row, event

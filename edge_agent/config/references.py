@@ -31,6 +31,8 @@ def check_references(config: Config) -> None:
         _unique(config, f'device "{device.name}", signal', (signal.name for signal in device.signal))
     _check_recipes(config)
     for name, signal in config.signals.items():
+        if name in signal.drivers:
+            raise UserError(f'{config.file}: signal "{name}", drivers', "it names the signal itself", "Remove it")
         if signal.drivers and name not in config.limited:
             cause = "drivers serve the forecast of a limit, and there is none"
             raise UserError(f'{config.file}: signal "{name}"', cause, "Add high, or remove drivers")

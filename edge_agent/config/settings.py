@@ -84,6 +84,18 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
         order = TopologicalSorter({name: formula.inputs for name, formula in found.items()}).static_order()
         return {name: found[name] for name in order if name in found}
 
+    def horizon_of(self, signal: str) -> float:
+        return float(self.signals[signal].horizon or self.warnings.horizon)
+
+    def sensitivity_of(self, signal: str) -> float:
+        own = self.signals[signal].sensitivity
+        return self.warnings.sensitivity if own is None else own
+
+    def has_low_limit(self, signal: str) -> bool:
+        """Under any recipe."""
+        choices = [self.limited[signal], *(each.limits[signal] for each in self.recipe if signal in each.limits)]
+        return any(each.low is not None or each.low_low is not None for each in choices)
+
     def device_of(self, signal: str) -> Device:
         return self.devices[signal.partition(".")[0]]
 

@@ -21,6 +21,7 @@ class Warnings(Table, frozen=True, kw_only=True):
 
 class Watched(Limits, frozen=True, kw_only=True):
     drivers: tuple[str, ...] = ()
+    advise: str | None = None  # the driver that a warning says how to set
     horizon: Duration | None = None
     sensitivity: Sensitivity | None = None
     probe_checks: bool = True  # look for a frozen or spiking probe
@@ -32,6 +33,8 @@ class Watched(Limits, frozen=True, kw_only=True):
             raise ValueError(f"there are over {MOST_DRIVERS} drivers. Keep those that make most heat, and ambient")
         if len(set(self.drivers)) < len(self.drivers):
             raise ValueError("a driver is named twice. Remove one")
+        if self.advise is not None and self.advise not in self.drivers:
+            raise ValueError(f'advise names "{self.advise}", which is none of its drivers. Add it to drivers')
 
 
 def _check_horizon(horizon: Duration | None) -> None:

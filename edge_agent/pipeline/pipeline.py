@@ -42,7 +42,8 @@ class Pipeline:
         self._monitor = Monitor(config, config.limited | estimate_limits, channels, self.alarms)
         self._limits, self._conditioners = self._monitor.limits, self._monitor.conditioners
         self._formulas = Formulas(config, self._condition) if config.formulas else None
-        self._early_warnings = EarlyWarnings(self._limits, self.alarms)
+        self._early_warnings = EarlyWarnings(config, self._limits, self.alarms, self._forecasting.explain)
+        self.overruled = self._forecasting.overruled
         self._started = False
         self._retry_at = self._test_ends = -math.inf
         self.catalog = self._catalog()

@@ -36,7 +36,8 @@ def device(signals, period=1, more=""):
 
 
 class Watch:
-    def __init__(self, signals, period=1, more=""):
+    def __init__(self, signals, period=1, more="", models_fail=False):
+        self.models_fail = models_fail
         self.text, self.period = device(signals, period, more), period
         self.pipeline = Pipeline(config_from(self.text))
         self.at, self.events = 0.0, []
@@ -53,7 +54,9 @@ class Watch:
             self.events += self.pipeline.feed(Reading("m", self.time, True, 0, values, faults), self.at)
             self._tick()
             self.at += self.period
-        assert not [alarm.message for alarm in self.alarms("model") if "has failed" in alarm.message]
+        assert self.models_fail or not [
+            alarm.message for alarm in self.alarms("model") if "has failed" in alarm.message
+        ]
         return self
 
     def idle(self, seconds):

@@ -44,7 +44,7 @@ def handmade(folder, steps=3, gain=0.0, window=8, **changes):
     manifest = Manifest(method="handmade", **settings)
     graph = Graph(len(manifest.columns), window)
     value = newest(graph) @ (
-        np.outer((1, gain, 0), np.ones(steps)) if steps else gain * np.eye(len(manifest.columns) + 1, 1)
+        np.array(np.broadcast_arrays(np.ones(steps), gain, 0)) if steps else gain * np.eye(len(manifest.columns) + 1, 1)
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MODEL_FILE).write_bytes(graph.build({"value": (value, [max(steps, 1)])}).SerializeToString())

@@ -46,7 +46,7 @@ class Rig:
 
     def lab(self, value, sampled_at, at, confirm=False):
         lab = LabValue(signal="m.heat", value=value, time=TIME + timedelta(seconds=sampled_at), confirm=confirm)
-        return self.model.lab_value(lab, at, TIME + timedelta(seconds=at))
+        return self.model.command(lab, at, TIME + timedelta(seconds=at))
 
     def restarted(self, folder, at, downtime_s):
         saved, rig = msgspec.msgpack.encode(self.model.snapshot(at)), Rig(folder, *self._settings)

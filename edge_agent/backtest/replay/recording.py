@@ -13,7 +13,6 @@ from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.core.series import held_at
 from edge_agent.core.units import same_units
-from edge_agent.pipeline.predictors.outlook import horizon_of
 from edge_agent.tables.table import Floats, Table
 
 SPARSE = 1.5  # a column whose values are this many rows apart was logged more slowly than the rest
@@ -37,7 +36,7 @@ def fit_recording(config: Config, table: Table) -> tuple[Config, dict[str, Float
         notes.append(f"Left out, having no column: {', '.join(absent[:20])}{', ...' * (len(absent) > 20)}.")
     for name in columns.keys() & {*watched, *_referred_to(config)}:
         columns[name] = held(columns[name], table)
-    if any(horizon_of(config.signals[name], config) < 3 * table.period_s for name in columns.keys() & watched):
+    if any(config.horizon_of(name) < 3 * table.period_s for name in columns.keys() & watched):
         period, horizon = format_duration(table.period_s), format_duration(6 * table.period_s)
         notes.append(f"Rows come only every {period}. A horizon of about {horizon} would suit them.")
     devices, poll = [], Duration(min(max(table.period_s, 0.001), 86400))

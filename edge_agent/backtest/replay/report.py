@@ -13,7 +13,6 @@ from edge_agent.backtest.report.words import amount, count
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.backtest.scoring.warnings import Totals, WarningScore
 from edge_agent.core.alarm_kinds import SENSOR
-from edge_agent.pipeline.predictors.outlook import sensitivity_of
 
 
 def replay_report(replay: Replay, plots: bool) -> tuple[str, list[Block]]:
@@ -34,7 +33,7 @@ def replay_report(replay: Replay, plots: bool) -> tuple[str, list[Block]]:
 
 def _signal(replay: Replay, signal: ScoredSignal, section: warnings.Section) -> Iterator[Block]:
     settings = replay.config.signals[signal.name]
-    present = sensitivity_of(settings, replay.config)
+    present = replay.config.sensitivity_of(signal.name)
     scores = sweep(signal, replay.risks[signal.name], present)
     yield Heading(signal.name, section.anchor)
     yield warnings.verdict(signal, section.local, [_advice(scores, present), *_accuracy(replay, signal)])

@@ -3,9 +3,9 @@
 import numpy as np
 
 from edge_agent.backtest.scoring.signals import ScoredSignal
-from edge_agent.backtest.scoring.spans import as_spans, spans_where, within
+from edge_agent.backtest.scoring.spans import as_spans, merge, spans_where, within
 from edge_agent.backtest.scoring.warnings import WarningScore
-from edge_agent.pipeline.predictors.outlook import Latch
+from edge_agent.pipeline.alarms.early_warning import Latch
 from edge_agent.tables.table import Floats
 
 SENSITIVITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -21,16 +21,19 @@ def sweep(signal: ScoredSignal, risks: Floats, present: float) -> dict[float, Wa
 
 def warnings_at(sensitivity: float, risks: Floats, overheats: Floats) -> Floats:
     """`risks` has rows of `at`, risk and horizon. None is raised during an overheat."""
-    latch, edges, row = Latch(), list[float](), 0
-    may_raise = np.flatnonzero((risks[:, 1] >= 1 - sensitivity) & ~within(overheats, risks[:, 0]))
-    while (skip := np.searchsorted(may_raise, row)) < len(may_raise):
-        for row in range(may_raise[skip], len(risks)):
-            at, risk, horizon_s = risks[row].tolist()
-            if latch.standing != latch.update(at, horizon_s, risk, sensitivity):
-                edges.append(at)
-            if not latch.standing:
-                break
-        row += 1
+    if not len(risks):
+        return as_spans([])
+    latch, edges = Latch(sensitivity), list[float]()
+    # Where there is no risk for a whole horizon, a few rows say as much as all.
+    near = within(
+        merge(spans_where(risks[:, 0], risks[:, 1] > 0.02) + np.array([-0.1, 1.1]) * risks[-1, 2]), risks[:, 0]
+    )
+    kept = near | (np.diff(risks[:, 0] // (risks[:, 2] / 2), prepend=np.nan) != 0)
+    for (at, risk, horizon_s), hot in zip(risks[kept].tolist(), within(overheats, risks[kept, 0]), strict=True):
+        stood = latch.standing
+        latch.standing = latch.update(at, horizon_s, risk) and (stood or not hot)
+        if latch.standing != stood:
+            edges.append(at)
     return as_spans(edges)
 
 

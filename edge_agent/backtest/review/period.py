@@ -14,7 +14,6 @@ from edge_agent.config.settings import Config
 from edge_agent.config.warnings import Watched
 from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
 from edge_agent.core.events import Alarm, Forecast, SignalState
-from edge_agent.pipeline.predictors.outlook import horizon_of
 from edge_agent.tables.table import Floats
 
 EASED = 0.85  # of a load's mean in the half horizon before a warning, for its mean in the horizon after
@@ -65,7 +64,7 @@ class Period:
         """It is large, so only one is held at a time."""
         settings, (low, high) = self.settings(name), self._readings(name)
         horizons = [each.horizon_s[-1] for each in self.log.stated[name].values() if each.horizon_s]
-        horizon_s = float(np.median(horizons)) if horizons else horizon_of(settings, self.config)
+        horizon_s = float(np.median(horizons)) if horizons else float(settings.horizon or self.config.warnings.horizon)
         over = self._readings(settings.rise.over)[0] if settings.rise else None
         nearest = np.where(low - settings.floor < settings.ceiling - high, low, high)
         at = np.append(self.since.timestamp(), self.step_ends)

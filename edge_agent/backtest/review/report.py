@@ -9,7 +9,6 @@ from edge_agent.backtest.report.sources import settings_of
 from edge_agent.backtest.report.words import duration, percent
 from edge_agent.backtest.review.period import Period
 from edge_agent.backtest.review.scorecard import Scorecard
-from edge_agent.pipeline.predictors.outlook import sensitivity_of
 
 MOST_DETAILED = 12  # signals
 
@@ -71,7 +70,8 @@ def _outages(card: Scorecard) -> Iterator[Block]:
 
 def _details(period: Period, name: str, section: warnings.Section) -> Iterator[Block]:
     signal, settings = period.scored(name), period.settings(name)
-    sensitivity = f"sensitivity {sensitivity_of(settings, period.config):g}"
+    in_use = period.config.warnings.sensitivity if settings.sensitivity is None else settings.sensitivity
+    sensitivity = f"sensitivity {in_use:g}"
     yield Heading(name, section.anchor)
     yield warnings.verdict(signal, section.local)
     yield Text(f"Settings today: {settings_of(settings, signal.score.horizon_s)}; {sensitivity}.", small=True)

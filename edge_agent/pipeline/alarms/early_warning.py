@@ -1,34 +1,117 @@
-"""The `early-warning` alarm, from each forecast's outlook."""
+"""The `early-warning` alarm and each forecast's outlook, from its risk."""
 
-from edge_agent.core.alarm_kinds import EARLY_WARNING, OVERHEAT
+import math
+from collections.abc import Callable
+
+from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
 from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.limits import LimitWatch
 
+USUAL_THRESHOLD = 0.42
+# The rest are in horizons.
+HOLD = 1.0  # how long the risk must be low before the warning goes
+SAME_EVENT = 0.5  # how long after the limit was last reached a new approach is still the same event
+LEAST_SMOOTHING, FIRST_SMOOTHING, MOST_SMOOTHING = 0.005, 0.1, 0.15
+SMOOTHING_PER_RISK, HABIT = 2, 8  # the smoothing grows with the signal's mean risk over `HABIT`
 BLIND_GRACE_S = 60
 
 
+def threshold(sensitivity: float) -> float:
+    """The risk that warns."""
+    odds = USUAL_THRESHOLD / (1 - USUAL_THRESHOLD) * 25 ** (1 - 2 * sensitivity)
+    return odds / (1 + odds)
+
+
+class Latch:
+    """Whether a warning stands. It goes slowly, so that it cannot chatter.
+
+    A signal that is seldom at risk warns at once. One that often flirts with its limit must show that the risk lasts.
+    """
+
+    __slots__ = ("_at", "_hazard", "_quiet_until", "_raises", "_stands_until", "_usual", "calm_below", "standing")
+
+    def __init__(self, sensitivity: float, standing: bool = False) -> None:
+        self.standing, self.calm_below = standing, threshold(sensitivity) / 2
+        self._raises, self._hazard = -math.log(1 - threshold(sensitivity)), 0.0
+        self._usual = FIRST_SMOOTHING / SMOOTHING_PER_RISK
+        self._at = self._stands_until = self._quiet_until = -math.inf
+
+    def update(self, at: float, horizon_s: float, risk: float) -> bool:
+        """A risk of 1 means that the limit has been reached."""
+        elapsed, self._at = (at - self._at) / horizon_s, at
+        if elapsed > 1:  # what came before a gap is no evidence
+            self._hazard = elapsed = 0.0
+        self._usual += (risk - self._usual) * elapsed / HABIT
+        if risk >= 1:
+            self._hazard, self._stands_until, self._quiet_until = 0.0, at, at + SAME_EVENT * horizon_s
+        elif at < self._quiet_until:
+            self.standing = False
+        elif risk or self._hazard > 1e-3 or self.standing:
+            smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual, MOST_SMOOTHING)
+            self._hazard += (math.log1p(-risk) + self._hazard) * math.expm1(-elapsed / smoothing)
+            if self._hazard >= self._raises or (self.standing and risk >= self.calm_below):
+                self.standing, self._stands_until = True, at + HOLD * horizon_s
+            elif at > self._stands_until:
+                self.standing = False
+        return self.standing
+
+
 class EarlyWarnings:
-    def __init__(self, limits: dict[str, LimitWatch], book: AlarmBook) -> None:
-        self._limits, self._book = limits, book
+    def __init__(
+        self, config: Config, limits: dict[str, LimitWatch], book: AlarmBook, explain: Callable[[Forecast], None]
+    ) -> None:
+        self._config, self._limits, self._book, self._explain = config, limits, book, explain
+        self._latches: dict[str, Latch] = {}
         self._expected: dict[str, float] = {}
 
     def review(self, forecast: Forecast, at: float) -> None:
-        signal, time, watch = forecast.signal, forecast.time, self._limits.get(forecast.signal)
-        if watch is None:
+        """Completes the forecast, whose time to the limit is so far only a guess at when it would be."""
+        signal, risk = forecast.signal, forecast.risk
+        if risk is None:
+            return self._review_blind(forecast, at)
+        if (latch := self._latches.get(signal)) is None:
+            stands = self._book.holds(signal, EARLY_WARNING)
+            latch = self._latches[signal] = Latch(self._config.sensitivity_of(signal), stands)
+        if not latch.update(at, forecast.horizon_s[-1], risk) and risk < 1:
+            forecast.time_to_limit_s = None
+            return self._clear(forecast)
+        forecast.outlook = "reaching-limit"
+        if risk < latch.calm_below:
+            forecast.time_to_limit_s = None
+        else:
+            self._explain(forecast)
+        self._expected[signal] = at + (forecast.time_to_limit_s or 0)
+        return self._warn(forecast, latch)
+
+    def _warn(self, forecast: Forecast, latch: Latch) -> None:
+        signal, left = forecast.signal, forecast.time_to_limit_s
+        watch = self._limits[signal]
+        if suppression := watch.suppression():
+            self._book.clear(signal, EARLY_WARNING, suppression, forecast.time, "suppressed")
+        elif left and forecast.limit is not None and not self._book.holds(signal, EARLY_WARNING):
+            if any(self._book.holds(signal, kind) for kind in LIMIT_KINDS.values()):
+                latch.standing = False  # one that follows its overheat is not early
+                return
+            when = format_duration(max(round(left), 1))
+            message = f"{signal} reaches {watch.amount(forecast.limit)} in {when}"
+            self._book.raise_(signal, EARLY_WARNING, message, forecast.time)
+
+    def _clear(self, forecast: Forecast) -> None:
+        if self._book.holds(signal := forecast.signal, EARLY_WARNING):
+            self._book.clear(signal, EARLY_WARNING, f"{signal} is no longer heading for its limit", forecast.time)
+
+    def _review_blind(self, forecast: Forecast, at: float) -> None:
+        signal, time = forecast.signal, forecast.time
+        if not self._book.holds(signal, EARLY_WARNING):
             return
-        if forecast.outlook == "safe":
-            self._book.clear(signal, EARLY_WARNING, f"{signal} is no longer heading for its limit", time)
-        elif suppression := watch.suppression():
+        if suppression := self._limits[signal].suppression():
             self._book.clear(signal, EARLY_WARNING, suppression, time, "suppressed")
-        elif forecast.outlook == "reaching-limit":
-            left = forecast.time_to_limit_s or 0
-            self._expected[signal] = at + left
-            limit = "its limit" if forecast.limit is None else watch.amount(forecast.limit)
-            if left or not self._book.holds(signal, OVERHEAT):  # one that follows its overheat is not early
-                when = f"in {format_duration(max(round(left), 1))}" if left else "now"
-                self._book.raise_(signal, EARLY_WARNING, f"{signal} reaches {limit} {when}", time)
+        elif forecast.outlook != "unknown":
+            self._book.clear(signal, EARLY_WARNING, "No such limit now", time)
         # A dropout does not cool the machine, so the warning stands until its time has passed.
-        elif self._book.holds(signal, EARLY_WARNING) and at > self._expected.setdefault(signal, at) + BLIND_GRACE_S:
+        elif at > self._expected.setdefault(signal, at) + BLIND_GRACE_S:
+            self._latches.pop(signal, None)
             self._book.clear(signal, EARLY_WARNING, f"{signal} can no longer be forecast: {forecast.reason}", time)

@@ -1,32 +1,93 @@
 """What every predictor, trained or built in, has in common."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.commands import LabValue, ResetBaseline
+from edge_agent.core.events import Condition, Estimate, Forecast
+from edge_agent.core.health import ModelHealth
+from edge_agent.pipeline.signals.channels import Channel, Channels
+
+BUILTIN = "builtin"
+OFF = "machine off"
+MOST_RECIPES = 32  # for each signal; what was learned under the one longest unused is forgotten
+DIGITS = 5
+_SIZES = 10.0 ** np.arange(-14, DIGITS)
+_UNITS = 10.0 ** np.arange(DIGITS + 14, -1, -1)  # for a signal below each size, and above the last
+
 Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+Result = Forecast | Estimate | Condition
 
 
-@dataclass(slots=True)
-class Path:
-    """A forecast before it is held against a limit. The arrays may be buffers that the next step overwrites."""
+class Predictor(Protocol):
+    """Reads its signals from their channels. Its forecasts give a risk; `EarlyWarnings` decides whether to warn."""
 
-    signal: str
-    model: str
-    now: float  # the value that the path starts from
-    horizon_s: Floats
-    value: Floats
-    low: Floats
-    high: Floats
-    out_of_range: tuple[str, ...] = ()
+    section: str  # of the saved state
+    forecasts: dict[str, str]  # signal -> model
+    estimates: dict[str, str | None]  # estimate -> units
+    inputs: dict[str, tuple[str, ...]]  # what each of those cannot do without
+
+    @property
+    def due(self) -> float: ...
+
+    def step(self, at: float, time: datetime) -> Sequence[Result]: ...
+
+    def command(self, command: LabValue | ResetBaseline, at: float, time: datetime) -> str | None:
+        """The reply, or None if the command is for another predictor. Raises `Refused`."""
+
+    def explain(self, forecast: Forecast) -> None:
+        """Add what it knows of a warning's cause and cure."""
+
+    def health(self) -> list[ModelHealth]: ...
+
+    def snapshot(self, at: float) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None: ...
 
 
-@dataclass(slots=True)
-class NoPath:
-    """A step at which a forecaster has nothing trustworthy to say."""
+def no_forecast(signal: str, model: str, reason: str, time: datetime) -> Forecast:
+    return Forecast(
+        signal=signal,
+        time=time,
+        model=model,
+        horizon_s=[],
+        value=[],
+        low=[],
+        high=[],
+        outlook="unknown",
+        time_to_limit_s=None,
+        reason=reason,
+    )
 
-    signal: str
-    model: str
-    reason: str
+
+def rounded(lines: Floats) -> list[list[list[float]] | None]:
+    """Signals x lines x points, each signal rounded to its own size; None for one that is not all numbers."""
+    size = np.abs(lines).max(axis=(1, 2))
+    unit = _UNITS[_SIZES.searchsorted(size, "right"), None, None]
+    short = (np.rint(lines * unit) / unit).tolist()
+    return [rows if sound else None for rows, sound in zip(short, (size < 1e200).tolist(), strict=True)]
+
+
+def nearest_limits(channel: Channel, channels: Mapping[str, Channel]) -> tuple[float, float]:
+    """The first limit that a falling signal meets, and the first that a rising one does; infinite for none."""
+    limits = channel.limits
+    if (rise := limits.rise) and (over := channels[rise.over].value + rise.high) < limits.ceiling:
+        return limits.floor, round(over, 6)
+    return limits.floor, limits.ceiling
+
+
+def mark_unlimited(forecast: Forecast, channel: Channel, channels: Channels) -> None:
+    """For a signal with no limit at present. That is no all-clear if its limit rests on a signal that has failed."""
+    if rise := channel.limits.rise:
+        forecast.outlook, forecast.reason = "unknown", f"{rise.over}: {channels[rise.over].fault}"
+    forecast.risk = forecast.limit = forecast.time_to_limit_s = None
+
+
+def is_limited(floor: float, ceiling: float) -> bool:
+    return floor > -math.inf or ceiling < math.inf

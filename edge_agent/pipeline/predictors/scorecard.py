@@ -27,6 +27,7 @@ class Tally:
         self._state = np.zeros((7, series, len(rate)))
         self.edges = self._state[:2]  # how many spreads the band reaches below and above the value
         self.edges[:] = 1
+        self.by_series = self._state.swapaxes(0, 1)
         self._count = self._state[2]
         self._means = self._state[3:]  # of the error's size, that of "no change", hits, and the signed error
         self._latest = np.empty_like(self._means)

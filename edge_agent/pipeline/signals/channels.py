@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import sub
 
 from edge_agent.config.limits import Limits
 from edge_agent.core import faults
@@ -10,17 +11,18 @@ NO_LIMITS = Limits()
 
 
 class Tap:
-    """One consumer's mean of the good samples since it last asked."""
+    """One consumer's summary of the good samples since it last asked."""
 
-    __slots__ = ("count", "total")
+    __slots__ = ("count", "highest", "last", "leap", "lowest", "total")
 
     def __init__(self) -> None:
-        self.total, self.count = 0.0, 0
+        self.total, self.count, self.last = 0.0, 0, math.nan
+        self.highest, self.lowest, self.leap = -math.inf, math.inf, 0.0  # the leap is the largest between two samples
 
     def take(self) -> float:
-        """NaN if there was none."""
+        """The mean; NaN if there was none."""
         mean = self.total / self.count if self.count else math.nan
-        self.total, self.count = 0.0, 0
+        self.total, self.count, self.highest, self.lowest, self.leap = 0.0, 0, -math.inf, math.inf, 0.0
         return mean
 
 
@@ -63,6 +65,13 @@ class Channel:
         for tap in self.taps:
             tap.total += value
             tap.count += 1
+            if value > tap.highest:
+                tap.highest = value
+            if value < tap.lowest:
+                tap.lowest = value
+            if (leap := abs(value - tap.last)) > tap.leap:
+                tap.leap = leap
+            tap.last = value
         for listener in self.listeners:
             listener(self)
 
@@ -72,6 +81,8 @@ class Channel:
         for tap in self.taps:
             tap.total = sum(values, tap.total)
             tap.count += len(values)
+            tap.highest, tap.lowest = max(tap.highest, *values), min(tap.lowest, *values)
+            tap.leap, tap.last = max(tap.leap, *map(abs, map(sub, values, (tap.last, *values)))), values[-1]
 
     def stamp(self, sampled: float | None, clock_offset: float) -> None:
         """Date the next value. The same Unix time keeps the same `sampled_at`, so a repeat can be recognised."""

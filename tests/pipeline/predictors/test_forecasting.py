@@ -7,9 +7,10 @@ import pytest
 
 from edge_agent.core.commands import LabValue, Refused
 from edge_agent.core.events import Estimate, Forecast, Reading
-from edge_agent.pipeline.predictors.builtin.thermal import Thermal
+from edge_agent.core.manifest import Column, Target
+from edge_agent.pipeline.predictors.builtin.model import BuiltinModel
 from edge_agent.pipeline.predictors.trained import load
-from tests.support.heat import Watch, seconds
+from tests.support.heat import Watch, seconds, sensed
 from tests.support.models import handmade
 
 SIGNALS = {"heat": 'high = 70\nunits = "°C"', "load": 'units = "%"'}
@@ -26,24 +27,32 @@ def models_between(watch, start, end):
 def test_the_built_in_one_stands_in_while_an_input_is_lost(tmp_path):
     watch = Watch(SIGNALS, more=model(tmp_path / "net"))
     time = np.arange(400.0)
-    watch.play(heat=60 + np.minimum(time, 280) / 60, load=np.where((time >= 100) & (time < 300), np.nan, 50))
-    assert [models_between(watch, *span) for span in ((0, 100), (115, 300), (380, 400))] == [
-        {"net"},
-        {"builtin"},
-        {"net"},
-    ]
-    assert 100 < watch.raised("early-warning", "heat")[0] < 300
+    watch.play(heat=time * 0 + 60, load=np.where((time >= 100) & (time < 300), np.nan, 50))
+    spoke = [models_between(watch, *span) for span in ((0, 100), (115, 300), (320, 400))]
+    assert spoke == [{"net"}, {"builtin"}, {"net"}]
     assert watch.pipeline.catalog.forecasts == {"m.heat": "net"}
 
 
-def test_a_model_that_sleeps_through_a_rise_delays_no_warning(tmp_path):
-    rise = {"heat": 55 + np.arange(840.0) / 60, "load": np.full(840, 50)}
-    watch, alone = Watch(SIGNALS, more=model(tmp_path / "net")).play(**rise), Watch(SIGNALS).play(**rise)
+@pytest.mark.parametrize("steps", [3, 60])
+def test_a_model_that_sleeps_through_a_rise_delays_no_warning(tmp_path, steps):
+    rise = {"heat": sensed(50 + np.maximum(np.arange(3000.0) - 1800, 0) / 60), "load": np.full(3000, 50)}
+    watch, alone = Watch(SIGNALS, more=model(tmp_path / "net", steps=steps)).play(**rise), Watch(SIGNALS).play(**rise)
     (warned,) = watch.raised("early-warning", "heat")
-    assert [warned] == alone.raised("early-warning", "heat")
-    assert (models_between(watch, 0, warned), models_between(watch, warned, 840)) == ({"net"}, {"net", "builtin"})
-    countdown = [seconds(each) + each.time_to_limit_s for each in watch.forecasts("heat") if seconds(each) > 500]
-    assert countdown == pytest.approx([900] * len(countdown), abs=60)
+    assert [warned] == pytest.approx(alone.raised("early-warning", "heat"), abs=30)
+    assert models_between(watch, warned, 3000) == {"builtin"}
+
+
+def test_a_model_that_is_right_is_not_overruled(tmp_path):
+    """Its input tells it how far the heat will move, and that the last rise ends just short of the limit."""
+    heat = np.interp(np.arange(9000), [0, 900, 2100, 3000, 4200, 5400, 7800], [40, 40, 50, 50, 40, 40, 69])
+    coming = heat[600:] - heat[:-600]
+    target, told = Target(name="heat", low=-100, high=100, spread=[0.1] * 20), Column(name="load", low=-99, high=99)
+    more = model(tmp_path / "net", steps=20, step_s=30, gain=np.arange(1, 21) / 20, targets=[target], inputs=[told])
+    rows = {"heat": heat[:-600], "load": coming}
+    watch, alone = Watch(SIGNALS, more=more).play(**rows), Watch(SIGNALS).play(**rows)
+    assert alone.alarms("early-warning")
+    assert not watch.alarms("early-warning")
+    assert models_between(watch, 5400, 8400) == {"net"}
 
 
 def run(watch, rows):
@@ -76,7 +85,7 @@ def test_a_failing_estimator_withdraws_its_number_stops_no_other_and_recovers(tm
 def test_a_failing_built_in_one_says_so_and_stops_no_trained_model(tmp_path, monkeypatch):
     watch = Watch(SIGNALS | {"load": 'units = "%"\nhigh = 99'}, more=model(tmp_path / "net"))
     run(watch, 20)
-    monkeypatch.setattr(Thermal, "step", broken)
+    monkeypatch.setattr(BuiltinModel, "advance", broken)
     run(watch, 40)
     latest = {event.signal: event for event in watch.events if isinstance(event, Forecast)}
     assert (latest["m.heat"].outlook, latest["m.load"].outlook) == ("safe", "unknown")

@@ -11,15 +11,16 @@ from pathlib import Path as Folder
 import numpy as np
 import structlog
 
-from edge_agent.core.commands import LabValue, Refused
+from edge_agent.core.commands import LabValue, Refused, ResetBaseline
 from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Estimate, HeldLabValue
 from edge_agent.core.manifest import Manifest, Target
+from edge_agent.pipeline.predictors.prediction import OFF, Result
 from edge_agent.pipeline.predictors.scorecard import Tally
 from edge_agent.pipeline.predictors.trained.history import Records, from_columns, step_fields, to_columns
 from edge_agent.pipeline.predictors.trained.lab_correction import LabCorrection
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
-from edge_agent.pipeline.predictors.trained.model import BENCHED, OFF, Result, TrainedModel
+from edge_agent.pipeline.predictors.trained.model import BENCHED, TrainedModel
 from edge_agent.pipeline.predictors.trained.ranges import Extrapolation, span_of
 from edge_agent.pipeline.predictors.trained.residuals import Moment
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
@@ -52,7 +53,9 @@ class Estimator(TrainedModel):
         self._changeovers = [deque[tuple[float, str | None]](maxlen=MOST_CHANGEOVERS) for _ in self.series]
         self._shown: dict[int, tuple[PendingLab, HeldLabValue]] = {}
 
-    def lab_value(self, lab: LabValue, at: float, time: datetime) -> str:
+    def command(self, command: LabValue | ResetBaseline, at: float, time: datetime) -> str | None:
+        if not isinstance(lab := command, LabValue) or lab.signal not in self.estimates:
+            return None
         series, sampled_at = list(self.estimates).index(lab.signal), at - (time - lab.time).total_seconds()
         if sampled_at > at + CLOCK_SKEW_S:
             raise Refused(f"Its time is {format_duration(sampled_at - at)} in the future. Check the zone and the clock")

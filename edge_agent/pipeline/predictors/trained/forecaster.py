@@ -9,12 +9,14 @@ from pathlib import Path as Folder
 
 import numpy as np
 
+from edge_agent.core.events import Forecast
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import measure_gap, stride
-from edge_agent.pipeline.predictors.prediction import Floats, NoPath, Path
+from edge_agent.pipeline.predictors.prediction import OFF, Floats, Result, no_forecast, rounded
 from edge_agent.pipeline.predictors.scorecard import Scorecard
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
-from edge_agent.pipeline.predictors.trained.model import BENCHED, OFF, Result, TrainedModel
+from edge_agent.pipeline.predictors.trained.model import BENCHED, NOT_FINITE, TrainedModel
+from edge_agent.pipeline.predictors.trained.risk import assess
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
 from edge_agent.pipeline.predictors.trained.state import Columns
 from edge_agent.pipeline.predictors.trained.streams import Stream
@@ -33,6 +35,7 @@ class Forecaster(TrainedModel):
     ) -> None:
         super().__init__(folder, manifest, streams, sampler, channels)
         self.forecasts = {signal: model for model, signal in self.series}
+        self._all_channels = channels
         steps = range(1, manifest.steps + 1)
         self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
         self._ahead = np.array(steps)
@@ -50,7 +53,8 @@ class Forecaster(TrainedModel):
         targets, at = len(self.manifest.targets), self._sampler.moment
         if len(reasons) == len(self.streams):
             return [
-                NoPath(signal, model, reasons[index // targets]) for index, (model, signal) in enumerate(self.series)
+                no_forecast(signal, model, reasons[index // targets], time)
+                for index, (model, signal) in enumerate(self.series)
             ]
         now = self._now
         now.reshape(-1, targets)[:] = self.runner.newest[:, :targets]
@@ -89,12 +93,30 @@ class Forecaster(TrainedModel):
         spread *= self._correction.disagreement[:, None]
         low, high = self.tally.record(now, value, spread)
         results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
-        for index, (model, signal) in enumerate(self.series):
-            if reason := reasons.get(index // targets, OFF if self.off[index] else self.benched[index] and BENCHED):
-                results.append(NoPath(signal, model, reason))
-            else:
-                band = value[index], low[index], high[index]
-                results.append(Path(signal, model, starts[index], self._horizon_s, *band, flags[index // targets]))
+        horizon_s, paths = (
+            self._horizon_s.astype(float).round(3).tolist(),
+            rounded(np.stack((value, low, high), 1, dtype=float)),
+        )
+        for index, ((model, signal), path) in enumerate(zip(self.series, paths, strict=True)):
+            reason = reasons.get(index // targets, OFF if self.off[index] else self.benched[index] and BENCHED)
+            if reason or path is None:
+                results.append(no_forecast(signal, model, reason or NOT_FINITE, time))
+                continue
+            forecast = Forecast(
+                signal=signal,
+                time=time,
+                model=model,
+                horizon_s=horizon_s,
+                value=path[0],
+                low=path[1],
+                high=path[2],
+                outlook="safe",
+                time_to_limit_s=None,
+                out_of_range=flags[index // targets],
+            )
+            channel = self._all_channels[signal]
+            assess(forecast, starts[index] if channel.fault else channel.value, channel, self._all_channels)
+            results.append(forecast)
         return results
 
     def _changed_over(self, series: int, at: float) -> None:

@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from edge_agent.core.commands import LabValue, Refused
-from edge_agent.core.events import Condition, Estimate
+from edge_agent.core.commands import LabValue, ResetBaseline
+from edge_agent.core.events import Condition, Forecast
 from edge_agent.core.health import ModelHealth
 from edge_agent.core.manifest import MANIFEST_FILE, Manifest, check_networks
 from edge_agent.inference.runner import Runner
 from edge_agent.inference.window import RESTART, measure_gap
-from edge_agent.pipeline.predictors.prediction import NoPath, Path
+from edge_agent.pipeline.predictors.prediction import MOST_RECIPES, Result
 from edge_agent.pipeline.predictors.scorecard import Tally
 from edge_agent.pipeline.predictors.trained.ranges import ROUNDING, TrainingRanges
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
@@ -34,19 +34,17 @@ from edge_agent.pipeline.predictors.trained.state import (
 from edge_agent.pipeline.predictors.trained.streams import Stream
 from edge_agent.pipeline.signals.channels import Channels
 
-Result = Path | NoPath | Estimate | Condition
 AFTER_GAP, GAP_FADES = 0.5, 0.75  # the band is this much wider after a gap, and the excess fades so at each step
 BENCH_AT, RETURN_AT = 1.5, 1.1  # the live error, over that of "no change"
 BENCHED = "the model is benched"
-OFF = "machine off"
 NOT_FINITE = "the network gave no number"
-MOST_RECIPES = 32  # for each series; what was learned under the one longest unused is forgotten
 AHEAD_DELAY_S = 0.02  # long enough for the answer to have left
 
 
 class TrainedModel(ABC):
     """A series is one target of one stream; series are numbered stream by stream."""
 
+    section = "trained"
     tally: Tally
 
     def __init__(
@@ -54,6 +52,7 @@ class TrainedModel(ABC):
     ) -> None:
         self.forecasts: dict[str, str] = {}
         self.estimates: dict[str, str | None] = {}
+        self.inputs = {name: tuple(stream.signals) for stream in streams for name in stream.outputs}
         self.manifest, self.streams, self._sampler = manifest, streams, sampler
         check_networks(manifest, folder)
         self.runner = Runner(folder, manifest, len(streams))
@@ -113,8 +112,11 @@ class TrainedModel(ABC):
         ]
         return self._answer(at, time, reasons, flags)
 
-    def lab_value(self, lab: LabValue, at: float, time: datetime) -> str:
-        raise Refused(f'"{lab.signal}" is forecast, not estimated, so it takes no lab values')
+    def command(self, command: LabValue | ResetBaseline, at: float, time: datetime) -> str | None:
+        return None
+
+    def explain(self, forecast: Forecast) -> None:
+        return None
 
     def health(self) -> list[ModelHealth]:
         return [self.tally.health(index, *names, self.benched[index]) for index, names in enumerate(self.series)]

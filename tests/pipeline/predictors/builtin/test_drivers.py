@@ -1,7 +1,9 @@
 """Forecasts from the load, and the warning that a signal runs hotter than its load explains."""
 
 import math
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -104,3 +106,62 @@ def test_removing_the_drivers_clears_it(commissioned):
 def test_a_weekend_does_not_count_as_learning():
     watch = work(Watch({"t": DRIVEN, "rpm": ""}, 60), 10, 1, speed=0.0)
     assert watch.health("t").baseline_learned == 0
+
+
+@pytest.mark.parametrize("idle", [0.5, 2500])
+def test_an_idle_load_that_is_not_zero_is_no_work(idle):
+    rpm = np.concatenate([np.zeros(20 * HOUR), jobs(14), jobs(4, seed=1)])
+    read = np.maximum(rpm, idle * np.random.default_rng(1).normal(1, 0.02, len(rpm)))
+    heat = spindle(rpm, np.where(np.arange(len(rpm)) < 34 * HOUR, 1, 1.6))
+    watch = Watch({"t": DRIVEN, "rpm": ""}, 60).play(t=heat[: 24 * HOUR], rpm=read[: 24 * HOUR])
+    assert 0.1 < watch.health("t").baseline_learned < 0.5
+    assert not watch.play(t=heat[24 * HOUR : 34 * HOUR], rpm=read[24 * HOUR : 34 * HOUR]).alarms(HOTTER)
+    assert changes(watch.play(t=heat[34 * HOUR :], rpm=read[34 * HOUR :])) == ["raised"]
+
+
+def test_a_machine_that_always_runs_at_one_load_learns_its_baseline():
+    assert changes(work(work(Watch({"t": DRIVEN, "rpm": ""}, 60), 10, 1), 1, 1.5)) == ["raised"]
+
+
+def test_a_baseline_that_version_0_1_0_learned_is_kept():
+    watch = Watch({"t": DRIVEN, "rpm": ""}, 60)
+    watch.pipeline.restore(msgspec.msgpack.decode(Path(__file__).with_name("state-0.1.0.msgpack").read_bytes()), 0, 30)
+    assert not work(watch, 2, 1).alarms(HOTTER)
+    assert watch.health("t").baseline_learned == 1
+    assert changes(work(watch, 1, 1.5)) == ["raised"]
+
+
+def test_each_recipe_has_its_own_baseline_and_keeps_it():
+    recipe = '[[recipe]]\nname = "big"\nwhen = { signal = "m.mould", equals = 2 }\nlimits."m.t" = { high = 90 }'
+    watch, rpm = Watch({"t": DRIVEN, "rpm": "", "mould": ""}, 60, recipe), jobs(15)
+
+    def run(mould, friction, rows=None):
+        return watch.play(t=spindle(rpm, friction)[:rows], rpm=rpm[:rows], mould=np.full(len(rpm), mould)[:rows])
+
+    assert run(1, 1).health("t").baseline_learned == 1
+    assert run(2, 1.8, 60).health("t").baseline_learned < 0.2
+    assert not run(2, 1.8).restart(5).alarms(HOTTER)
+    assert changes(run(1, 1.8, 4 * HOUR)) == ["raised"]
+
+
+def test_a_machine_that_is_off_is_neither_forecast_nor_learned_from():
+    keys = {"t": DRIVEN + '\noff_when = { signal = "m.on", equals = 0 }', "rpm": "", "on": ""}
+    rpm = jobs(3)
+    watch = Watch(keys, 60).play(t=spindle(rpm), rpm=rpm, on=rpm * 0 + 1)
+    before = watch.health("t")
+    after = watch.play(t=spindle(rpm), rpm=rpm, on=rpm * 0).health("t")
+    assert (after.scored, after.baseline_learned) == (before.scored, before.baseline_learned)
+    assert (watch.forecasts("t")[-1].outlook, watch.forecasts("t")[-1].reason) == ("unknown", "machine off")
+
+
+@pytest.mark.parametrize("cause", ["load", "fault"])
+def test_naming_true_drivers_does_not_shorten_the_lead(cause):
+    leads = []
+    for seed in range(4):
+        rpm = np.concatenate([jobs(5, seed), np.full(2 * HOUR, 19500 if cause == "load" else 9000)])
+        heat = spindle(rpm) + (cause == "fault") * np.maximum(np.arange(len(rpm)) - 5.5 * HOUR, 0)
+        watch = Watch({"t": DRIVEN, "bare": "high = 70", "rpm": ""}, 60).play(t=heat, bare=heat, rpm=rpm)
+        leads.append(
+            [watch.raised("overheat", each)[0] - watch.raised("early-warning", each)[-1] for each in ("t", "bare")]
+        )
+    assert all(driven >= bare > 0 for driven, bare in leads), leads

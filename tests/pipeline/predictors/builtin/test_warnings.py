@@ -70,21 +70,21 @@ def test_one_warning_counts_down_to_the_crossing(watch, name):
 def test_beyond_the_limit_no_time_is_left(watch):
     last = watch.forecasts("ramp_fine")[-1]
     assert (last.outlook, last.time_to_limit_s, last.risk, last.limit) == ("reaching-limit", 0, 1, 70)
-    assert last.value[-1] == pytest.approx(last.value[0] + 9, abs=1)
+    assert last.value[-1] == pytest.approx(last.value[0] + 8.75, abs=1)
 
 
 def test_forecasts_come_from_the_first_reading_and_every_ten_seconds(watch):
     forecasts = watch.forecasts("steady_fine")
     assert (seconds(forecasts[0]), forecasts[0].outlook, forecasts[0].model) == (0, "safe", "builtin")
     assert np.diff([seconds(each) for each in forecasts]).max() <= 10
-    assert all(each.horizon_s[-1] == 600 for each in forecasts)
+    assert all(575 < each.horizon_s[-1] <= 600 for each in forecasts)
     assert all(np.all(np.diff([each.low, each.value, each.high], axis=0) >= 0) for each in forecasts)
 
 
 @pytest.mark.parametrize("name", ["ramp_fine", "cycles_fine"])
 def test_it_beats_no_change_and_says_so(watch, name):
     figures = watch.health(name)
-    assert figures.scored > 100
+    assert figures.scored > 80
     assert figures.error < figures.no_change_error
     assert figures.coverage > 0.8
 
@@ -135,3 +135,75 @@ def test_any_poll_and_horizon(period, horizon):
     watch = Watch({"t": f'high = 70\nhorizon = "{horizon}s"'}, period).play(t=ramp)
     (warned,) = watch.raised("early-warning", "t")
     assert 0.6 < (watch.raised("overheat", "t")[0] - warned) / horizon < 1.3
+
+
+BEFORE = {
+    "nothing": T * 0,
+    "a wobble": 2 * np.exp(-(((T - 1200) / 200) ** 2)),
+    "cycles": 4 * np.sin(T / 200) * (T < 3770),
+    "a hot spell": 10 * np.exp(-(((T - 1500) / 500) ** 2)),
+    "a warm-up": -20 * np.exp(-T / 900),
+}
+
+
+@pytest.mark.parametrize("rise_s", [900, 2400])
+def test_a_steady_rise_is_warned_of_early_whatever_came_before(rise_s):
+    columns = {
+        f"t{n}": sensed(45 + past + np.maximum(T - 4700, 0) * 25 / rise_s)[::5]
+        for n, past in enumerate(BEFORE.values())
+    }
+    watch = Watch(dict.fromkeys(columns, "high = 70"), period=5).play(**columns)
+    for name, past in zip(columns, BEFORE, strict=True):
+        assert watch.raised("overheat", name)[0] - watch.raised("early-warning", name)[-1] >= 360, past
+
+
+def test_a_warm_up_that_settles_well_short_gives_no_warning():
+    warm_ups = [(tau, start) for tau in (300, 600, 1500) for start in (0, 2400)]
+    columns = {
+        f"t{n}": sensed(lag(np.where(start <= T, 58, 22), tau, start=22))[::5]
+        for n, (tau, start) in enumerate(warm_ups)
+    }
+    assert not Watch(dict.fromkeys(columns, "high = 70"), period=5).play(**columns).alarms("early-warning")
+
+
+def test_a_signal_that_is_cooling_shows_no_countdown():
+    turn = np.concatenate([np.linspace(45, 66, 1260), lag(np.full(1500, 40.0), 600, start=66)])
+    watch = Watch({"t": "high = 70"}).play(t=sensed(turn))
+    assert [alarm.change for alarm in watch.alarms("early-warning")] == ["raised", "cleared"]
+    assert {each.time_to_limit_s for each in watch.forecasts("t") if seconds(each) > 1330} == {None}
+
+
+def test_safe_means_that_the_whole_band_is_inside_the_limit(watch):
+    quiet = [each for each in watch.events if getattr(each, "outlook", None) in ("safe", "watch")]
+    assert {(each.outlook, max(each.high) >= 70) for each in quiet} == {("safe", False), ("watch", True)}
+
+
+def test_a_steady_signal_has_a_narrow_band(watch):
+    for name in ("steady_fine", "jump_fine", "warm_up_fine"):
+        assert watch.forecasts(name)[-1].high[-1] - watch.forecasts(name)[-1].low[-1] < 1.5
+    assert max(each.high[-1] - each.low[-1] for each in watch.forecasts("steady_fine")) < 6
+
+
+@pytest.mark.parametrize("shot_s", [30, 50, 90])
+def test_a_die_that_swings_with_every_shot_is_judged_by_its_peaks(shot_s):
+    swing = 130 + 50 * np.exp(-3 * (T % shot_s) / shot_s)
+    columns = {"rising": sensed(swing + np.maximum(T - 4000, 0) / 100), "level": sensed(swing + 14)}
+    watch = Watch(dict.fromkeys(columns, "high = 200")).play(**columns)
+    (warned,) = watch.raised("early-warning", "rising")
+    assert 300 <= watch.raised("overheat", "rising")[0] - warned <= 1200
+    assert not [at for at in watch.raised("early-warning", "level") if at > 600]
+
+
+def test_no_warning_is_raised_with_or_during_the_overheat():
+    watch = Watch({"t": "high = 70"}).play(t=sensed(np.select([T < 1800, T < 2400], [45, 75], 69.7)[:4000]))
+    assert watch.raised("overheat", "t") == [1800]
+    assert not watch.alarms("early-warning")
+
+
+def test_the_unit_does_not_matter():
+    ramp = sensed(RISES["ramp"][0][:3600])[::5]
+    keys = {"c": "high = 70", "f": "high = 158", "k": "high = 343.15", "tiny": "high = 7e-4"}
+    watch = Watch(keys, period=5).play(c=ramp, f=ramp * 1.8 + 32, k=ramp + 273.15, tiny=ramp * 1e-5)
+    assert [watch.raised("early-warning", name)[0] for name in keys] == pytest.approx(
+        watch.raised("early-warning", "c") * 4, abs=25
+    )

@@ -1,0 +1,30 @@
+"""A ridge regression on the signal's own past: from its shape now to its change over the next horizon."""
+
+import numpy as np
+
+from edge_agent.pipeline.predictors.prediction import Floats
+
+MEMORY = 600  # lessons
+RIDGE, RIDGE_AT_FIRST = 0.001, 30.0
+
+
+class Regression:
+    def __init__(self, rows: int, inputs: int, outputs: int) -> None:
+        self.moments = np.zeros((rows, inputs, inputs + outputs))
+        self.weights = np.zeros((rows, inputs, outputs))
+        self._inputs = inputs
+
+    def learn(self, inputs: Floats, outputs: Floats, weight: Floats) -> None:
+        """A row of no weight neither learns nor forgets."""
+        self.moments *= 1 - (weight > 0)[:, None, None] / MEMORY
+        self.moments += (inputs * weight[:, None])[:, :, None] * np.concatenate([inputs, outputs], axis=1)[:, None]
+
+    def solve(self, lessons: Floats) -> None:
+        gram, diagonal = self.moments[:, :, : self._inputs].copy(), np.arange(self._inputs)
+        squares = gram[:, diagonal, diagonal]
+        squares = squares + 0.01 * squares.mean(axis=1, keepdims=True)  # an input that has hardly moved earns no weight
+        gram[:, diagonal, diagonal] += squares * (RIDGE + RIDGE_AT_FIRST / (1 + lessons[:, None]) ** 2) + 1e-200
+        self.weights[:] = np.linalg.solve(gram, self.moments[:, :, self._inputs :])
+
+    def predict(self, inputs: Floats) -> Floats:
+        return (inputs[:, None] @ self.weights)[:, 0]

@@ -1,0 +1,193 @@
+"""One built-in model, kept in step with the clock and the channels of its signals."""
+
+import math
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from edge_agent.config.limits import Limits
+from edge_agent.config.settings import Config
+from edge_agent.core.alarm_kinds import HOTTER
+from edge_agent.core.events import Condition, Forecast
+from edge_agent.core.health import ModelHealth
+from edge_agent.core.units import same_units
+from edge_agent.pipeline.predictors.builtin.model import BuiltinModel, Row
+from edge_agent.pipeline.predictors.builtin.network import AHEAD
+from edge_agent.pipeline.predictors.builtin.sampling import LARGEST_VALUE, LONGEST_GAP, Sampler, Timing
+from edge_agent.pipeline.predictors.builtin.state import Memory
+from edge_agent.pipeline.predictors.prediction import (
+    BUILTIN,
+    OFF,
+    Result,
+    is_limited,
+    mark_unlimited,
+    nearest_limits,
+    no_forecast,
+    rounded,
+)
+from edge_agent.pipeline.signals.channels import Channel, Channels
+
+PUBLISH_S = 9  # the longest between two forecasts
+NEARER = 0.1  # the share of the way to its limit that a signal may move before its risk is worked out again
+SEASONS_K = 7  # the allowance for the weather where no driver is a temperature
+
+
+class SignalGroup:
+    def __init__(self, timing: Timing, names: list[str], config: Config, channels: Channels) -> None:
+        self.names, self.timing, self._config, self._channels = names, timing, config, channels
+        self._signals = [channels[name] for name in names]
+        views = [_views(index, name, config) for index, name in enumerate(names)]
+        rows = [each[0] for each in views] + [row for each in views for row in each[1:]]
+        self.model = BuiltinModel(timing, rows)
+        drivers = [config.signals[name].drivers for name in names]
+        self._sampler = Sampler(timing, self._signals, [channels[name] for each in drivers for name in each])
+        sides: list[list[int]] = [[] for _ in names]
+        for place, row in enumerate(rows):
+            sides[row.signal].append(place)
+        self._memories = [Memory(self.model, timing, *each) for each in zip(sides, drivers, strict=True)]
+        self._untaught = max(zip(map(len, sides), self._memories, strict=True), key=lambda each: each[0])[1].learned()
+        self._horizon_s: list[float] = (AHEAD / AHEAD[-1] * timing.horizon_s).round(2).tolist()
+        interval_s = max(timing.step_s, timing.poll_s)
+        self._publish_s = interval_s / math.ceil(interval_s / PUBLISH_S) if interval_s > PUBLISH_S else PUBLISH_S
+        self.due = self._publish_at = self._predicted_at = -math.inf
+        self._made: list[Forecast | None] = []  # at the last step
+        self._bounds: list[tuple[float, float]] = []
+        self._limits: list[Limits] = []
+        self._near: list[list[float]] = []  # for each signal, the values within which its last risk holds
+        self._were_hot = names
+
+    def step(self, at: float, time: datetime) -> list[Result]:
+        steps, results = self._sampler.steps_due(at), list[Result]()
+        if steps or (self._made and at >= self._publish_at and self._outdated()):
+            self._predict(steps, at, time)
+            self._publish_at = at
+        if self._made and at >= self._publish_at:
+            self._publish_at = at + self._publish_s
+            results += self._forecasts(at, time)
+            results += self._verdicts()
+        self.due = min(self._publish_at, self._sampler.due) if self._made else self._sampler.due
+        return results
+
+    def health(self) -> list[ModelHealth]:
+        found = [self.model.scores.health(index, BUILTIN, name) for index, name in enumerate(self.names)]
+        if baseline := self.model.baseline:
+            for figures, progress, excess in zip(found, baseline.progress, baseline.excess.tolist(), strict=False):
+                figures.baseline_learned = math.floor(100 * progress) / 100
+                figures.above_baseline = float(f"{excess:.3g}") if math.isfinite(excess) else None
+        return found
+
+    def snapshot(self, at: float) -> dict[str, Any]:
+        age_s = at - self._sampler.stepped_at
+        return {name: memory.snapshot(age_s) for name, memory in zip(self.names, self._memories, strict=True)}
+
+    def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
+        for name, memory in zip(self.names, self._memories, strict=True):
+            if name in state and (age_s := memory.restore(state[name])) is not None:
+                self._sampler.resume(at - age_s - downtime_s)
+        self.model.solve()
+
+    def _outdated(self) -> bool:
+        return any(
+            channel.value < low or channel.value > high or channel.limits is not limits
+            for channel, (low, high), limits in zip(self._signals, self._near, self._limits, strict=True)
+        )
+
+    def _predict(self, steps: int, at: float, time: datetime) -> None:
+        self._follow_recipes()
+        self._limits = [channel.limits for channel in self._signals]
+        self._bounds = bounds = [nearest_limits(channel, self._channels) for channel in self._signals]
+        self._made, model, floors, tops = [], self.model, *np.array(bounds).T  # nothing old outlives a failure
+        ceilings = np.where(model.signs > 0, tops[model.signals], -floors[model.signals])
+        if steps:
+            model.advance(*self._sampler.take(steps > LONGEST_GAP), steps, ceilings)
+        now = np.array([channel.value for channel in self._signals], float).clip(-LARGEST_VALUE, LARGEST_VALUE)
+        self._near, self._predicted_at = (now + NEARER * ((floors, tops) - now)).T.tolist(), at
+        # Between steps the trend stands as it was, and what the signal has moved since brings its limit nearer.
+        moved = np.nan_to_num(model.signs * now[model.signals] - model.features.latest)
+        lines, risk, steps_left = model.predict(ceilings - moved)
+        risk = np.where(ceilings < np.inf, np.minimum(risk.round(3), 0.999), -1)
+        order = np.lexsort((ceilings - model.features.latest, -risk, model.signals))
+        worst = order[np.searchsorted(model.signals[order], np.arange(len(bounds)))]
+        risks, limits = risk[worst].tolist(), (model.signs * ceilings)[worst].tolist()
+        left_s = np.minimum(steps_left[worst].astype(float) * self.timing.step_s, self.timing.horizon_s).tolist()
+        self._made = [
+            path
+            and Forecast(
+                signal=name,
+                time=time,
+                model=BUILTIN,
+                horizon_s=self._horizon_s,
+                value=path[0],
+                low=path[1],
+                high=path[2],
+                outlook="watch" if max(path[2]) >= ceiling or min(path[1]) <= floor else "safe",
+                time_to_limit_s=left,
+                risk=risk,
+                limit=limit,
+            )
+            for name, path, (floor, ceiling), risk, left, limit in zip(
+                self.names, rounded(lines[: len(bounds)]), bounds, risks, left_s, limits, strict=False
+            )
+        ]
+
+    def _follow_recipes(self) -> None:
+        changed = [each for each in zip(self._memories, self._signals, strict=True) if each[0].recipe != each[1].recipe]
+        for memory, channel in changed:
+            memory.switch(channel.recipe, self._untaught)
+        if changed:
+            self.model.solve()
+
+    def _forecasts(self, at: float, time: datetime) -> list[Forecast]:
+        """Between steps the last forecast is said again, with the time that has passed taken off."""
+        age_s, risk_age_s = at - self._sampler.stepped_at, at - self._predicted_at
+        horizon_s = [round(max(ahead_s - age_s, 0.0), 2) for ahead_s in self._horizon_s] if age_s else self._horizon_s
+        forecasts = []
+        for channel, made, (floor, ceiling) in zip(self._signals, self._made, self._bounds, strict=True):
+            if made is None or channel.fault or channel.off:
+                forecast = no_forecast(channel.name, BUILTIN, _reason(channel), time)
+                forecast.limit = ceiling if ceiling < math.inf else floor if floor > -math.inf else None
+            else:
+                forecast = made.__copy__()
+                forecast.time, forecast.horizon_s = time, horizon_s
+                if not floor < channel.value < ceiling:
+                    forecast.risk, forecast.time_to_limit_s = 1.0, 0.0
+                    forecast.limit = ceiling if channel.value >= ceiling else floor
+                elif not is_limited(floor, ceiling):
+                    mark_unlimited(forecast, channel, self._channels)
+                elif forecast.risk and forecast.time_to_limit_s:
+                    forecast.time_to_limit_s = max(round(forecast.time_to_limit_s - risk_age_s, 1), 0.1)
+            forecasts.append(forecast)
+        return forecasts
+
+    def _verdicts(self) -> list[Condition]:
+        """Repeated while it holds, in case it was suppressed; and once at the start, for an alarm left from before."""
+        baseline, conditions = self.model.baseline, []
+        hot = {self.names[row]: baseline.excess[row] for row in baseline.hot.nonzero()[0]} if baseline else {}
+        for name in self._were_hot:
+            if name not in hot:
+                conditions.append(Condition(name, HOTTER, False, f"{name} is no hotter than its load explains"))
+        for name, excess in hot.items():
+            amount = f"{excess:.3g} {self._config.signals[name].units or ''}".rstrip() + " " if excess > 0 else ""
+            conditions.append(Condition(name, HOTTER, True, f"{name} runs {amount}hotter than its load explains"))
+        self._were_hot = list(hot)
+        return conditions
+
+
+def _views(index: int, name: str, config: Config) -> list[Row]:
+    """The first is the signal as it is."""
+    signal, sensitivity = config.signals[name], config.sensitivity_of(name)
+    is_temperature = [config.signals[driver].is_temperature for driver in signal.drivers]
+    degrees = 1.8 if same_units(signal.units or "", "°F") else float(signal.is_temperature or signal.units is None)
+    seasons = 0 if any(is_temperature) else SEASONS_K * degrees
+    return [
+        Row(index, sign, blind, is_temperature, sensitivity, seasons)
+        for blind in ((False, True) if signal.drivers else (False,))
+        for sign in ((1, -1) if config.has_low_limit(name) else (1,))
+    ]
+
+
+def _reason(channel: Channel) -> str:
+    if channel.off:
+        return OFF
+    return channel.fault or ("too large to forecast" if abs(channel.value) > LARGEST_VALUE else "just back from a gap")

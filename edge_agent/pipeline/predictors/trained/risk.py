@@ -1,0 +1,44 @@
+"""A trained model's path and band, held against the signal's limits."""
+
+import math
+
+from edge_agent.core.events import Forecast
+from edge_agent.pipeline.predictors.prediction import is_limited, mark_unlimited, nearest_limits
+from edge_agent.pipeline.signals.channels import Channel, Channels
+
+BAND_EDGE = 1.645  # standard deviations from the path to each edge of a 90% band
+
+
+def assess(forecast: Forecast, now: float, channel: Channel, channels: Channels) -> None:
+    """Fill in the risk, the limit that it is of, and when that is expected."""
+    floor, ceiling = nearest_limits(channel, channels)
+    if not is_limited(floor, ceiling):
+        return mark_unlimited(forecast, channel, channels)
+    sides = [
+        (*_approach(forecast, now, each, sign), each)
+        for each, sign in ((ceiling, 1), (floor, -1))
+        if math.isfinite(each)
+    ]
+    forecast.risk, forecast.time_to_limit_s, forecast.limit = max(sides, key=lambda side: side[0])
+    if max(forecast.high) >= ceiling or min(forecast.low) <= floor:
+        forecast.outlook = "watch"
+    return None
+
+
+def _approach(forecast: Forecast, now: float, limit: float, sign: int) -> tuple[float, float]:
+    """The chance of being past the limit when that is likeliest, and when the path gets there or is nearest."""
+    before_s, before = 0.0, sign * (limit - now)
+    if before <= 0:
+        return 1.0, 0.0
+    nearest, nearest_s, crossing_s = math.inf, 0.0, None
+    far, near = (forecast.low, forecast.high)[::sign]
+    for ahead_s, value, near_edge, far_edge in zip(forecast.horizon_s, forecast.value, near, far, strict=True):
+        gap = sign * (limit - value)
+        widths = gap / (abs((near_edge if gap > 0 else far_edge) - value) + 1e-12)
+        if widths <= nearest:
+            nearest, nearest_s = widths, ahead_s
+        if gap <= 0 and crossing_s is None:
+            crossing_s = before_s + (ahead_s - before_s) * before / (before - gap)
+        before_s, before = ahead_s, gap
+    risk = math.erfc(BAND_EDGE * nearest / math.sqrt(2)) / 2
+    return min(round(risk, 3), 0.999), max(round(crossing_s or nearest_s, 1), 0.1)

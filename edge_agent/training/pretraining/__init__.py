@@ -1,0 +1,1 @@
+"""Builds the network of the built-in forecaster, from random simulated plants and nothing real."""
