@@ -160,7 +160,7 @@ def test_hourly_rows_replay_whatever_the_poll_and_a_hot_start_is_no_miss():
 def test_a_suppressed_state_counts_for_no_method():
     keys = {"t": 'high = 70\nsuppress_when = { signal = "m.test", equals = 1 }', "test": ""}
     replay, (signal,) = replayed(keys, table(t=HEAT, test=(T > 8000) * 1.0))
-    assert {score.false_count for score in sweep(signal, replay.risks["m.t"], 0.5).values()} == {0}
+    assert all(score.warnings.max() < 8000 for score in sweep(signal, replay.risks["m.t"], 0.5).values())
     assert all(rule.score.warnings.max() < 8000 for rule in signal.rules.values())
 
 

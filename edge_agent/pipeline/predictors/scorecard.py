@@ -22,30 +22,26 @@ class Tally:
     """
 
     def __init__(self, series: int, rate: Floats, memory: float) -> None:
-        self._grow, self._shrink = np.exp(rate * (1 - TAIL)), np.exp(-rate * TAIL)
-        self._memory = memory
+        self._rate, self._memory = rate, memory
         self._state = np.zeros((7, series, len(rate)))
         self.edges = self._state[:2]  # how many spreads the band reaches below and above the value
         self.edges[:] = 1
         self.by_series = self._state.swapaxes(0, 1)
         self._count = self._state[2]
         self._means = self._state[3:]  # of the error's size, that of "no change", hits, and the signed error
-        self._latest = np.empty_like(self._means)
 
     def score(self, truth: Floats, value: Floats, low: Floats, high: Floats, held: Floats) -> None:
-        size, no_change, hit, signed = self._latest
-        np.subtract(truth, value, out=signed)
-        np.abs(signed, out=size)
-        np.abs(truth - held, out=no_change)
+        """The arrays may have a further, first axis, to score several steps at once."""
+        signed, below, above = truth - value, truth < low, truth > high
+        size, no_change = np.abs(signed), np.abs(truth - held)
         known = np.isfinite(size + no_change)
-        missed = np.array((truth < low, truth > high))
-        np.logical_not(missed[0] | missed[1], out=hit)
-        np.multiply(self.edges, np.where(missed, self._grow, self._shrink), out=self.edges, where=known)
+        figures = np.where(known, (size, no_change, ~(below | above), signed, below, above, known), 0)
+        sums = figures.reshape(len(figures), -1, *self._count.shape).sum(axis=1)
+        misses, count = sums[4:6], sums[6]
+        self.edges *= np.exp(self._rate * (misses - TAIL * count))
         np.minimum(np.maximum(self.edges, NARROWEST), WIDEST, out=self.edges)
-        self._count += known
-        self._latest -= self._means
-        self._latest /= np.minimum(np.maximum(self._count, 1), self._memory)
-        np.add(self._means, self._latest, out=self._means, where=known)
+        self._count += count
+        self._means += (sums[:4] - count * self._means) / np.minimum(np.maximum(self._count, 1), self._memory)
 
     def errors(self) -> tuple[Floats, Floats, Floats]:
         """For each series: how many truths its last horizon has met, its mean error, and that of "no change"."""
@@ -81,39 +77,53 @@ class Tally:
 class Scorecard(Tally):
     """A tally of forecast paths. At each step call `advance`, then `record`."""
 
-    def __init__(self, series: int, ahead: Sequence[int], memory: float = 500, rate: float = 0.15) -> None:
-        """`ahead` gives each horizon in steps, rising from 1 or more. Errors are averaged over `memory` steps."""
+    def __init__(
+        self, series: int, ahead: Sequence[int], memory: float = 500, rate: float = 0.15, batch: int = 1
+    ) -> None:
+        """`ahead` gives each horizon in steps, rising from 1 or more. Errors are averaged over `memory` steps.
+
+        Scoring `batch` steps at once costs little more than scoring one.
+        """
         steps = np.asarray(ahead)
         # Far horizons hear of a miss late and many times over, so they learn less from each.
         super().__init__(series, rate / np.sqrt(steps), memory)
-        depth = int(steps[-1])
-        self._pages = np.full((depth, len(steps), 4, series), np.nan, np.float32)  # by the step at which each is due
-        self._due = (np.arange(depth)[:, None] + steps) % depth
-        self._horizons = np.arange(len(steps))
+        depth = int(steps[-1]) + batch
+        self._paths = np.full((depth, 4, series, len(steps)), np.nan, np.float32)  # a ring, by the step that made each
+        self._truths = np.empty((batch, series, 1))  # of the steps that are still to be scored
+        self._ages, self._horizons = np.arange(batch)[::-1, None] + steps, np.arange(len(steps))
         self._entry = np.empty((4, series, len(steps)))
-        self._page = 0
+        self._value, self._low, self._high, self._now = self._entry
+        self._band = self._entry[1:3]
+        self._step = 0
 
-    def advance(self, truth: Floats, steps: int = 1) -> None:
-        """Move on by `steps`, and score what was forecast for now against each series' `truth`."""
-        for _ in range(min(steps - 1, len(self._pages))):
-            self._turn().fill(np.nan)
-        page = self._turn()
-        self.score(truth[:, None], *page.transpose(1, 2, 0))
-        page.fill(np.nan)
+    def advance(self, truth: Floats, steps: int = 1) -> bool:
+        """Move on by `steps` to now, when each series has its `truth`. True if the scores have changed."""
+        scored = False
+        for _ in range(min(steps - 1, len(self._paths))):
+            scored |= self._turn(np.nan)
+        return self._turn(truth) or scored
 
-    def record(self, now: Floats, value: Floats, spread: Floats) -> tuple[Floats, Floats]:
-        """Note each series' path, and return its band in buffers that the next call overwrites.
+    def record(self, now: Floats, value: Floats, spread: Floats) -> Floats:
+        """Note each series' path. Gives the paths and both edges of their band, which the next call overwrites.
 
         `spread` is a first guess at the band's half width, which the scores then correct.
         """
-        entry = self._entry
-        np.multiply(self.edges, spread, out=entry[1:3])
-        np.subtract(value, entry[1], out=entry[1])
-        entry[2] += value
-        entry[0], entry[3] = value, now[:, None]
-        self._pages[self._due[self._page], self._horizons] = entry.transpose(2, 0, 1)
-        return entry[1], entry[2]
+        np.multiply(self.edges, spread, out=self._band)
+        np.subtract(value, self._low, out=self._low)
+        self._high += value
+        self._value[:], self._now.T[:] = value, now
+        self._paths[self._step % len(self._paths)] = self._entry
+        return self._entry[:3]
 
-    def _turn(self) -> Floats:
-        self._page = (self._page + 1) % len(self._pages)
-        return self._pages[self._page]
+    def restore(self, series: int, saved: Any) -> None:
+        super().restore(series, saved)
+        self._truths[:, series] = np.nan
+
+    def _turn(self, truth: Floats | float) -> bool:
+        self._truths[self._step % len(self._truths), :, 0] = truth
+        self._step += 1
+        if full := self._step % len(self._truths) == 0:
+            due = self._paths[(self._step - self._ages) % len(self._paths), :, :, self._horizons]
+            self.score(self._truths, *due.transpose(2, 0, 3, 1).astype(float, order="C"))
+        self._paths[self._step % len(self._paths)].fill(np.nan)
+        return full

@@ -24,6 +24,7 @@ from edge_agent.pipeline.signals.channels import Channels
 
 MEMORY_HORIZONS, LEAST_HORIZONS = 50, 20  # a model is judged over so many horizons, and not before so many
 ON_GRID = 0.02  # of a signal's resolution
+MOST_UNSCORED = 12  # steps; scores are brought up to date at least three times a horizon
 SETTLING = 10  # steps after a restart over which the path grows to its full size
 
 
@@ -37,17 +38,31 @@ class Forecaster(TrainedModel):
         self.forecasts = {signal: model for model, signal in self.series}
         self._all_channels = channels
         steps = range(1, manifest.steps + 1)
-        self.tally = Scorecard(len(self.series), steps, MEMORY_HORIZONS * max(manifest.steps, 5))
+        self.tally = Scorecard(
+            len(self.series),
+            steps,
+            MEMORY_HORIZONS * max(manifest.steps, 5),
+            batch=max(min(manifest.steps // 3, MOST_UNSCORED), 1),
+        )
         self._ahead = np.array(steps)
-        self._horizon_s = manifest.step_s * self._ahead
+        self._horizon_s = self._ahead_s(manifest.step_s)
         self._cycles_s = deque([manifest.step_s] * 5, maxlen=5)
         self._spread = np.array([target.spread for target in manifest.targets]).ravel()
         self._stepped_at = -math.inf
         self._unscored: dict[int, int] = {}  # series -> the steps for which its truth meets paths from before a change
         sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
         self._correction = OnlineCorrection(manifest.targets * len(streams), manifest.steps, *sizes)
-        self._now, self._widths = np.empty(len(self.series)), np.empty(self.runner.value.shape)
+        self._now, self._widths = np.empty(len(self.series)), np.empty((len(self.series), manifest.steps))
         self._embeddings = np.empty((len(self.series), sizes[1]))
+        # Views by stream are made once: at these sizes, a reshape costs as much as the arithmetic.
+        shape = len(streams), len(manifest.targets)
+        self._now_by_stream, self._newest = self._now.reshape(shape), self.runner.newest[:, : shape[1]]
+        self._widths_by_stream = self._widths.reshape(self.runner.value.shape)
+        self._embeddings_by_stream = self._embeddings.reshape(*shape, sizes[1]).swapaxes(0, 1)
+        self._members = self.runner.members.reshape(shape[0], -1, shape[1], manifest.steps).swapaxes(1, 2)
+
+    def _ahead_s(self, step_s: float) -> list[float]:
+        return (float(step_s) * self._ahead).round(3).tolist()
 
     def _answer(self, at: float, time: datetime, reasons: dict[int, str], flags: list[tuple[str, ...]]) -> list[Result]:
         targets, at = len(self.manifest.targets), self._sampler.moment
@@ -57,7 +72,7 @@ class Forecaster(TrainedModel):
                 for index, (model, signal) in enumerate(self.series)
             ]
         now = self._now
-        now.reshape(-1, targets)[:] = self.runner.newest[:, :targets]
+        self._now_by_stream[:] = self._newest
         for stream in reasons:
             now[self.series_of(stream)] = math.nan
         starts = now.tolist()
@@ -69,12 +84,11 @@ class Forecaster(TrainedModel):
         if self.manifest.per_row and math.isfinite(self._stepped_at):
             # Rows ahead become seconds at the pace of the line today, which a stoppage does not move.
             self._cycles_s.append(at - self._stepped_at)
-            self._horizon_s = self._ahead * statistics.median(self._cycles_s)
+            self._horizon_s = self._ahead_s(statistics.median(self._cycles_s))
         self._stepped_at = at
-        self.tally.advance(now, steps)
-        by_stream = self.runner.members.reshape(len(self.streams), -1, targets, self.manifest.steps).swapaxes(1, 2)
-        members = by_stream.reshape(len(now), *by_stream.shape[2:])
-        self._embeddings.reshape(len(self.streams), targets, -1)[:] = self.runner.embedding[:, None]
+        scored = self.tally.advance(now, steps)
+        members = self._members.reshape(len(now), -1, self.manifest.steps)
+        self._embeddings_by_stream[:] = self.runner.embedding
         value = self._correction.apply(now, members, self._embeddings, steps)
         for index, start in enumerate(starts):
             target = self.manifest.targets[index % targets]
@@ -87,15 +101,13 @@ class Forecaster(TrainedModel):
             if (step := target.resolution) and abs(math.remainder(start - target.low, step)) < ON_GRID * step:
                 # The likeliest reading of a sensor in whole degrees is a whole degree.
                 value[index] = np.rint((value[index] - start) / step) * step + start
-        np.multiply(self.runner.spread, self._spread, out=self._widths)
-        self._widths *= np.array(self.widening)[:, None]
-        spread = self._widths.reshape(value.shape)
-        spread *= self._correction.disagreement[:, None]
-        low, high = self.tally.record(now, value, spread)
-        results = self.review(LEAST_HORIZONS * max(self.manifest.steps, 5))
-        horizon_s, paths = (
-            self._horizon_s.astype(float).round(3).tolist(),
-            rounded(np.stack((value, low, high), 1, dtype=float)),
+        np.multiply(self.runner.spread, self._spread, out=self._widths_by_stream)
+        for index, disagreement in enumerate(self._correction.disagreement.tolist()):
+            if (factor := disagreement * self.widening[index // targets]) != 1:
+                self._widths[index] *= factor
+        paths = rounded(self.tally.record(now, value, self._widths).swapaxes(0, 1))
+        results = (
+            self.review(LEAST_HORIZONS * max(self.manifest.steps, 5)) if scored or not self._verdicts_stated else []
         )
         for index, ((model, signal), path) in enumerate(zip(self.series, paths, strict=True)):
             reason = reasons.get(index // targets, OFF if self.off[index] else self.benched[index] and BENCHED)
@@ -106,7 +118,7 @@ class Forecaster(TrainedModel):
                 signal=signal,
                 time=time,
                 model=model,
-                horizon_s=horizon_s,
+                horizon_s=self._horizon_s,
                 value=path[0],
                 low=path[1],
                 high=path[2],

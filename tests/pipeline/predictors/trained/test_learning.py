@@ -22,6 +22,17 @@ def test_the_band_comes_to_hold_nine_in_ten_whatever_the_first_guess():
     assert card.health(2, "m", "s").scored == 0
 
 
+def test_scoring_several_steps_at_once_gives_the_same_errors():
+    cards, random, last = [Scorecard(2, (1, 2, 6), batch=batch) for batch in (1, 4)], np.random.default_rng(0), 0
+    for step in [*np.flatnonzero(random.random(399) < 0.8)[1:], 400]:
+        truth, value = random.normal(size=2), random.normal(size=(2, 3))
+        for card in cards:
+            card.advance(truth, step - last)
+            card.record(truth, value, np.ones(3))
+        last = step
+    np.testing.assert_allclose(cards[0].errors(), cards[1].errors())
+
+
 def test_a_forecast_meets_the_truth_of_its_own_step_even_across_a_gap():
     card, last = Scorecard(1, (1, 2, 3)), 0
     for step in (1, 2, 3, 5, 6, 20, 21):
