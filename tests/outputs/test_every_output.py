@@ -24,7 +24,7 @@ signal = [{ name = "used", topic = "t", units = "kWh" }]
 
 
 def test_watch_advice_recipes_off_and_uncertain_estimates_reach_them_all(monkeypatch):
-    keys = 'high = 70, drivers = ["head.rpm"], off_when = { signal = "head.rpm", equals = 0 }'
+    keys = 'high = 70, drivers = ["head.rpm"], advise = "head.rpm", off_when = { signal = "head.rpm", equals = 0 }'
     monkeypatch.setattr(plant, "PLANT", plant.PLANT.replace("high = 70", keys))
     live = plant.live_state(TABLES)
     for event in (

@@ -154,7 +154,7 @@ class Inventory:
             yield "forecast", Entity(f"{label} forecast", lambda at: live.forecast(name, at).value, number)
             yield "time", Entity(f"{label} time to limit", lambda at: live.forecast(name, at).time_to_limit_s, seconds)
             yield "outlook", Entity(f"{label} outlook", partial(self._outlook, name), outlooks)
-            if self._live.config.signals[name].drivers:
+            if self._live.config.signals[name].advise:
                 yield "advice", Entity(f"{label} advice", partial(self._advice, name))
 
     def _advice(self, name: str, at: float) -> str | None:
