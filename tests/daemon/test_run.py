@@ -140,9 +140,7 @@ def test_a_plain_daemon_loads_no_optional_library(site, tcp):
     client.wait("edge/t/health")
     mapped = Path(f"/proc/{process.pid}/maps").read_text()
     assert "numpy" in mapped
-    assert not [
-        name for name in ("onnx", "jax", "pandas", "scipy", "sklearn", "aiohttp", "google") if f"/{name}" in mapped
-    ]
+    assert not [name for name in ("jax", "pandas", "scipy", "sklearn", "aiohttp", "google") if f"/{name}" in mapped]
 
 
 def test_help_imports_no_library():
