@@ -128,7 +128,9 @@ def test_the_sweep_gives_what_a_rerun_gives():
 
 def test_a_sensitivity_is_suggested_only_on_evidence():
     at = np.arange(0, 60_000, 10.0)
-    risks = np.column_stack([at, np.where((at % 6000 > 2600) & (at % 6000 < 3000), 0.35, 0), np.full(len(at), 600)])
+    risks = np.column_stack(
+        [at, np.where((at % 6000 > 2600) & (at % 6000 < 3000), 0.35, 0), np.full(len(at), 600), 0 * at]
+    )
     hot = np.arange(3000, 60_000, 6000.0)[:, None] + [0, 100]
 
     def suggested(spans, present):

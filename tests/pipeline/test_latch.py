@@ -32,6 +32,12 @@ def test_it_ends_with_the_overheat_and_a_return_soon_after_is_the_same_event():
     assert sorted(set(range(100, 3000, 10)) - set(times)) == list(range(600, 910, 10))
 
 
+def test_a_trained_model_warns_at_once_and_its_warning_goes_sooner():
+    latch = Latch(0.5)
+    stood = [at for at in range(0, 2000, 10) if latch.update(at, 600, 0.5 * (1000 <= at < 1100), trained=True)]
+    assert (stood[0], stood[-1]) == (1000, 1240)
+
+
 def test_a_higher_sensitivity_warns_at_a_lower_risk():
     assert 0.9 < threshold(0) < 1 and 0 < threshold(1) < 0.05
     assert [bool(standing(lambda at: 0.3, each)) for each in (0.2, 0.5, 0.7)] == [False, False, True]

@@ -137,8 +137,8 @@ def test_the_healthy_baseline_outlasts_a_promotion(gateway):
     assert old.health()[-1].baseline_learned > 0
     assert "replaced" in gateway.retrain()
     new = Pipeline(config)
-    new.restore(state := old.snapshot(at), at, 0)
-    assert new.snapshot(at)["builtin"]["head.heat"]["baseline"] == state["builtin"]["head.heat"]["baseline"]
+    new.restore(old.snapshot(at), at, 0)
+    assert new.health()[-1].baseline_learned == old.health()[-1].baseline_learned
 
 
 def test_a_model_that_is_worse_in_a_fault_is_not_promoted(gateway):

@@ -15,6 +15,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.events import Alarm, Event, Forecast, Reading, SignalState
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.pipeline import Pipeline
+from edge_agent.pipeline.predictors.prediction import BUILTIN
 from edge_agent.tables.table import Floats, Table
 
 
@@ -26,7 +27,7 @@ class Replay:
     columns: dict[str, Floats]
     notes: list[str]
     log: EventLog
-    risks: dict[str, Floats]  # of each signal that was forecast against a limit: rows of `at`, risk and horizon
+    risks: dict[str, Floats]  # of each signal that was forecast against a limit: as `warnings_at` takes them
     health: list[ModelHealth]
 
     def scored(self, name: str) -> ScoredSignal:
@@ -57,12 +58,12 @@ def run_replay(
             if type(event) is Forecast:
                 if event.risk is not None:
                     log.latest[event.signal] = event
-                    risks[event.signal].extend((at, event.risk, event.horizon_s[-1]))
+                    risks[event.signal].extend((at, event.risk, event.horizon_s[-1], event.model != BUILTIN))
             elif isinstance(event, Alarm | SignalState):
                 log.add(event, at)
             elif type(event) is Reading:
                 for name, value in event.values.items():
                     if value is not None:
                         calculated[f"{event.device}.{name}"][row] = value
-    by_signal = {name: np.array(risks[name]).reshape(-1, 3) for name in config.signals if name in risks}
+    by_signal = {name: np.array(risks[name]).reshape(-1, 4) for name in config.signals if name in risks}
     return Replay(config, table, row_clock(table), columns | calculated, notes, log, by_signal, pipeline.health())

@@ -20,7 +20,7 @@ def sweep(signal: ScoredSignal, risks: Floats, present: float) -> dict[float, Wa
 
 
 def warnings_at(sensitivity: float, risks: Floats, overheats: Floats) -> Floats:
-    """`risks` has rows of `at`, risk and horizon. None is raised during an overheat."""
+    """`risks` has rows of `at`, risk, horizon and 1 for a trained model. None is raised during an overheat."""
     if not len(risks):
         return as_spans([])
     latch, edges = Latch(sensitivity), list[float]()
@@ -29,9 +29,11 @@ def warnings_at(sensitivity: float, risks: Floats, overheats: Floats) -> Floats:
         merge(spans_where(risks[:, 0], risks[:, 1] > 0.02) + np.array([-0.1, 1.1]) * risks[-1, 2]), risks[:, 0]
     )
     kept = near | (np.diff(risks[:, 0] // (risks[:, 2] / 2), prepend=np.nan) != 0)
-    for (at, risk, horizon_s), hot in zip(risks[kept].tolist(), within(overheats, risks[kept, 0]), strict=True):
+    for (at, risk, horizon_s, trained), hot in zip(
+        risks[kept].tolist(), within(overheats, risks[kept, 0]), strict=True
+    ):
         stood = latch.standing
-        latch.standing = latch.update(at, horizon_s, risk) and (stood or not hot)
+        latch.standing = latch.update(at, horizon_s, risk, bool(trained)) and (stood or not hot)
         if latch.standing != stood:
             edges.append(at)
     return as_spans(edges)

@@ -9,10 +9,11 @@ from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.limits import LimitWatch
+from edge_agent.pipeline.predictors.prediction import BUILTIN
 
 USUAL_THRESHOLD = 0.42
 # The rest are in horizons.
-HOLD = 1.0  # how long the risk must be low before the warning goes
+HOLD, TRAINED_HOLD = 1.0, 0.25  # how long the risk must be low before the warning goes
 SAME_EVENT = 0.5  # how long after the limit was last reached a new approach is still the same event
 LEAST_SMOOTHING, FIRST_SMOOTHING, MOST_SMOOTHING = 0.005, 0.1, 0.15
 SMOOTHING_PER_RISK, HABIT = 2, 8  # the smoothing grows with the signal's mean risk over `HABIT`
@@ -39,8 +40,8 @@ class Latch:
         self._usual = FIRST_SMOOTHING / SMOOTHING_PER_RISK
         self._at = self._stands_until = self._quiet_until = -math.inf
 
-    def update(self, at: float, horizon_s: float, risk: float) -> bool:
-        """A risk of 1 means that the limit has been reached."""
+    def update(self, at: float, horizon_s: float, risk: float, trained: bool = False) -> bool:
+        """A risk of 1 means that the limit has been reached. A `trained` model knows its signal's habits already."""
         elapsed, self._at = (at - self._at) / horizon_s, at
         if elapsed > 1:  # what came before a gap is no evidence
             self._hazard = elapsed = 0.0
@@ -50,10 +51,10 @@ class Latch:
         elif at < self._quiet_until:
             self.standing = False
         elif risk or self._hazard > 1e-3 or self.standing:
-            smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual, MOST_SMOOTHING)
+            smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual * (not trained), MOST_SMOOTHING)
             self._hazard += (math.log1p(-risk) + self._hazard) * math.expm1(-elapsed / smoothing)
             if self._hazard >= self._raises or (self.standing and risk >= self.calm_below):
-                self.standing, self._stands_until = True, at + HOLD * horizon_s
+                self.standing, self._stands_until = True, at + (TRAINED_HOLD if trained else HOLD) * horizon_s
             elif at > self._stands_until:
                 self.standing = False
         return self.standing
@@ -75,7 +76,7 @@ class EarlyWarnings:
         if (latch := self._latches.get(signal)) is None:
             stands = self._book.holds(signal, EARLY_WARNING)
             latch = self._latches[signal] = Latch(self._config.sensitivity_of(signal), stands)
-        if not latch.update(at, forecast.horizon_s[-1], risk) and risk < 1:
+        if not latch.update(at, forecast.horizon_s[-1], risk, forecast.model != BUILTIN) and risk < 1:
             forecast.time_to_limit_s = None
             return self._clear(forecast)
         forecast.outlook = "reaching-limit"

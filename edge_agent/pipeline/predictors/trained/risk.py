@@ -6,7 +6,9 @@ from edge_agent.core.events import Forecast
 from edge_agent.pipeline.predictors.prediction import is_limited, mark_unlimited, nearest_limits
 from edge_agent.pipeline.signals.channels import Channel, Channels
 
-BAND_EDGE = 1.645  # standard deviations from the path to each edge of a 90% band
+# A plant's errors are mostly small with a few large ones, as in Laplace's distribution.
+BAND_EDGE = math.log(10)  # its scales from the path to each edge of a 90% band
+OTHER_STEPS = 0.35  # in those scales: the limit may also be touched at another step than the likeliest
 
 
 def assess(forecast: Forecast, now: float, channel: Channel, channels: Channels) -> None:
@@ -26,7 +28,7 @@ def assess(forecast: Forecast, now: float, channel: Channel, channels: Channels)
 
 
 def _approach(forecast: Forecast, now: float, limit: float, sign: int) -> tuple[float, float]:
-    """The chance of being past the limit when that is likeliest, and when the path gets there or is nearest."""
+    """The chance of reaching the limit, and when the path gets there or is nearest."""
     before_s, before = 0.0, sign * (limit - now)
     if before <= 0:
         return 1.0, 0.0
@@ -40,5 +42,6 @@ def _approach(forecast: Forecast, now: float, limit: float, sign: int) -> tuple[
         if gap <= 0 and crossing_s is None:
             crossing_s = before_s + (ahead_s - before_s) * before / (before - gap)
         before_s, before = ahead_s, gap
-    risk = math.erfc(BAND_EDGE * nearest / math.sqrt(2)) / 2
+    beyond = OTHER_STEPS - BAND_EDGE * nearest
+    risk = math.exp(beyond) / 2 if beyond < 0 else 1 - math.exp(-beyond) / 2
     return min(round(risk, 3), 0.999), max(round(crossing_s or nearest_s, 1), 0.1)

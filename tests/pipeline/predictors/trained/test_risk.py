@@ -11,15 +11,15 @@ from tests.support.heat import START
     ("now", "value", "limits", "expected"),
     [
         (60, [61, 62, 63], {"high": 70}, ("safe", 0, 70, 600)),
-        (60, [63, 66, 68], {"high": 70}, ("watch", 0.05, 70, 600)),
-        (60, [64, 68, 72], {"high": 70}, ("watch", 0.95, 70, 500)),
-        (69, [70, 68, 60], {"high": 70}, ("watch", 0.5, 70, 200)),
+        (60, [63, 66, 68], {"high": 70}, ("watch", 0.071, 70, 600)),
+        (60, [64, 68, 72], {"high": 70}, ("watch", 0.965, 70, 500)),
+        (69, [70, 68, 60], {"high": 70}, ("watch", 0.648, 70, 200)),
         (70, [65, 60, 55], {"high": 70}, ("safe", 1, 70, 0)),
-        (9, [8, 7, 3], {"low": 5, "high": 70}, ("watch", 0.95, 5, 500)),
+        (9, [8, 7, 3], {"low": 5, "high": 70}, ("watch", 0.965, 5, 500)),
         (60, [70, 80, 90], {}, ("safe", None, None, None)),
     ],
 )
-def test_the_risk_is_the_share_of_the_band_beyond_the_limit(now, value, limits, expected):
+def test_the_risk_is_a_little_over_the_share_of_the_band_beyond_the_limit(now, value, limits, expected):
     channels = Channels()
     channels["m.t"].limits = Limits(**limits)
     band = {"value": value, "low": [each - 2 for each in value], "high": [each + 2 for each in value]}
