@@ -166,6 +166,10 @@ def test_a_suppressed_state_counts_for_no_method():
     assert all(rule.score.warnings.max() < 8000 for rule in signal.rules.values())
 
 
+def test_forecasts_between_steps_do_not_shorten_the_horizon():
+    assert replayed({"t": "high = 70"}, table(T[:300] / 10, t=HEAT[:300]))[1][0].score.horizon_s == 600
+
+
 def test_a_machine_that_is_off_is_not_scored():
     keys = {"t": 'high = 70\noff_when = { signal = "m.power", equals = 0 }', "power": ""}
     _, (signal,) = replayed(keys, table(t=HEAT, power=(T < 1500) * 1.0))

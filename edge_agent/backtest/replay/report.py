@@ -34,12 +34,13 @@ def replay_report(replay: Replay, plots: bool) -> tuple[str, list[Block]]:
 def _signal(replay: Replay, signal: ScoredSignal, section: warnings.Section) -> Iterator[Block]:
     settings = replay.config.signals[signal.name]
     present = replay.config.sensitivity_of(signal.name)
-    scores = sweep(signal, replay.risks[signal.name], present)
+    eventful = signal.score.crossings or signal.score.false_count
+    scores = sweep(signal, replay.risks[signal.name], present) if eventful else {present: signal.score}
     yield Heading(signal.name, section.anchor)
     yield warnings.verdict(signal, section.local, [_advice(scores, present), *_accuracy(replay, signal)])
     yield Text(f"Settings: {settings_of(settings, signal.score.horizon_s)}; sensitivity {present:g}.", small=True)
     yield from warnings.evidence(signal, section, f"sensitivity {present:g}")
-    if signal.score.crossings or signal.score.false_count:
+    if eventful:
         rows = [(f"{each:g}", *warnings.figures(Totals.of([score]))) for each, score in scores.items()]
         yield Listing("At each sensitivity", ("Sensitivity", *warnings.SCORE_HEADER), rows)
 

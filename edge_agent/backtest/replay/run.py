@@ -31,8 +31,9 @@ class Replay:
     health: list[ModelHealth]
 
     def scored(self, name: str) -> ScoredSignal:
-        """A trained model has a horizon of its own, so that of most forecasts counts."""
-        settings, horizon_s = self.config.signals[name], float(np.median(self.risks[name][:, 2]))
+        """A trained model has a horizon of its own, which counts if that model made most of the forecasts."""
+        settings, (_, _, horizons, trained) = self.config.signals[name], self.risks[name].T
+        horizon_s = float(np.median(horizons[trained > 0])) if trained.mean() > 0.5 else self.config.horizon_of(name)
         over = self._good(settings.rise.over) if settings.rise else None
         return score_signal(name, settings, horizon_s, self.log, self.clock, self._good(name), over)
 

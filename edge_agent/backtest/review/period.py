@@ -14,6 +14,7 @@ from edge_agent.config.settings import Config
 from edge_agent.config.warnings import Watched
 from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
 from edge_agent.core.events import Alarm, Forecast, SignalState
+from edge_agent.pipeline.predictors.prediction import BUILTIN
 from edge_agent.tables.table import Floats
 
 EASED = 0.85  # of a load's mean in the half horizon before a warning, for its mean in the horizon after
@@ -63,7 +64,9 @@ class Period:
     def scored(self, name: str) -> ScoredSignal:
         """It is large, so only one is held at a time."""
         settings, (low, high) = self.settings(name), self._readings(name)
-        horizons = [each.horizon_s[-1] for each in self.log.stated[name].values() if each.horizon_s]
+        horizons = [
+            each.horizon_s[-1] for each in self.log.stated[name].values() if each.horizon_s and each.model != BUILTIN
+        ]
         horizon_s = float(np.median(horizons)) if horizons else float(settings.horizon or self.config.warnings.horizon)
         over = self._readings(settings.rise.over)[0] if settings.rise else None
         nearest = np.where(low - settings.floor < settings.ceiling - high, low, high)
