@@ -103,8 +103,8 @@ class SignalGroup:
             model.advance(*self._sampler.take(steps > LONGEST_GAP), steps, ceilings)
         now = np.array([channel.value for channel in self._signals], float).clip(-LARGEST_VALUE, LARGEST_VALUE)
         self._near, self._predicted_at = (now + NEARER * ((floors, tops) - now)).T.tolist(), at
-        # Between steps the trend stands as it was, and what the signal has moved since brings its limit nearer.
-        moved = np.nan_to_num(model.signs * now[model.signals] - model.features.latest)
+        # Between steps the trend stands as it was, and a climb past the last peak brings the limit so much nearer.
+        moved = np.fmax(model.signs * now[model.signals] - model.features.trends.crests()[:, 0], 0)
         lines, risk, steps_left = model.predict(ceilings - moved)
         risk = np.where(ceilings < np.inf, np.minimum(risk.round(3), 0.999), -1)
         order = np.lexsort((ceilings - model.features.latest, -risk, model.signals))

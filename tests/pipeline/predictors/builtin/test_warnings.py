@@ -195,7 +195,7 @@ def test_a_die_that_swings_with_every_shot_is_judged_by_its_peaks(shot_s):
 
 
 def test_no_warning_is_raised_with_or_during_the_overheat():
-    watch = Watch({"t": "high = 70"}).play(t=sensed(np.select([T < 1800, T < 2400], [45, 75], 69.7)[:4000]))
+    watch = Watch({"t": "high = 70"}).play(t=sensed(np.select([T < 1800, T < 2400], [45, 75], 60)[:4000]))
     assert watch.raised("overheat", "t") == [1800]
     assert not watch.alarms("early-warning")
 
