@@ -33,6 +33,7 @@ BENCHMARKS = {
     "inference": Benchmark("one step of each model beside the usual code", "--methods linear", ("--memory",)),
     "kernels": Benchmark("kernel methods on long recordings", "--rows 500 --methods linear"),
     "methods": Benchmark("each published method beside `linear`, on its own plant", "--methods bp --seeds 1"),
+    "machines": Benchmark("untrained warnings on real machines, beside two rules", None),
     "outage": Benchmark("what is lost while the broker is down", "kill --seconds 3"),
     "outputs": Benchmark("each output, and crowds of clients", "--seconds 1 --settle 0.5", ("", "--devices 40")),
     "page": Benchmark("a month on the page, and polling meanwhile", "--days 1.5 --signals 8"),

@@ -30,9 +30,15 @@ Signals = list[tuple[str, ScoredSignal]]
 def replay(folder: Path) -> Iterator[tuple[ScoredSignal, dict[str, float]]]:
     """Each signal, with its forecast's error at the horizon over that of "no change", and its band's coverage."""
     case, table = tomllib.loads((folder / "case.toml").read_text()), read_table([folder / "recording.csv"])
-    signals, columns = [{"name": name, "units": units} for name, units in case["drivers"].items()], list(case["drivers"])
+    signals, columns = (
+        [{"name": name, "units": units} for name, units in case["drivers"].items()],
+        list(case["drivers"]),
+    )
     for name, percentile in itertools.product(case["watched"], PERCENTILES):
-        high, drivers = round(np.nanpercentile(table.column(name), percentile), 1), [f"{DEVICE}.{each}" for each in case["drivers"]]
+        high, drivers = (
+            round(np.nanpercentile(table.column(name), percentile), 1),
+            [f"{DEVICE}.{each}" for each in case["drivers"]],
+        )
         signals.append({"name": f"{name}_{percentile}", "units": "°C", "high": float(high), "drivers": drivers})
         columns.append(name)
     config = offline_config(signals, case["period_s"], folder.name, warnings={"horizon": f"{case['horizon_s']}s"})
@@ -41,7 +47,9 @@ def replay(folder: Path) -> Iterator[tuple[ScoredSignal, dict[str, float]]]:
     run = run_replay(config, table, events.extend)
     for name in run.risks:
         made = [each for each in events if isinstance(each, Forecast) and each.signal == name and each.value]
-        times, value, low, high = np.array([(each.time.timestamp(), each.value[-1], each.low[-1], each.high[-1]) for each in made]).T
+        times, value, low, high = np.array(
+            [(each.time.timestamp(), each.value[-1], each.low[-1], each.high[-1]) for each in made]
+        ).T
         readings = pd.Series(run.columns[name], table.times)
         now, truth = (readings.reindex(times + ahead_s).to_numpy() for ahead_s in (0, case["horizon_s"]))
         known = np.isfinite(now + truth)
@@ -52,9 +60,15 @@ def replay(folder: Path) -> Iterator[tuple[ScoredSignal, dict[str, float]]]:
 def tabulate(signals: Signals, score: Callable[[ScoredSignal], WarningScore]) -> pd.DataFrame:
     scores = [score(signal) for _, signal in signals]
     counts = [(each.crossings, each.caught, each.caught_early, each.false_count) for each in scores]
-    table = pd.DataFrame(counts, columns=["crossings", "caught", "early", "false"]).groupby([name for name, _ in signals]).sum()
+    table = (
+        pd.DataFrame(counts, columns=["crossings", "caught", "early", "false"])
+        .groupby([name for name, _ in signals])
+        .sum()
+    )
     table.loc["all"] = table.mul(MOST_CROSSINGS / table["crossings"].clip(lower=MOST_CROSSINGS), axis=0).sum()
-    f1, early_f1 = (2 * table[hits] / (table[hits] + table["crossings"] + table["false"]) for hits in ("caught", "early"))
+    f1, early_f1 = (
+        2 * table[hits] / (table[hits] + table["crossings"] + table["false"]) for hits in ("caught", "early")
+    )
     return table.assign(f1=f1, early_f1=early_f1)
 
 
@@ -66,7 +80,9 @@ def best_rules(signals: Signals) -> Iterator[tuple[str, pd.Series]]:
     }
     for name, (rule, choices) in sweeps.items():
         tables = [
-            tabulate(signals, lambda each, rule=rule, setting=setting: each.overheats.score(rule(plain[each], *setting)))
+            tabulate(
+                signals, lambda each, rule=rule, setting=setting: each.overheats.score(rule(plain[each], *setting))
+            )
             for setting in itertools.product(*choices, rules.OFF_DELAYS)
         ]
         yield name, pd.DataFrame(table.loc["all", ["f1", "early_f1"]] for table in tables).max()
@@ -75,7 +91,11 @@ def best_rules(signals: Signals) -> Iterator[tuple[str, pd.Series]]:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("data", type=Path)
-    found = [(case.parent.name, *each) for case in sorted(parser.parse_args().data.glob("*/case.toml")) for each in replay(case.parent)]
+    found = [
+        (case.parent.name, *each)
+        for case in sorted(parser.parse_args().data.glob("*/case.toml"))
+        for each in replay(case.parent)
+    ]
     signals = [(name, signal) for name, signal, _ in found]
     forecasts = pd.DataFrame(figures for *_, figures in found).groupby([name for name, _ in signals]).mean()
     forecasts.loc["all"] = forecasts.mean()

@@ -1,6 +1,7 @@
 """The two rules that an engineer would otherwise write into a PLC, at every setting worth trying."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,11 @@ class PlainRules:
     def __init__(self, at: Floats, distance: Floats, horizon_s: float, units: str | None = None) -> None:
         """`distance` is how far each good reading lies inside its limit."""
         self._at, self._distance, self._horizon_s, self._units = at, distance, horizon_s, units or ""
+        self._from_cold = abs(float(np.percentile(distance, 99)))
+        self._period_s = float(np.median(np.diff(at))) if len(at) > 1 else 0
+        starts = runs_of(at, longest_gap_s(at, horizon_s))[:, 0]
+        self._run_start = starts[np.searchsorted(starts, at, side="right") - 1]
+        self._approaches: dict[float, Floats] = {}
 
     def tuned(self, overheats: Overheats) -> dict[str, TunedRule]:
         """Each rule at its best setting for these very overheats, which favours it."""
@@ -45,29 +51,41 @@ class PlainRules:
     def threshold(self, margin: float) -> Floats:
         return spans_where(self._at, self._distance <= margin)
 
+    def threshold_rule(self, share: float, off_delay: float) -> Floats:
+        """Warns within a share of the distance from cold to the limit. `off_delay` is in horizons."""
+        return self._held(self._distance <= self._margin(share), off_delay)
+
+    def slope_rule(self, window: float, reach: float, off_delay: float) -> Floats:
+        """Extends the slope of the last `window` for `reach`. All are in horizons."""
+        at, distance = self._at, self._distance
+        if window not in self._approaches:
+            back = np.searchsorted(at, np.maximum(at - self._window_s(window), self._run_start))
+            self._approaches[window] = np.maximum(distance[back] - distance, 0) / np.maximum(at - at[back], 1e-9)
+        return self._held(distance <= self._approaches[window] * reach * self._horizon_s, off_delay)
+
     def threshold_sweep(self) -> Iterator[tuple[str, Floats]]:
         """Each setting, in words, with its warnings."""
-        from_cold = abs(float(np.percentile(self._distance, 99)))
-        for margin in dict.fromkeys(float(f"{share * from_cold:.2g}") for share in MARGINS):
-            setting = f"{margin:g} {self._units}".rstrip() + " inside the limit"
-            yield from self._with_off_delays(setting, self._distance <= margin)
+        for share, off_delay in product(MARGINS, OFF_DELAYS):
+            setting = f"{self._margin(share):g} {self._units}".rstrip() + " inside the limit"
+            yield setting + self._off_delay(off_delay), self.threshold_rule(share, off_delay)
 
     def slope_sweep(self) -> Iterator[tuple[str, Floats]]:
-        at, distance = self._at, self._distance
-        starts = runs_of(at, longest_gap_s(at, self._horizon_s))[:, 0]
-        run_start = starts[np.searchsorted(starts, at, side="right") - 1]
-        period_s = float(np.median(np.diff(at))) if len(at) > 1 else 0
-        for window_s in dict.fromkeys(max(share * self._horizon_s, period_s) for share in WINDOWS):
-            back = np.searchsorted(at, np.maximum(at - window_s, run_start))
-            approach = np.maximum(distance[back] - distance, 0) / np.maximum(at - at[back], 1e-9)
-            for reach_s in (share * self._horizon_s for share in REACHES):
-                setting = f"the last {format_duration(window_s)}, extended by {format_duration(reach_s)}"
-                yield from self._with_off_delays(setting, distance <= approach * reach_s)
+        for window, reach, off_delay in product(WINDOWS, REACHES, OFF_DELAYS):
+            window_s, reach_s = self._window_s(window), reach * self._horizon_s
+            setting = f"the last {format_duration(window_s)}, extended by {format_duration(reach_s)}"
+            yield setting + self._off_delay(off_delay), self.slope_rule(window, reach, off_delay)
 
-    def _with_off_delays(self, setting: str, warns: Flags) -> Iterator[tuple[str, Floats]]:
+    def _margin(self, share: float) -> float:
+        return float(f"{share * self._from_cold:.2g}")
+
+    def _window_s(self, window: float) -> float:
+        return max(window * self._horizon_s, self._period_s)
+
+    def _off_delay(self, horizons: float) -> str:
+        return f", off-delay {format_duration(horizons * self._horizon_s)}" if horizons else ""
+
+    def _held(self, warns: Flags, off_delay: float) -> Floats:
         spans = spans_where(self._at, warns)
         last_warning = self._at[np.searchsorted(self._at, spans[:, 1]) - 1]
-        for delay_s in (share * self._horizon_s for share in OFF_DELAYS):
-            ends = np.append(self._at, np.inf)[np.searchsorted(self._at, last_warning + delay_s)]
-            held = merge(np.column_stack([spans[:, 0], np.maximum(ends, spans[:, 1])]))
-            yield setting + f", off-delay {format_duration(delay_s)}" * bool(delay_s), held
+        ends = np.append(self._at, np.inf)[np.searchsorted(self._at, last_warning + off_delay * self._horizon_s)]
+        return merge(np.column_stack([spans[:, 0], np.maximum(ends, spans[:, 1])]))

@@ -22,7 +22,7 @@ def advise(features: Features, row: int, drivers: Sequence[str], driver: str, li
     if not heat or heat.missing[row] or features.response.maturity[row] < 1:
         return None
     (lowest, highest), now = heat.range[row, :, column], heat.lagged[row, 0, column]
-    if not highest - lowest > VARIED * highest:
+    if not highest - lowest > VARIED * highest or _is_unexplained(features, row):
         return None
     held = np.tile(heat.lagged[row, 1, : heat.drivers], (CANDIDATES, 1))
     held[:, column] = values = np.linspace(lowest, max(highest, now), CANDIDATES)
@@ -41,8 +41,7 @@ def find_cause(features: Features, row: int, drivers: Mapping[str, str | None]) 
     heat = features.heat
     if not heat or heat.missing[row] or features.response.maturity[row] < 1:
         return None
-    risen, explained = features.rises[row, :, -1]
-    if explained < risen / 2:
+    if _is_unexplained(features, row):
         return UNEXPLAINED
     now, before = heat.lagged[row, 0, : heat.drivers], heat.lagged[row, -1, : heat.drivers]
     one_by_one = np.where(np.eye(heat.drivers, dtype=bool), before, now)
@@ -50,8 +49,15 @@ def find_cause(features: Features, row: int, drivers: Mapping[str, str | None]) 
     if effects.max() <= 0:
         return None
     name, units = list(drivers.items())[column := int(effects.argmax())]
-    verb = "risen" if now[column] > before[column] else "fallen"
-    return f"{name} has {verb} to {float(f'{now[column]:.3g}'):g} {units or ''}".rstrip()
+    verb, farthest = ("risen", max) if now[column] > before[column] else ("fallen", min)
+    value = float(f"{farthest(now[column], heat.inputs[row, 0, column]):.3g}")
+    return f"{name} has {verb} to {value:g} {units or ''}".rstrip()
+
+
+def _is_unexplained(features: Features, row: int) -> bool:
+    """Whether the signal has risen by over twice what its drivers explain, both lately and over two horizons."""
+    risen, explained = features.rises[row, :, 1:]
+    return bool(((explained < risen / 2) & (risen > 0)).all())
 
 
 def _round_down(value: float, size: float) -> float:

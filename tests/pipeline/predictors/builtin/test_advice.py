@@ -1,11 +1,15 @@
-"""What a warning says of its cause and cure. The spindle settles at 22 °C plus 0.6 K for each % of load, so 80% is safe."""
+"""What a warning says of its cause and cure. The spindle gains 0.6 K for each % of load; up to 80% is safe."""
 
 import numpy as np
 import pytest
 
 from tests.support.heat import Watch, lag, sensed
 
-KEYS = {"t": 'high = 70\nunits = "°C"\ndrivers = ["m.load", "m.fan"]\nadvise = "m.load"', "load": 'units = "%"', "fan": ""}
+KEYS = {
+    "t": 'high = 70\nunits = "°C"\ndrivers = ["m.load", "m.fan"]\nadvise = "m.load"',
+    "load": 'units = "%"',
+    "fan": "",
+}
 JOBS = np.repeat(np.random.default_rng(0).choice([0, 30, 50, 70], 14), 20)
 
 
@@ -13,7 +17,9 @@ def warned(load, extra=0.0, keys=KEYS):
     """The forecasts that warn, a row a minute."""
     heat = sensed(lag(np.append(22 + 0.6 * load[1:], 0), 12) + extra)
     watch = Watch(keys, 60).play(t=heat, load=load, fan=np.ones(len(load)))
-    assert not [each for each in watch.forecasts("t") if each.outlook != "reaching-limit" and (each.advice or each.cause)]
+    assert not [
+        each for each in watch.forecasts("t") if each.outlook != "reaching-limit" and (each.advice or each.cause)
+    ]
     return [each for each in watch.forecasts("t") if each.time_to_limit_s]
 
 
@@ -29,11 +35,11 @@ def test_without_advise_there_is_no_advice():
     assert {each.advice for each in warned(np.append(JOBS, np.full(40, 100)), keys=keys)} == {None}
 
 
-def test_a_rise_at_an_unchanged_load_is_called_unexplained():
+def test_a_rise_at_an_unchanged_load_is_called_unexplained_and_gets_no_advice():
     load = np.append(JOBS, np.full(90, 50))
     warnings = warned(load, np.maximum(np.arange(len(load)) - len(JOBS) - 50, 0))
     assert {each.cause for each in warnings} == {"none of its drivers explains the rise"}
-    assert all(each.advice is None or each.advice.value < 50 for each in warnings)
+    assert {each.advice for each in warnings} == {None}
 
 
 @pytest.mark.parametrize("noise", [0, 0.5])
