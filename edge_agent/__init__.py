@@ -5,4 +5,4 @@ import os
 # ONNX Runtime reads this once, when it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -2,6 +2,7 @@
 
 import shlex
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,12 @@ from edge_agent.config.load import load_config
 from edge_agent.core.events import Alarm, Estimate, Forecast
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.simulator.agent_config import agent_config
-from edge_agent.simulator.demo.gateway import shipped_models
 from edge_agent.simulator.plants.catalog import PLANTS
 from edge_agent.simulator.playback import Playback
 from edge_agent.tables.table import Table
 
-EXAMPLES = sorted(shipped_models().glob("*.toml"))
+MODELS = Path(__file__).parents[2] / "models"
+EXAMPLES = sorted(MODELS.glob("*.toml"))
 POLLS = 3000
 
 
@@ -29,7 +30,7 @@ def plant_of(example):
 
 
 def test_every_model_has_an_example():
-    folders = {path.parent.name for path in shipped_models().glob("*/manifest.json")}
+    folders = {path.parent.name for path in MODELS.glob("*/manifest.json")}
     assert {example.stem for example in EXAMPLES} == folders
     assert folders >= {"machine-lstm", "machine-bp", "mould-lstm", "mould-bp"}
 

@@ -1,48 +1,32 @@
-"""The real daemon as a child process, with its config, model and state in a folder of its own."""
+"""The real daemon as a child process, with its config and state in a folder of its own."""
 
 import asyncio
 import contextlib
 import ctypes
-import shutil
 import signal
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
-import edge_agent
-from edge_agent.core.manifest import read_manifest, write_manifest
+from edge_agent.config.warnings import Warnings
 from edge_agent.core.toml_text import table
-from edge_agent.simulator.agent_config import agent_config, model_tables
+from edge_agent.simulator.agent_config import agent_config
 from edge_agent.simulator.demo.ports import HOST
 from edge_agent.simulator.playback import Playback
 
 NAME = "demo"
-MODEL = "machine-lstm"
 POLL_S = 0.25
 STOP_PATIENCE_S = 10
 _PR_SET_PDEATHSIG = 1
 
 
-def shipped_models() -> Path:
-    """Inside the package in a wheel; beside it in a checkout."""
-    package = Path(edge_agent.__file__).parent
-    return package / "models" if (package / "models").is_dir() else package.parent / "models"
-
-
 def write_config(folder: Path, playback: Playback, terminal: Path, mqtt_port: int, web_port: int) -> Path:
-    """The model's step shrinks as the plant speeds up: it sees what it was trained on, and its times are real ones."""
-    model = shutil.copytree(shipped_models() / MODEL, folder / MODEL, copy_function=shutil.copyfile)
-    model.chmod(0o700)  # the original may be read-only
-    manifest = read_manifest(model)
-    write_manifest(replace(manifest, step_s=manifest.step_s / playback.speed), model)
+    """Nothing is trained. The horizon shrinks as the plant speeds up."""
     tables = (
         agent_config(playback, {"name": NAME}, {"serial": str(terminal), "listen": "0s"}, POLL_S),
         table("[mqtt]", host=HOST, port=mqtt_port, version="3.1.1"),
         table("[web]", listen=f"{HOST}:{web_port}", commands=True),
-        table("[warnings]", horizon=f"{manifest.steps * manifest.step_s / playback.speed:g}s"),  # of the fallback
-        model_tables(MODEL, manifest, playback.recording),
+        table("[warnings]", horizon=f"{Warnings().horizon / playback.speed:g}s"),
     )
     config = folder / "agent.toml"
     config.write_text("\n".join(tables), encoding="utf-8")

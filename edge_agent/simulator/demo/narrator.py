@@ -55,7 +55,7 @@ class Narrator:
             left = self._forecast.get("time_to_limit_s") or 0
             self._warning = now, left
             minutes = left * self._playback.speed / 60
-            about = f"{minutes:.0f} min at a real machine; model {self._forecast.get('model')}"
+            about = f"{minutes:.0f} min at a real machine"
             return self._line(now, f"EARLY WARNING: {message} ({about})", _YELLOW)
         if kind == "overheat":
             verdict = "No warning came first."

@@ -8,7 +8,7 @@ from edge_agent.simulator.plants.machining import Operation
 from edge_agent.simulator.playback import Playback
 
 SPEED = 20
-SEED = 1_000_000  # far from those that the shipped models were trained on
+SEED = 1_000_000
 
 _CUT = Operation(2880, 13600, 64, 8)
 _STOP = Operation(420)
