@@ -23,10 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     gc.set_threshold(200_000)  # as in `replay`
+    from edge_agent.backtest.accuracy import score_predictions
     from edge_agent.backtest.predict import predict_table
     from edge_agent.backtest.predictions_file import write_predictions
     from edge_agent.backtest.report.words import ahead, amount
-    from edge_agent.backtest.scores import score_predictions
     from edge_agent.core.manifest import read_manifest
     from edge_agent.tables.read import read_table
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.backtest.accuracy import score_predictions
 from edge_agent.backtest.predict import Predictions, predict_table
-from edge_agent.backtest.scores import score_predictions
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import forward_fill
 from edge_agent.tables.table import Floats, Table

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.predict import Predictions
-from edge_agent.backtest.scores import Accuracy
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest
 from edge_agent.tables.table import Table

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from edge_agent.backtest.accuracy import score_predictions, thin_labels
 from edge_agent.backtest.predict import mask_invalid, predict_table, score_warnings
-from edge_agent.backtest.scores import score_predictions, thin_labels
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest, write_manifest
 from edge_agent.pipeline.predictors.prediction import Floats

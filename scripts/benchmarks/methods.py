@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rigs.cli import options
+from edge_agent.backtest.accuracy import score_predictions
 from edge_agent.backtest.predict import predict_table
-from edge_agent.backtest.scores import score_predictions
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.tables.table import Table
 from edge_agent.training.options import TrainingOptions

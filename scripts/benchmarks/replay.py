@@ -1,7 +1,7 @@
 """CPU time of `replay` and `predict` as real processes, on fresh simulated data.
 
 With --beside, another `edge-agent` runs the same jobs in turns, and the ratio says how many times faster this one is.
-Give it a --model that both can read.
+Give it a --model that both can read, or a --beside-model for the other.
 """
 
 import resource
@@ -39,12 +39,17 @@ def cpu_of(agent: Sequence[str], words: list[object]) -> float:
 
 def main() -> None:
     parser = options(__doc__, size=1.0, rounds=3, beside="", model=str(MODELS / "machine-lstm"))
+    parser.add_argument("--beside-model", help="default: --model")
     add_scenarios(parser, JOBS)
     args = parser.parse_args()
     agents = {"cpu_s": AGENT} | ({"beside_cpu_s": shlex.split(args.beside)} if args.beside else {})
     for name in args.scenarios:
         with tempfile.TemporaryDirectory() as folder:
             words = JOBS[name](Path(folder), args.size, Path(args.model))
-            rounds = [{key: cpu_of(agent, words) for key, agent in agents.items()} for _ in range(args.rounds)]
+            theirs = [args.beside_model or word if word == Path(args.model) else word for word in words]
+            rounds = [
+                {key: cpu_of(agent, words if agent is AGENT else theirs) for key, agent in agents.items()}
+                for _ in range(args.rounds)
+            ]
         least = {key: min(each[key] for each in rounds) for key in agents}
         show(name, least | ({"times_faster": least["beside_cpu_s"] / least["cpu_s"]} if args.beside else {}))

@@ -18,8 +18,8 @@ import pandas as pd
 
 from benchmarks.rigs.cli import options
 from benchmarks.rigs.process import command
+from edge_agent.backtest.accuracy import score_predictions
 from edge_agent.backtest.predict import predict_table
-from edge_agent.backtest.scores import score_predictions
 from edge_agent.tables.read import read_table
 
 

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+from edge_agent.backtest.accuracy import score_predictions
 from edge_agent.backtest.predict import predict_table
-from edge_agent.backtest.scores import score_predictions
 from edge_agent.core.manifest import MANIFEST_FILE, MODEL_FILE
 from edge_agent.training.export.networks import export, run_folder
 from edge_agent.training.methods import METHODS, load_method

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from edge_agent.backtest.accuracy import score_predictions, thin_labels
 from edge_agent.backtest.predict import predict_table
-from edge_agent.backtest.scores import score_predictions, thin_labels
 from edge_agent.training.options import TrainingOptions
 from edge_agent.training.train import prepare, train
 from tests.support.models import table_of

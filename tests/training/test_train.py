@@ -5,8 +5,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from edge_agent.backtest.accuracy import score_predictions, thin_labels
 from edge_agent.backtest.predict import predict_table
-from edge_agent.backtest.scores import score_predictions, thin_labels
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import read_manifest
 from edge_agent.inference.runner import Runner

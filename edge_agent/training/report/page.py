@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 
 from edge_agent import __version__
+from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.report import warnings
 from edge_agent.backtest.report.blocks import Block, Charts, Heading, Html, Listing, Text, Verdict
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.page import as_page
 from edge_agent.backtest.report.sources import extent_of, file_names, source_of
 from edge_agent.backtest.report.words import NONE, ahead, amount, count, level, percent
-from edge_agent.backtest.scores import Accuracy
 from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
 from edge_agent.pipeline.predictors.prediction import Floats

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.report.axes import TimeAxis
 from edge_agent.backtest.report.blocks import Html, Link, Listing
 from edge_agent.backtest.report.charts import Band, Colour, Dots, Layer, Line, broken_at_gaps, chart
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.words import ahead, amount, level
-from edge_agent.backtest.scores import Accuracy
 from edge_agent.training.results import Trial
 
 CLOSE_UP_STEPS, CLOSE_UP_HORIZONS = 15, 2  # to either side, whichever is more

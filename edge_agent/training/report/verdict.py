@@ -5,10 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.report import warnings
 from edge_agent.backtest.report.blocks import Tone, Verdict
 from edge_agent.backtest.report.words import ahead, amount, count, level
-from edge_agent.backtest.scores import Accuracy
 from edge_agent.backtest.scoring.warnings import Totals
 from edge_agent.training.data.samples import cut_samples
 from edge_agent.training.results import Training
