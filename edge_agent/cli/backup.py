@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from edge_agent.config.load import load_config
-    from edge_agent.store.backup import back_up, save_template
+    from edge_agent.store.backup.create import back_up, save_template
 
     config = load_config(args.config)
     count, left_out = save_template(config, args.out) if args.template else back_up(config, args.out, args.with_secrets)

@@ -23,12 +23,12 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.config.load import load_config
     from edge_agent.core.files import replacing
     from edge_agent.core.units_file import write_units
-    from edge_agent.store.backup import refuse_to_overwrite
-    from edge_agent.store.database import FILE
-    from edge_agent.store.export import export, units_of
+    from edge_agent.store.backup.create import refuse_to_overwrite
     from edge_agent.store.folder import request_flush
-    from edge_agent.store.history import History
-    from edge_agent.store.journal import journal_files
+    from edge_agent.store.formats.database import FILE
+    from edge_agent.store.formats.journal import journal_files
+    from edge_agent.store.reading.export import export, units_of
+    from edge_agent.store.reading.history import HistoryReader
 
     config = load_config(args.config)
     folder = config.gateway.state_dir
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--since", "it is later than --until", "Swap them")
     refuse_to_overwrite(config, args.out)
     request_flush(folder)
-    history = History(folder, args.since, args.until)
+    history = HistoryReader(folder, args.since, args.until)
     with history.database() as database:
         if database is None and not journal_files(folder):
             raise UserError(folder / FILE, "there is no history yet", "Run the daemon first, or check state_dir")

@@ -11,7 +11,7 @@ from edge_agent.core.errors import UserError
 
 if TYPE_CHECKING:
     from edge_agent.config.settings import Config
-    from edge_agent.store.history import History
+    from edge_agent.store.reading.history import HistoryReader
 
 
 def add_span_options(parser: argparse.ArgumentParser, since: str | None = None) -> None:
@@ -22,18 +22,18 @@ def add_span_options(parser: argparse.ArgumentParser, since: str | None = None) 
     parser.add_argument("--until", type=_moment, metavar="WHEN", help="likewise")
 
 
-def open_span(config: "Config", args: argparse.Namespace) -> "tuple[History, datetime, datetime]":
+def open_span(config: "Config", args: argparse.Namespace) -> "tuple[HistoryReader, datetime, datetime]":
     """The history, cut to what is stored, and its ends. From here on this process yields to the daemon."""
-    from edge_agent.store.history import History
-    from edge_agent.store.period import stored_span
+    from edge_agent.store.reading.history import HistoryReader
+    from edge_agent.store.reading.period import stored_span
 
     folder = config.gateway.state_dir
     if args.until and args.since > args.until:
         raise UserError("--since", "it is later than --until", "Swap them, or give an earlier --since")
     os.nice(19)
-    if (span := stored_span(History(folder, args.since, args.until or datetime.now(UTC)))) is None:
+    if (span := stored_span(HistoryReader(folder, args.since, args.until or datetime.now(UTC)))) is None:
         raise UserError(folder, "nothing is stored for that time", "Widen --since and --until, or check state_dir")
-    return History(folder, *span), *span
+    return HistoryReader(folder, *span), *span
 
 
 def _moment(text: str) -> datetime:

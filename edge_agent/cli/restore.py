@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from edge_agent.store.restore import restore
+    from edge_agent.store.backup.restore import restore
 
     restored = restore(args.backup, args.config, args.force, args.name)
     lines = [f"Wrote {path}" for path in restored.written]

@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.backtest.review.scorecard import make_scorecard
     from edge_agent.config.load import load_config
     from edge_agent.core.files import replacing
-    from edge_agent.store.backup import refuse_to_overwrite
-    from edge_agent.store.period import read_events, read_forecast, read_steps
+    from edge_agent.store.backup.create import refuse_to_overwrite
+    from edge_agent.store.reading.period import read_events, read_forecast, read_steps
 
     config, local = load_config(args.config), LocalTime(parse_zone(args.timezone) if args.timezone else _own_zone())
     check_output("--report", args.report, [args.config])

@@ -52,7 +52,7 @@ def _stored(config: "Config", args: argparse.Namespace) -> "Table":
     """The highest reading in each step, so that no peak is lost. Steps without any are left out, as in a file."""
     import numpy as np
 
-    from edge_agent.store.period import read_steps
+    from edge_agent.store.reading.period import read_steps
     from edge_agent.tables.table import Table
 
     ends, extremes = read_steps(open_span(config, args)[0], config, config.signals, MOST_STEPS)

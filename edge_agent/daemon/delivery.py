@@ -13,7 +13,7 @@ from edge_agent.core.health import OutboxHealth
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs.hub import Outputs
 from edge_agent.outputs.output import OutputContext
-from edge_agent.store.ledger import MQTT
+from edge_agent.store.formats.ledger import MQTT
 from edge_agent.store.store import Store
 
 log = structlog.get_logger()

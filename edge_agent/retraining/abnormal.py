@@ -23,7 +23,7 @@ from edge_agent.daemon.saved_state import restore_state
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.retraining.faults import Mask, states_at
 from edge_agent.retraining.recording import read_signals
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from edge_agent.tables.table import Floats, Table
 
 LEAD_S = 3600  # a fault is older than its discovery
@@ -51,7 +51,7 @@ def _hot_spans(config: Config, table: Table) -> Floats:
     columns = {name: np.where(off, np.nan, table.column(name)) for name in table.names}
     columns[f"{RECIPE}.number"] = np.array([names.index(name) if name else -1 for name in recipes], float)
     pipeline = Pipeline(_plant(config, table, names))
-    if saved := History(config.gateway.state_dir).saved_state():
+    if saved := HistoryReader(config.gateway.state_dir).saved_state():
         restore_state(pipeline, saved, downtime_s=math.inf)
     for row, _, _, events in feed(pipeline, table, columns):
         for event in events:

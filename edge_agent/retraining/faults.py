@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edge_agent.core.alarm_kinds import HOTTER, LIMIT_KINDS, SENSOR
 from edge_agent.core.events import Alarm
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from edge_agent.tables.table import Floats
 
 # A fault is older than its alarm: so many seconds before each kind are left out too.
@@ -23,7 +23,7 @@ Mask = NDArray[np.bool_]
 def find_faults(state_dir: Path, signals: Collection[str], times: Floats) -> tuple[Mask, Mask]:
     """The times at which the plant was at fault, and those at which a probe was."""
     plant, probe = np.zeros((2, len(times)), bool)
-    history, began = History(state_dir), dict[tuple[str, str], float]()
+    history, began = HistoryReader(state_dir), dict[tuple[str, str], float]()
 
     def mark(kind: str, start: float, end: float) -> None:
         first, last = np.searchsorted(times, (start - LEAD_S[kind], end))
@@ -49,7 +49,9 @@ def find_faults(state_dir: Path, signals: Collection[str], times: Floats) -> tup
 
 def states_at(state_dir: Path, signal: str, times: Floats) -> tuple[list[str | None], Mask]:
     """The signal's recipe at each time, and whether its machine was off."""
-    states = sorted((each for each in History(state_dir).states() if each.signal == signal), key=lambda each: each.time)
+    states = sorted(
+        (each for each in HistoryReader(state_dir).states() if each.signal == signal), key=lambda each: each.time
+    )
     places = np.searchsorted([each.time.timestamp() for each in states], times, side="right")
     recipes = [None, *(each.recipe for each in states)]
     return [recipes[place] for place in places], np.array([False, *(each.off for each in states)])[places]

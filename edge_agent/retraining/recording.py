@@ -12,8 +12,8 @@ from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import held_at, step_means
 from edge_agent.pipeline.predictors.trained.lab_correction import is_credible
 from edge_agent.pipeline.predictors.trained.streams import Stream, poll_of
-from edge_agent.store.history import History
-from edge_agent.store.rows import SECOND, survey
+from edge_agent.store.reading.history import HistoryReader
+from edge_agent.store.reading.rows import SECOND, survey
 from edge_agent.tables.table import Floats, Table
 
 SPAN_CELLS = 1_000_000  # readings in memory at once
@@ -58,7 +58,7 @@ def read_signals(config: Config, step_s: float, signals: list[str], since: float
 def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger: str | None) -> Iterator[Series]:
     """Fast readings are brought to the model's step a span at a time, so that memory does not depend on the poll."""
     folder, now = config.gateway.state_dir, datetime.now(UTC).timestamp()
-    oldest = next(History(folder, _moment(now - LONGEST_S)).blocks(), None)
+    oldest = next(HistoryReader(folder, _moment(now - LONGEST_S)).blocks(), None)
     if not oldest:
         return
     names = {*signals, trigger} if trigger else set(signals)
@@ -69,7 +69,7 @@ def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger:
     first = max(min(block.start for block in oldest) / SECOND, now - LONGEST_S)
     for last in range(math.floor(now / step_s), math.floor(first / step_s), -steps):
         edges: Floats = step_s * np.arange(last - steps, last + 1, dtype=np.float64)
-        series = _read(History(folder, _moment(edges[0] - margin), _moment(edges[-1] + margin)), names)
+        series = _read(HistoryReader(folder, _moment(edges[0] - margin), _moment(edges[-1] + margin)), names)
         if trigger:
             times = _changes(series[trigger])[0]
             times = np.unique(times[(times > edges[0]) & (times <= edges[-1])])
@@ -79,7 +79,7 @@ def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger:
         yield times, np.column_stack(columns)
 
 
-def _read(history: History, names: Collection[str]) -> dict[str, Series]:
+def _read(history: HistoryReader, names: Collection[str]) -> dict[str, Series]:
     parts = {name: [np.empty((2, 0))] for name in names}
     for name, times, values in _pieces(history, names):
         parts[name].append(np.array((times, values)))
@@ -87,7 +87,7 @@ def _read(history: History, names: Collection[str]) -> dict[str, Series]:
     return {name: tuple(both[:, both[0].argsort(kind="stable")]) for name, both in joined.items()}
 
 
-def _pieces(history: History, names: Collection[str]) -> Iterator[tuple[str, Floats, Floats]]:
+def _pieces(history: HistoryReader, names: Collection[str]) -> Iterator[tuple[str, Floats, Floats]]:
     for block in (block for blocks in history.blocks() for block in blocks):
         own = {index: name for index, signal in enumerate(block.names) if (name := f"{block.device}.{signal}") in names}
         if own:
@@ -123,7 +123,7 @@ def _labels(config: Config, manifest: Manifest, stream: Stream, times: Floats) -
     labels = np.full((len(times), len(manifest.targets)), np.nan)
     if not len(times):
         return labels
-    history = History(config.gateway.state_dir, _moment(times[0] - manifest.step_s))
+    history = HistoryReader(config.gateway.state_dir, _moment(times[0] - manifest.step_s))
 
     def place(target: int, sampled: Floats, values: Floats) -> None:
         rows, near = _rows_of(sampled, times, manifest)

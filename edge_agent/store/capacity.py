@@ -1,9 +1,9 @@
 """How long an outage the store can bridge."""
 
 from edge_agent.config.settings import Config
-from edge_agent.store.database import room
+from edge_agent.store.formats.database import room
 from edge_agent.store.log import QUIET_FORECAST_S
-from edge_agent.store.schedule import PACK_EVERY_S
+from edge_agent.store.writing.schedule import PACK_EVERY_S
 
 # On the safe side of what scripts/benchmarks/store.py measures.
 SAMPLE_BYTES, FLOAT_SAMPLE_BYTES, READING_BYTES, NAME_BYTES, FORECAST_BYTES = 2, 8, 4, 40, 200

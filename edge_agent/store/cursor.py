@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from edge_agent.core.events import Reading
-from edge_agent.store.batching import Round, collect, payloads_of, plain_batch
-from edge_agent.store.database import Batch, Kind
-from edge_agent.store.debts import Debt, Debts, Receipt
-from edge_agent.store.ledger import Position
+from edge_agent.store.formats.batches import BacklogChunk, collect, payloads_of, plain_batch
+from edge_agent.store.formats.database import Batch, RecordKind
+from edge_agent.store.formats.ledger import CursorPosition
 from edge_agent.store.log import Log
+from edge_agent.store.owed import OwedRanges, OwedReadings, Receipt
 
 # Hands the stored batches of a kind, from a serial number on, to a job that runs off the event loop.
-Scan = Callable[[Kind, int, Callable[[Iterator[Batch]], Any]], Awaitable[Any]]
+Scan = Callable[[RecordKind, int, Callable[[Iterator[Batch]], Any]], Awaitable[Any]]
 
 
 class Cursor:
@@ -26,8 +26,8 @@ class Cursor:
 
     def __init__(self, log: Log, scan: Scan, events_from: int) -> None:
         self.attached = False
-        self.in_flight: Callable[[], Mapping[str, Debt]] = dict  # sent, but owed again if the process died now
-        self.debts = Debts()
+        self.in_flight: Callable[[], Mapping[str, OwedRanges]] = dict  # sent, but owed again if the process died now
+        self.debts = OwedReadings()
         self.events_from, self.events_owed = events_from, 0
         self.dropped = 0  # owed, and then lost to the size limit or to damage
         self._log, self._scan = log, scan
@@ -42,8 +42,8 @@ class Cursor:
         """The serial number after the last event that has been announced."""
         return max(self._log.events[-1][0] + 1 if self._log.events else 0, self.events_from)
 
-    def position(self) -> Position:
-        return Position(dict(Debts().merge(self.debts).merge(self.in_flight())), self.events_from)
+    def position(self) -> CursorPosition:
+        return CursorPosition(dict(OwedReadings().merge(self.debts).merge(self.in_flight())), self.events_from)
 
     def receipt(self, reading: Reading) -> Receipt:
         """Of the reading that is being handled."""
@@ -53,21 +53,21 @@ class Cursor:
         self.debts.miss(receipt)
         self._note_miss(receipt[0], receipt[2])
 
-    def miss_all(self, debts: Mapping[str, Debt]) -> None:
+    def miss_all(self, debts: Mapping[str, OwedRanges]) -> None:
         self.debts.merge(debts)
         for device, debt in debts.items():
             self._note_miss(device, debt.start)
 
-    async def readings(self, devices: Iterable[str]) -> Round:
+    async def readings(self, devices: Iterable[str]) -> BacklogChunk:
         """The oldest that these devices owe. Settle each in `debts` once it is delivered, then `end_round`."""
         self._missed_from.clear()
-        debts = Debts().merge({device: self.debts[device] for device in devices if device in self.debts})
+        debts = OwedReadings().merge({device: self.debts[device] for device in devices if device in self.debts})
         start = min((debt.start for debt in debts.values()), default=self._log.ends["readings"])
-        found: Round = await self._read("readings", start, lambda batches: collect(batches, debts))
+        found: BacklogChunk = await self._read("readings", start, lambda batches: collect(batches, debts))
         self.dropped += sum(self.debts.settle(device, ranges) for device, ranges in found.missing.items())
         return found
 
-    def end_round(self, device: str, found: Round) -> None:
+    def end_round(self, device: str, found: BacklogChunk) -> None:
         """All of the device's readings in that round have been settled."""
         if debt := self.debts.get(device):
             debt.start = max(debt.start, int(min(found.end, self._missed_from.get(device, math.inf))))
@@ -99,7 +99,7 @@ class Cursor:
     def _note_miss(self, device: str, serial: int) -> None:
         self._missed_from[device] = min(self._missed_from.get(device, serial), serial)
 
-    def _read(self, kind: Kind, start: int, job: Callable[[Iterator[Batch]], Any]) -> Awaitable[Any]:
+    def _read(self, kind: RecordKind, start: int, job: Callable[[Iterator[Batch]], Any]) -> Awaitable[Any]:
         held = self._log.since(kind, start)
 
         def onward(stored: Iterator[Batch]) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from edge_agent.core.errors import UserError
-from edge_agent.store.database import FILE, SIDE_FILES
+from edge_agent.store.formats.database import FILE, SIDE_FILES
 
 FLUSH_REQUEST = "flush-request"
 SET_ASIDE = f"{FILE}.corrupt"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from edge_agent.core.events import Forecast
-from edge_agent.store.database import KINDS, Kind
+from edge_agent.store.formats.database import KINDS, RecordKind
 
 MOST_HELD_EVENTS = 2000
 QUIET_FORECAST_S, URGENT_FORECAST_S = 60, 10
@@ -36,7 +36,7 @@ class Log:
         self.ends = dict.fromkeys(KINDS, self.began)  # the next serial number of each kind
         self.held_bytes = 0
         self.events: deque[tuple[int, bytes]] = deque(maxlen=MOST_HELD_EVENTS)  # the latest that were announced
-        self._held: dict[Kind, list[bytes]] = {kind: [] for kind in KINDS}
+        self._held: dict[RecordKind, list[bytes]] = {kind: [] for kind in KINDS}
         self._journalled = dict(self.ends)
         self._seqs: dict[str, Iterator[int]] = {}
         self._forecasts: dict[str, tuple[float, str]] = {}
@@ -51,7 +51,7 @@ class Log:
             self._seqs[device] = itertools.count(self.ends["readings"])
         return next(self._seqs[device])
 
-    def append(self, kind: Kind, record: object) -> int:
+    def append(self, kind: RecordKind, record: object) -> int:
         """Returns its serial number."""
         self._held[kind].append(payload := _encode(record))
         self.held_bytes += len(payload)
@@ -66,19 +66,19 @@ class Log:
             self._forecasts[forecast.signal] = at, forecast.outlook
             self.append("predictions", forecast)
 
-    def since(self, kind: Kind, serial: int) -> Records:
+    def since(self, kind: RecordKind, serial: int) -> Records:
         """What is still held, from that number on."""
         held = self._held[kind]
         payloads = held[max(serial - (self.ends[kind] - len(held)), 0) :]
         return Records(self.ends[kind] - len(payloads), payloads)
 
-    def news(self) -> dict[Kind, Records]:
+    def news(self) -> dict[RecordKind, Records]:
         """For the journal: what was appended since the last call."""
         found = {kind: self.since(kind, serial) for kind, serial in self._journalled.items()}
         self._journalled = dict(self.ends)
         return {kind: records for kind, records in found.items() if records.payloads}
 
-    def take(self) -> dict[Kind, Records]:
+    def take(self) -> dict[RecordKind, Records]:
         """For the database: all that is held."""
         taken = {kind: Records(self.ends[kind] - len(held), held) for kind, held in self._held.items() if held}
         self._held, self.held_bytes = {kind: [] for kind in KINDS}, 0
@@ -87,7 +87,7 @@ class Log:
         self.ends = {kind: max(end, self.floor) for kind, end in self.ends.items()}
         return taken
 
-    def shed(self, kind: Kind, count: int) -> list[bytes]:
+    def shed(self, kind: RecordKind, count: int) -> list[bytes]:
         """Give up the oldest."""
         dropped, self._held[kind] = self._held[kind][:count], self._held[kind][count:]
         self.held_bytes -= sum(map(len, dropped))

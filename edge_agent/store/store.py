@@ -18,16 +18,16 @@ from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import DISK, GATEWAY
 from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading, SignalState
-from edge_agent.store.codec import to_blocks
 from edge_agent.store.cursor import Cursor
-from edge_agent.store.disk import Report
-from edge_agent.store.journal import Entry
-from edge_agent.store.ledger import MQTT, Ledger, Position
+from edge_agent.store.formats.codec import to_blocks
+from edge_agent.store.formats.journal import JournalEntry
+from edge_agent.store.formats.ledger import MQTT, CursorPosition, Ledger
 from edge_agent.store.log import Log
-from edge_agent.store.recovery import Found
-from edge_agent.store.schedule import Schedule
-from edge_agent.store.unwritten import SHED_ORDER
-from edge_agent.store.writer import Writer
+from edge_agent.store.writing.buffer import SHED_ORDER
+from edge_agent.store.writing.disk import DiskReport
+from edge_agent.store.writing.recovery import RecoveredStore
+from edge_agent.store.writing.schedule import WriteSchedule
+from edge_agent.store.writing.writer import Writer
 
 TICK_S = 1.0  # how often the journal is written: what a kill may cost
 ALARM_WAITS_S = 0.2  # for its sync, before it is announced
@@ -62,10 +62,10 @@ class Store:
         self._unannounced: deque[tuple[int, Alarm]] = deque()
         self._changed_alarms: dict[tuple[str, str], Alarm] = {}
         self._new_state: bytes | None = None
-        self._positions: dict[str, Position] = {}  # as last journalled
+        self._positions: dict[str, CursorPosition] = {}  # as last journalled
         self._ledgers = 0
         self._born = self._tried_at = clock()
-        self._schedule, self._due = Schedule(clock()), True
+        self._schedule, self._due = WriteSchedule(clock()), True
         self._notice, self._notice_until = "", -math.inf
         self._journalling: asyncio.Future[bool] | None = None
         self._securing: asyncio.Task[None] | None = None
@@ -135,7 +135,7 @@ class Store:
             await asyncio.sleep(0.005)
 
     async def flush(self) -> None:
-        """Have `History` find all that has been appended. It does not wait long for a bad disk."""
+        """Have `HistoryReader` find all that has been appended. It does not wait long for a bad disk."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._journal(), TICK_S)
 
@@ -210,7 +210,7 @@ class Store:
         return Ledger(self._ledgers, self._log.ceiling + headroom, self._clock() - self._born, positions)
 
     def _journal(self, always: bool = False) -> asyncio.Future[bool]:
-        entry = Entry(self._ledger(), self._log.news())
+        entry = JournalEntry(self._ledger(), self._log.news())
         new = always or bool(entry.records) or entry.ledger.cursors != self._positions
         self._positions = entry.ledger.cursors
         self._schedule.unsynced |= new
@@ -226,7 +226,7 @@ class Store:
         state, self._new_state = self._new_state, None
         self._apply(await self._writer.commit(self._ledger(headroom), self._config.history, records, alarms, state))
 
-    def _apply(self, report: Report, late: bool = True) -> None:
+    def _apply(self, report: DiskReport, late: bool = True) -> None:
         if report.found:
             self._take_over(report.found, late)
         self.problem, self.size = report.problem, report.size
@@ -243,7 +243,7 @@ class Store:
         if late:
             self._judge()
 
-    def _take_over(self, found: Found, late: bool) -> None:
+    def _take_over(self, found: RecoveredStore, late: bool) -> None:
         ledger, own = found.saved.ledger, self.alarms.keys() | self._changed_alarms.keys()
         unknown = [alarm for alarm in found.saved.alarms if (alarm.signal, alarm.kind) not in own]
         owes_events = any(found.events_owed.values())  # else no output has a removal left to tell

@@ -25,9 +25,9 @@ from edge_agent.modbus.pdu import Read
 from edge_agent.outputs.web.view import MOST_POINTS
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
-from edge_agent.store import overview
-from edge_agent.store.codec import Block, pack, to_blocks
-from edge_agent.store.database import Batch, Database
+from edge_agent.store.formats.codec import ReadingBlock, pack, to_blocks
+from edge_agent.store.formats.database import Batch, Database
+from edge_agent.store.reading import overview
 from tests.outputs.browser import Browser
 from tests.support import past
 from tests.support.broker import Mosquitto
@@ -55,7 +55,9 @@ def write_history(config: Config, days: float) -> None:
     with contextlib.closing(database.sql), database.sql:
         for number in range(int(days * 86400 / BATCH_S)):
             at, swing = int(1e6 * (start + number * BATCH_S)), round(100 * np.sin(number * BATCH_S / 86400 * 2 * np.pi))
-            moved: list[Block] = [replace(one, start=at, firsts=[n + swing for n in one.firsts]) for one in blocks]
+            moved: list[ReadingBlock] = [
+                replace(one, start=at, firsts=[n + swing for n in one.firsts]) for one in blocks
+            ]
             database.put("readings", Batch(number * size, size, 0, at, at + (BATCH_S - 1) * 10**6, pack(moved)))
 
 

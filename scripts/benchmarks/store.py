@@ -23,9 +23,9 @@ from benchmarks.rigs.process import resident_mib
 from edge_agent.core.events import Forecast
 from edge_agent.simulator.plants import machine
 from edge_agent.store import store
-from edge_agent.store.database import size_on_disk
-from edge_agent.store.export import export
-from edge_agent.store.history import History
+from edge_agent.store.formats.database import size_on_disk
+from edge_agent.store.reading.export import export
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.broker import Mosquitto
 from tests.support.uplink import START, Box
 
@@ -70,7 +70,7 @@ async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> Fig
         written = process.io_counters().write_bytes - before
     started = time.perf_counter()
     with (folder / "out.csv").open("wb") as out:
-        export(History(box.store.folder), box.config, "readings", [], out)
+        export(HistoryReader(box.store.folder), box.config, "readings", [], out)
     export_s, whole = time.perf_counter() - started, size_on_disk(box.store.folder)
     with contextlib.closing(sqlite3.connect(box.store.folder / "history.db")) as sql:
         (readings,) = sql.execute("SELECT sum(length(data)) FROM readings").fetchone()

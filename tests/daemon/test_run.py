@@ -7,7 +7,7 @@ import pytest
 
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.processes import wait_for
 
 OVERHEAT = "edge/t/alarm/head.bearing/overheat"
@@ -94,7 +94,7 @@ def test_an_acknowledged_alarm_survives_a_kill_and_a_removed_one_is_cleared(site
     )
     assert client.wait("edge/t/reply")["ok"]
     client.wait(OVERHEAT, lambda alarm: alarm["acknowledged"])
-    stored = History(site.file.parent / "state")  # a busy disk may take longer than the alarm waits for it
+    stored = HistoryReader(site.file.parent / "state")  # a busy disk may take longer than the alarm waits for it
     wait_for(lambda: any(alarm.acknowledged for alarm in stored.standing_alarms()), "the sync")
     process.kill()
     process.wait()

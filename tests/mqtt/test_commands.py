@@ -2,7 +2,7 @@ import pytest
 
 from edge_agent.core.commands import VERBS, Refused, Shelve
 from edge_agent.outputs.commands import answer
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.uplink import START, Box, on_loop, until
 
 
@@ -45,8 +45,8 @@ async def test_a_lab_value_is_stored_by_its_sampling_time(broker, tmp_path):
     async with Box(tmp_path, broker.port, 'commands = ["lab-value"]') as box:
         await until(lambda: client.raw("edge/t/status"))
         client.publish("edge/t/command/lab-value", lab)
-        await until(lambda: list(History(box.store.folder, until=START).lab_values()) == box.commands != [])
-    assert not list(History(box.store.folder, since=START).lab_values())
+        await until(lambda: list(HistoryReader(box.store.folder, until=START).lab_values()) == box.commands != [])
+    assert not list(HistoryReader(box.store.folder, since=START).lab_values())
 
 
 @on_loop

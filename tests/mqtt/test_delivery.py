@@ -8,7 +8,7 @@ import pytest
 from edge_agent.core.events import Estimate, Forecast
 from edge_agent.mqtt import connection
 from edge_agent.store import log, store
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.broker import Mosquitto
 from tests.support.link import Link
 from tests.support.uplink import START, Box, alarm, backlog, live, on_loop, until
@@ -102,7 +102,7 @@ async def test_a_link_that_dies_without_closing_is_noticed(broker, tmp_path):
             link.mend()
             await box.pass_time(1)
             await box.pass_time(1)
-            assert [one.seq for one in History(box.store.folder).readings()] == [before, *swallowed]
+            assert [one.seq for one in HistoryReader(box.store.folder).readings()] == [before, *swallowed]
             await until(lambda: backlog(client)[-30:] == swallowed)
     assert set(live(client)) <= {before}
 
@@ -179,7 +179,7 @@ async def test_an_alarm_is_on_disk_before_it_is_announced(broker, tmp_path, monk
         assert not (box.announced or client.raw("edge/t/alarm/#") or event_ids(client))
         disk.set()
         await until(lambda: box.announced)
-        assert len(list(History(box.store.folder).payloads("events"))) == 1
+        assert len(list(HistoryReader(box.store.folder).payloads("events"))) == 1
 
 
 @on_loop

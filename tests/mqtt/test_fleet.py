@@ -10,7 +10,7 @@ import pytest
 
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.broker import Mosquitto
 from tests.support.processes import wait_for
 from tests.support.uplink import Box, alarm, live, on_loop, until
@@ -87,7 +87,7 @@ def test_a_fleet_under_the_acl_loses_nothing_in_a_broker_restart(tmp_path, proce
 
 
 def stored(folder):
-    return History(folder).readings()
+    return HistoryReader(folder).readings()
 
 
 def test_the_acl_keeps_gateways_apart_and_dashboards_from_commanding(tmp_path):

@@ -13,7 +13,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.outputs.web.incidents import find_incidents
 from edge_agent.outputs.web.output import Page
 from edge_agent.outputs.web.past import Past
-from edge_agent.store import overview
+from edge_agent.store.reading import overview
 from tests.outputs.plant import BEARING, live_state, signal_state
 from tests.outputs.rig import Rig
 from tests.support import past

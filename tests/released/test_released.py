@@ -21,8 +21,8 @@ from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
-from edge_agent.store.history import History
-from edge_agent.store.recovery import recover
+from edge_agent.store.reading.history import HistoryReader
+from edge_agent.store.writing.recovery import recover
 from tests.support.processes import free_port, wait_for
 from tests.support.uplink import backlog
 
@@ -39,13 +39,13 @@ def folder(tmp_path):
 
 def learned(folder):
     pipeline = Pipeline(load_config(folder / "agent.toml"))
-    with History(folder / "state").database() as database:
+    with HistoryReader(folder / "state").database() as database:
         restore_state(pipeline, recover(database, []).state)
     return {(one.model, one.signal): one for one in pipeline.health()}
 
 
 def test_the_history_reads_as_it_did(folder):
-    history = History(folder / "state")
+    history = HistoryReader(folder / "state")
     assert msgspec.to_builtins(list(history.readings())) == EXPECTED["readings"]
     assert [json.loads(event) for event in history.payloads("events")] == EXPECTED["events"]
     assert len(list(history.payloads("predictions"))) == EXPECTED["predictions"]
@@ -59,7 +59,7 @@ def test_the_baseline_and_the_trained_models_score_are_kept(folder):
 
 
 def test_a_shelving_runs_on(folder):
-    book, alarms = AlarmBook("new"), History(folder / "state").standing_alarms()
+    book, alarms = AlarmBook("new"), HistoryReader(folder / "state").standing_alarms()
     book.restore(alarms, 0, datetime.fromisoformat(EXPECTED["events"][2]["time"]) + timedelta(days=1))
     assert book.due == pytest.approx(6 * 86400)
 
@@ -86,8 +86,8 @@ def test_the_daemon_delivers_what_was_owed_and_continues_the_alarms(folder, site
 
 def test_the_backup_is_restored(tmp_path):
     assert not main(["restore", str(HERE / "backup.zip"), "--config", str(tmp_path / "agent.toml")])
-    readings = msgspec.to_builtins(list(History(tmp_path / "state").readings()))
+    readings = msgspec.to_builtins(list(HistoryReader(tmp_path / "state").readings()))
     assert len(readings) > 40
     assert readings == EXPECTED["readings"][: len(readings)]
-    assert len(History(tmp_path / "state").standing_alarms()) == 3
+    assert len(HistoryReader(tmp_path / "state").standing_alarms()) == 3
     assert learned(tmp_path)["builtin", "head.bearing"].baseline_learned == 1

@@ -6,7 +6,7 @@ import pytest
 
 from edge_agent.cli.main import main
 from edge_agent.config.load import load_config
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.processes import free_port
 from tests.support.rig import head
 from tests.support.uplink import Box, alarm, on_loop
@@ -72,7 +72,7 @@ async def test_a_running_gateway_is_backed_up_and_carries_on_from_a_spare_box(ho
     assert {name: (spare / name).read_text() for name in FILES if (spare / name).exists()} == {
         name: text for name, text in FILES.items() if name != "password"
     }
-    assert list(History(spare / "state").readings()) == readings
+    assert list(HistoryReader(spare / "state").readings()) == readings
     async with Box(spare, free_port()) as box:
         assert (box.store.state, box.store.standing_alarms()) == (b"learnt", [alarm(1)])
         assert box.health().pending == 6

@@ -2,8 +2,8 @@ import re
 
 from edge_agent.simulator.plants import machine
 from edge_agent.store.capacity import bytes_a_second, describe_capacity
-from edge_agent.store.database import size_on_disk
-from edge_agent.store.history import History
+from edge_agent.store.formats.database import size_on_disk
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.processes import free_port
 from tests.support.uplink import Box, on_loop
 
@@ -21,6 +21,6 @@ async def test_simulated_data_takes_under_four_bytes_a_sample_and_less_than_chec
     size = size_on_disk(box.store.folder)
     assert size / values.size <= 4
     assert size <= bytes_a_second(box.config) * len(values)
-    assert [list(reading.values.values()) for reading in History(box.store.folder).readings()] == values.tolist()
+    assert [list(reading.values.values()) for reading in HistoryReader(box.store.folder).readings()] == values.tolist()
     hours = int(re.search(r"(\d+) hours", describe_capacity(box.config))[1])
     assert 0.3 < hours / (3 * box.config.history.max_size / size) <= 1

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from edge_agent.core.events import Reading
-from edge_agent.store.batching import packed_batch, plain_batch
-from edge_agent.store.codec import Damaged, unpack
+from edge_agent.store.formats.batches import packed_batch, plain_batch
+from edge_agent.store.formats.codec import DamagedBatch, unpack
 from tests.support.uplink import START
 
 KINDS = [
@@ -54,5 +54,5 @@ def test_readings_come_back_byte_for_byte(make):
 def test_a_flipped_bit_is_noticed():
     data = bytearray(packed_batch(0, 0, payloads(random.Random(1))).data)
     data[len(data) // 2] ^= 1
-    with pytest.raises(Damaged):
+    with pytest.raises(DamagedBatch):
         unpack(bytes(data))

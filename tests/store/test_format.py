@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.uplink import Box, on_loop, until
 
 FIXTURE = Path(__file__).with_name("format-1")
@@ -34,7 +34,7 @@ async def test_a_store_of_format_1_opens_whole(broker, tmp_path, monkeypatch):
         assert box.health().dropped == 0
     assert [condition.active for condition in box.conditions] == [False]
     await until(lambda: client.raw("edge/t/status")[-1].payload == b"offline")
-    history = History(state)
+    history = HistoryReader(state)
     for device, readings in expected["readings"].items():
         same(msgspec.to_builtins(list(history.readings(device))), readings)
         sent = [reading for message in client.payloads(f"edge/t/backlog/{device}") for reading in message]

@@ -6,9 +6,10 @@ import threading
 
 import pytest
 
-from edge_agent.store import schedule, store
-from edge_agent.store.history import History
-from edge_agent.store.journal import Journal, journal_files
+from edge_agent.store import store
+from edge_agent.store.formats.journal import Journal, journal_files
+from edge_agent.store.reading.history import HistoryReader
+from edge_agent.store.writing import schedule
 from tests.support.processes import free_port
 from tests.support.uplink import Box, alarm, backlog, on_loop, until
 
@@ -19,7 +20,7 @@ def only_the_test_ticks(monkeypatch):
 
 
 def stored(folder):
-    return [reading.seq for reading in History(folder / "state").readings()]
+    return [reading.seq for reading in HistoryReader(folder / "state").readings()]
 
 
 async def seconds(box, count):
@@ -74,7 +75,9 @@ async def test_alarms_announced_while_a_sync_hangs_outlive_a_kill(tmp_path, monk
     async with Box(tmp_path, free_port()) as box:
         for one in alarms:
             box.publish(one)
-            await until(lambda one=one: one in box.announced and one in History(box.store.folder).standing_alarms())
+            await until(
+                lambda one=one: one in box.announced and one in HistoryReader(box.store.folder).standing_alarms()
+            )
         shutil.copytree(box.store.folder, tmp_path / "killed/state")
         synced.set()
     async with Box(tmp_path / "killed", free_port()) as box:
@@ -98,7 +101,7 @@ async def test_what_is_owed_is_synced_each_second_and_after_an_hour_every_ten(tm
 
 @on_loop
 async def test_the_database_takes_what_the_journal_cannot(tmp_path, monkeypatch):
-    monkeypatch.setattr("edge_agent.store.journal.LARGEST_FILE", -1)
+    monkeypatch.setattr("edge_agent.store.formats.journal.LARGEST_FILE", -1)
     async with Box(tmp_path, free_port()) as box:
         seqs = await seconds(box, 3)
         assert stored(tmp_path) == seqs

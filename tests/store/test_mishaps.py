@@ -9,9 +9,11 @@ import msgspec
 import pytest
 
 from edge_agent.core.events import Reading
-from edge_agent.store import batching, schedule, store
-from edge_agent.store.debts import runs
+from edge_agent.store import store
+from edge_agent.store.formats import batches
+from edge_agent.store.owed import runs
 from edge_agent.store.store import Store
+from edge_agent.store.writing import schedule
 from tests.support.configs import config_from
 from tests.support.rig import START, head
 from tests.support.uplink import on_loop
@@ -78,7 +80,7 @@ class Life:
 async def test_whatever_was_owed_at_a_tick_is_delivered_unaltered(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(store, "TICK_S", 1000)
     monkeypatch.setattr(schedule, "LONG_OUTAGE_S", 3)
-    monkeypatch.setattr(batching, "ROUND_SAMPLES", 20)
+    monkeypatch.setattr(batches, "ROUND_SAMPLES", 20)
     monkeypatch.setattr("time.time", lambda: 0.0)
     life = Life(tmp_path, chance := random.Random(seed))
     for _ in range(120):

@@ -12,7 +12,7 @@ import pytest
 
 from edge_agent.simulator.slaves import Slaves
 from edge_agent.simulator.slaves_io import serve_tcp
-from edge_agent.store.history import History
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.processes import AGENT, wait_for
 from tests.support.uplink import backlog, live
 
@@ -58,7 +58,7 @@ def test_kills_lose_no_alarm_that_was_published_or_logged(flapping, monkeypatch,
             site.broker.start()
     with contextlib.closing(sqlite3.connect(state / "history.db")) as sql:
         assert sql.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    stored = [json.loads(event)["id"] for event in History(state).payloads("events")]
+    stored = [json.loads(event)["id"] for event in HistoryReader(state).payloads("events")]
     published = {event["id"] for event in client.payloads("edge/t/events") + client.payloads("edge/t/alarm/#")}
     assert logged | published <= set(stored)
     assert not list(state.glob("*corrupt*"))
@@ -119,5 +119,5 @@ def test_a_real_disk_fails_and_returns(flapping, trouble):
         daemon.terminate()
         assert daemon.wait(30) == 0
         shell(f"cp -r {state} {state}-copy")
-    stored = {reading.seq for reading in History(state.with_name("state-copy")).readings()}
+    stored = {reading.seq for reading in HistoryReader(state.with_name("state-copy")).readings()}
     wait_for(lambda: set(live(client) + backlog(client)) == stored)

@@ -11,11 +11,12 @@ import pytest
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Forecast
-from edge_agent.store import disk, log, store, unwritten
-from edge_agent.store.database import size_on_disk
-from edge_agent.store.history import History
-from edge_agent.store.journal import journal_files
+from edge_agent.store import log, store
+from edge_agent.store.formats.database import size_on_disk
+from edge_agent.store.formats.journal import journal_files
+from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.store import Store
+from edge_agent.store.writing import buffer, disk
 from tests.support.processes import free_port
 from tests.support.uplink import START, Box, alarm, backlog, on_loop, until
 
@@ -23,7 +24,7 @@ YEAR = timedelta(days=365)
 
 
 def stored(box):
-    return list(History(box.store.folder).readings())
+    return list(HistoryReader(box.store.folder).readings())
 
 
 def noise(chance):
@@ -61,7 +62,7 @@ async def test_alarms_and_model_state_survive_a_restart(offline):
         box.store.save_state(b"weights")
     async with offline() as box:
         assert (box.store.state, box.store.standing_alarms()) == (b"weights", [alarm(2, change="cleared")])
-    assert History(box.store.folder).standing_alarms() == [alarm(2, change="cleared")]
+    assert HistoryReader(box.store.folder).standing_alarms() == [alarm(2, change="cleared")]
 
 
 @on_loop
@@ -117,7 +118,7 @@ async def test_a_clock_step_deletes_nothing_and_keeps_the_order(broker, tmp_path
         await until(lambda: backlog(client) == [one.seq for one in missed])
         await box.pass_time(120)
         assert stored(box) == delivered + missed
-        around = History(box.store.folder, START + step - timedelta(1), START + step + timedelta(1))
+        around = HistoryReader(box.store.folder, START + step - timedelta(1), START + step + timedelta(1))
         assert list(around.readings()) == missed[:7] + missed[14:]
 
 
@@ -171,7 +172,7 @@ async def test_forecasts_are_thinned_but_each_change_of_outlook_is_kept(offline)
             path = dict.fromkeys(("horizon_s", "value", "low", "high"), ())
             box.at = second
             box.publish(Forecast(signal="a.b", time=START, model="m", outlook=outlook, time_to_limit_s=second, **path))
-    kept = [json.loads(one)["time_to_limit_s"] for one in History(box.store.folder).payloads("predictions")]
+    kept = [json.loads(one)["time_to_limit_s"] for one in HistoryReader(box.store.folder).payloads("predictions")]
     assert kept == [0, 60, 120, 125, 135, 145, 148]
 
 
@@ -290,7 +291,7 @@ async def test_a_disk_that_refuses_writes_alarms_delivers_from_memory_and_recove
 
 @on_loop
 async def test_with_no_disk_memory_is_bounded_and_losses_are_counted(offline, tmp_path, monkeypatch):
-    monkeypatch.setattr(unwritten, "MOST_UNWRITTEN_BYTES", 50_000)
+    monkeypatch.setattr(buffer, "MOST_UNWRITTEN_BYTES", 50_000)
     chance = random.Random(0)
     (tmp_path / "state").write_text("a file where the folder should be")
     async with offline() as box:
@@ -375,7 +376,7 @@ async def test_a_disk_that_hangs_at_the_start_holds_up_nothing_and_is_taken_over
         answers.set()
         await box.pass_time(1)
         assert box.found == ([alarm(1, "head.old")], None)
-    assert len(History(box.store.folder).standing_alarms()) == 2
+    assert len(HistoryReader(box.store.folder).standing_alarms()) == 2
 
 
 @on_loop

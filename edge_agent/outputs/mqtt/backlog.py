@@ -10,10 +10,10 @@ import structlog
 from edge_agent.mqtt.connection import Connection
 from edge_agent.mqtt.session import LOST, TOO_LARGE
 from edge_agent.mqtt.topics import Topics
-from edge_agent.store.codec import json_array
 from edge_agent.store.cursor import Cursor
-from edge_agent.store.debts import runs
-from edge_agent.store.disk import FAILURES
+from edge_agent.store.formats.codec import json_array
+from edge_agent.store.owed import runs
+from edge_agent.store.writing.disk import FAILURES
 
 LARGEST_MESSAGE, FIRST_MESSAGE, SMALLEST_MESSAGE = 32_000, 1000, 250
 LONGEST_DELAY_S = 0.2  # that a message may cause to live data behind it

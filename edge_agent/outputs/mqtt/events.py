@@ -6,7 +6,7 @@ import structlog
 
 from edge_agent.mqtt.connection import Connection
 from edge_agent.store.cursor import Cursor
-from edge_agent.store.disk import FAILURES
+from edge_agent.store.writing.disk import FAILURES
 
 RETRY_S = 5
 WINDOW = 50

@@ -17,8 +17,8 @@ from edge_agent.outputs.mqtt.backlog import BacklogSender
 from edge_agent.outputs.mqtt.events import EventSender
 from edge_agent.outputs.notes import read_note, save_note
 from edge_agent.outputs.output import Output, OutputContext
-from edge_agent.store.debts import Debts, Receipt
-from edge_agent.store.ledger import MQTT
+from edge_agent.store.formats.ledger import MQTT
+from edge_agent.store.owed import OwedReadings, Receipt
 
 STOP_S = 1
 STATES_KNOWN_AT_BEAT = 3  # the pipeline tells each signal's state as it starts
@@ -114,8 +114,8 @@ class Publisher(Output):
         if self._connection.connected:
             self._backlog.wake.set()
 
-    def _in_flight(self) -> Debts:
-        debts = Debts()
+    def _in_flight(self) -> OwedReadings:
+        debts = OwedReadings()
         for receipt in self._connection.receipts():
             debts.miss(receipt)
         return debts

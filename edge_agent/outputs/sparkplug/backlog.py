@@ -17,8 +17,8 @@ from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric
 from edge_agent.outputs.sparkplug.session import NodeSession
 from edge_agent.outputs.sparkplug.tags import Reported, alarm_name, to_ms
 from edge_agent.store.cursor import Cursor
-from edge_agent.store.database import LATEST
-from edge_agent.store.debts import Debt, Debts, Receipt, runs
+from edge_agent.store.formats.database import LATEST
+from edge_agent.store.owed import OwedRanges, OwedReadings, Receipt, runs
 
 VALUES_PER_MESSAGE, PAUSE_S = 500, 0.05
 STRETCHES = 4  # into which the time in flight is divided
@@ -32,9 +32,9 @@ class Account1(msgspec.Struct):
     gaps: dict[str, list[tuple[int, int]]] = {}  # device -> the first and last missed seq of each
     missing_from: dict[str, int] = {}  # gaps that had not ended
 
-    def debts(self, end: int) -> Debts:
+    def debts(self, end: int) -> OwedReadings:
         """A reading's serial number is never below its seq, so the seq can stand in for it."""
-        debts, open_gaps = Debts(), [(device, [(first, end - 1)]) for device, first in self.missing_from.items()]
+        debts, open_gaps = OwedReadings(), [(device, [(first, end - 1)]) for device, first in self.missing_from.items()]
         for device, gaps in (*self.gaps.items(), *open_gaps):
             for first, last in gaps:
                 if first <= last:
@@ -47,7 +47,7 @@ class _Stretch:
     """What was sent in a stretch of time."""
 
     began: float
-    readings: Debts = field(default_factory=Debts)
+    readings: OwedReadings = field(default_factory=OwedReadings)
     last_event: int | None = None
 
 
@@ -112,7 +112,7 @@ class Backlog:
         while devices := [device for device in self.cursor.debts if device in session.devices]:
             found = await self.cursor.readings(devices)
             for device in devices:
-                debt = self.cursor.debts.get(device, Debt(0, []))
+                debt = self.cursor.debts.get(device, OwedRanges(0, []))
                 for seqs, metrics in _messages(found.readings.pop(device, []), session.devices.get(device)):
                     await _pause(len(metrics), clear_to_send)
                     if device not in session.devices:
@@ -129,8 +129,8 @@ class Backlog:
         if self.cursor.debts.settle(device, ranges):
             self._stretches[-1].readings.owe(device, start, ranges)
 
-    def _in_flight(self) -> Debts:
-        debts = Debts()
+    def _in_flight(self) -> OwedReadings:
+        debts = OwedReadings()
         for stretch in self._stretches:
             debts.merge(stretch.readings)
         return debts

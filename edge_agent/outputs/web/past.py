@@ -14,9 +14,9 @@ from edge_agent.core.events import Forecast, SignalState
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.web.incidents import Incident, find_incidents, standing_between
 from edge_agent.outputs.web.trend import Cell, cell
-from edge_agent.store.extremes import read_extremes
-from edge_agent.store.history import History
-from edge_agent.store.overview import read_overview, update_overview
+from edge_agent.store.reading.extremes import read_extremes
+from edge_agent.store.reading.history import HistoryReader
+from edge_agent.store.reading.overview import read_overview, update_overview
 
 STEPS = 480
 DAY_S = OVERVIEW_FROM_S = 86400
@@ -37,7 +37,7 @@ class Past:
         self._config, self._estimates, self._inputs = live.config, live.catalog.estimates, live.catalog.inputs
 
     def update_overview(self) -> bool:
-        return update_overview(History(self._config.gateway.state_dir), bool(self._estimates))
+        return update_overview(HistoryReader(self._config.gateway.state_dir), bool(self._estimates))
 
     def series(self, names: Collection[str], since: float, until: float, steps: int = STEPS) -> Series:
         history, estimates = self._history(since, until), any(name in self._estimates for name in names)
@@ -53,7 +53,7 @@ class Past:
         """Those that stood at some time in the span, the newest first."""
         # The margin keeps an incident whole whose other alarms lie just outside the span.
         start, end = (datetime.fromtimestamp(seconds, UTC) for seconds in (since - DAY_S, until + DAY_S))
-        transitions, whole = standing_between(History(self._config.gateway.state_dir).alarms(), start, end)
+        transitions, whole = standing_between(HistoryReader(self._config.gateway.state_dir).alarms(), start, end)
         found = [
             replace(one, transitions=[])
             for one in find_incidents(transitions, self._horizon)
@@ -63,7 +63,7 @@ class Past:
 
     def incident(self, signal: str, id_: str, began: float) -> dict[str, Any] | None:
         now, horizon = datetime.now(UTC).timestamp(), self._horizon(signal)
-        onward = History(self._config.gateway.state_dir, datetime.fromtimestamp(began - 1, UTC)).alarms()
+        onward = HistoryReader(self._config.gateway.state_dir, datetime.fromtimestamp(began - 1, UTC)).alarms()
         own = itertools.dropwhile(lambda alarm: alarm.id != id_, (alarm for alarm in onward if alarm.signal == signal))
         found = find_incidents(itertools.islice(own, MOST_TRANSITIONS), self._horizon)
         if not found:
@@ -97,13 +97,13 @@ class Past:
         signal = self._config.signals.get(source)
         return (signal and signal.horizon) or self._config.warnings.horizon
 
-    def _history(self, since: float, until: float) -> History:
+    def _history(self, since: float, until: float) -> HistoryReader:
         span = (datetime.fromtimestamp(seconds, UTC) for seconds in (since, until))
-        return History(self._config.gateway.state_dir, *span)
+        return HistoryReader(self._config.gateway.state_dir, *span)
 
     def _state(self, signal: str, moment: datetime) -> SignalState | None:
         """The recipe and limits that were in force."""
-        states = History(self._config.gateway.state_dir, until=moment).states()
+        states = HistoryReader(self._config.gateway.state_dir, until=moment).states()
         earlier = (state for state in states if state.signal == signal and state.time <= moment)
         return max(earlier, key=lambda state: state.time, default=None)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edge_agent.config.settings import Config
 from edge_agent.core.series import last_known
-from edge_agent.store.codec import Block, microseconds
+from edge_agent.store.formats.codec import ReadingBlock, microseconds
 
 SECOND = 1_000_000
 LATE = 60 * SECOND  # a value that arrives this long after its own time is a lab result
@@ -21,11 +21,11 @@ MOST_PROMPT = 1000  # after so many prompt values it is no lab's, and they need 
 HOLD_POLLS = 1.5
 LAB_PLACES = 3  # periods of the table within which a lab value needs a row
 
-Rows = tuple[NDArray[np.int64], NDArray[np.float64]]  # times in microseconds; values with NaN for none
+TimedRows = tuple[NDArray[np.int64], NDArray[np.float64]]  # times in microseconds; values with NaN for none
 
 
 @dataclass
-class Column:
+class SignalColumn:
     name: str
     hold: float  # microseconds for which a value fills the rows after it
     first: int  # the time of its first reading
@@ -52,9 +52,9 @@ class Column:
             self.latest = sampled
 
 
-def survey(batches: Iterable[list[Block]], config: Config) -> list[Column]:
+def survey(batches: Iterable[list[ReadingBlock]], config: Config) -> list[SignalColumn]:
     """The stored signals, in the config's order and then those that it no longer has."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, SignalColumn] = {}
     known: set[tuple[str, tuple[str, ...]]] = set()
     stamps = {name: signal.sampled_at for name, signal in config.signals.items() if signal.sampled_at}
     stamped = {name.partition(".")[0] for name in stamps}
@@ -62,7 +62,7 @@ def survey(batches: Iterable[list[Block]], config: Config) -> list[Column]:
         if (block.device, block.names) not in known or block.device not in config.devices:
             known.add((block.device, block.names))
             for name in (f"{block.device}.{signal}" for signal in block.names):
-                column = columns.setdefault(name, Column(name, 0, block.start, stamped=name in stamps))
+                column = columns.setdefault(name, SignalColumn(name, 0, block.start, stamped=name in stamps))
                 column.hold = _hold(config, name) or HOLD_POLLS * block.period or column.hold
         if block.sampled or block.device in stamped:
             _note_lab_values(block, columns, stamps)
@@ -76,7 +76,7 @@ def _hold(config: Config, name: str) -> float | None:
     return SECOND * (signal.max_age if signal.topic else HOLD_POLLS * config.device_of(name).poll)
 
 
-def _note_lab_values(block: Block, columns: dict[str, Column], stamps: dict[str, str]) -> None:
+def _note_lab_values(block: ReadingBlock, columns: dict[str, SignalColumn], stamps: dict[str, str]) -> None:
     times, values = block.times(), block.values()
     for index, signal in enumerate(block.names):
         column = columns[f"{block.device}.{signal}"]
@@ -90,7 +90,7 @@ def _note_lab_values(block: Block, columns: dict[str, Column], stamps: dict[str,
 
 
 class RowMaker:
-    def __init__(self, columns: list[Column], period_s: float) -> None:
+    def __init__(self, columns: list[SignalColumn], period_s: float) -> None:
         self._index = {column.name: index for index, column in enumerate(columns)}
         self._holds = np.array([column.hold for column in columns])
         self._period = period_s * SECOND
@@ -101,7 +101,7 @@ class RowMaker:
         self._values = np.full(len(columns), np.nan)
         self._read_at = np.full(len(columns), -np.inf)
 
-    def rows(self, batches: Iterable[list[Block]]) -> Iterator[Rows]:
+    def rows(self, batches: Iterable[list[ReadingBlock]]) -> Iterator[TimedRows]:
         for blocks in batches:
             wanted = [block for block in blocks if any(f"{block.device}.{name}" in self._index for name in block.names)]
             if wanted:
@@ -109,7 +109,7 @@ class RowMaker:
         if self._devices:
             yield self._with_labs(np.array([self._began]), self._values[None])
 
-    def _add(self, blocks: list[Block]) -> Rows:
+    def _add(self, blocks: list[ReadingBlock]) -> TimedRows:
         first = 0 if self._devices else 1
         times = [block.times() for block in blocks]
         row_of, row_times = self._assign(np.concatenate(times), [b.device for b in blocks for _ in range(b.count)])
@@ -144,7 +144,7 @@ class RowMaker:
         row_of[order] = rows
         return row_of, np.array(row_times)
 
-    def _with_labs(self, times: NDArray[np.int64], values: NDArray[np.float64]) -> Rows:
+    def _with_labs(self, times: NDArray[np.int64], values: NDArray[np.float64]) -> TimedRows:
         """A lab value belongs once, in the row of the moment when its sample was taken."""
         for index, samples in self._labs.items() if len(times) else ():
             values[:, index] = np.nan

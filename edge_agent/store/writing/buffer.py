@@ -5,18 +5,18 @@ from collections.abc import Iterable
 import msgspec
 
 from edge_agent.core.events import Alarm
-from edge_agent.store.database import KINDS, Batch, Database, Kind
+from edge_agent.store.formats.database import KINDS, Batch, Database, RecordKind
 
 MOST_UNWRITTEN_BYTES = 8_000_000
 BATCH_OVERHEAD = 200
-SHED_ORDER: tuple[Kind, ...] = "predictions", "readings", "states", "lab_values", "events"
+SHED_ORDER: tuple[RecordKind, ...] = "predictions", "readings", "states", "lab_values", "events"
 
 
-class Unwritten:
+class WriteBuffer:
     """Alarms and state are remembered once written too, since a new file needs them again."""
 
     def __init__(self) -> None:
-        self.batches: dict[Kind, list[Batch]] = {kind: [] for kind in KINDS}
+        self.batches: dict[RecordKind, list[Batch]] = {kind: [] for kind in KINDS}
         self._alarms: dict[tuple[str, str], bytes] = {}
         self._changed_alarms: set[tuple[str, str]] = set()
         self._state: bytes | None = None
@@ -49,7 +49,7 @@ class Unwritten:
         self.batches = {kind: [] for kind in KINDS}
         self._changed_alarms, self._state_changed = set(), False
 
-    def shed(self) -> list[tuple[Kind, Batch]]:
+    def shed(self) -> list[tuple[RecordKind, Batch]]:
         """Give up what is over the limit, the least valuable first."""
         excess = sum(len(batch.data) + BATCH_OVERHEAD for kind in KINDS for batch in self.batches[kind])
         excess, dropped = excess - MOST_UNWRITTEN_BYTES, []

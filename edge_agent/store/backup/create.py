@@ -16,28 +16,28 @@ from edge_agent.config.settings import Config
 from edge_agent.config.toml_file import read_toml
 from edge_agent.core.errors import UserError
 from edge_agent.core.files import replacing
-from edge_agent.store.database import ALL_FILES, FILE, Database, is_full
+from edge_agent.store.backup.config_template import without_name
 from edge_agent.store.folder import request_flush
-from edge_agent.store.history import History
-from edge_agent.store.journal import journal_files
-from edge_agent.store.template import without_name
+from edge_agent.store.formats.database import ALL_FILES, FILE, Database, is_full
+from edge_agent.store.formats.journal import journal_files
+from edge_agent.store.reading.history import HistoryReader
 
 FORMAT = 1
 MANIFEST, CONFIG, STATE = "backup.json", "config.toml", "state"
 
 
-class Manifest(msgspec.Struct):
+class BackupManifest(msgspec.Struct):
     format: int
     config: str = ""  # where the config file was
     template: bool = False  # for other gateways: no name, state or secrets
 
 
-class Part(NamedTuple):
+class BackupPart(NamedTuple):
     path: Path
     secret: bool = False
 
 
-def parts_of(document: dict[str, Any], file: Path) -> dict[str, Part]:
+def parts_of(document: dict[str, Any], file: Path) -> dict[str, BackupPart]:
     """Each file or folder that a config names, by its name in a backup. Relative paths move with `file`."""
     named = {STATE: (document["gateway"].get("state_dir", "state"), False)}
     for number, model in enumerate(document.get("model", ()), 1):
@@ -51,10 +51,10 @@ def parts_of(document: dict[str, Any], file: Path) -> dict[str, Part]:
                 # A certificate with no key_file holds its key too.
                 public = key == "ca_file" or (key.endswith("cert_file") and key.replace("cert", "key") in keys)
                 named[key if table in ("mqtt", "web") else f"{table}-{number}-{key}"] = keys[key], not public
-    parts: dict[Path, tuple[str, Part]] = {}
+    parts: dict[Path, tuple[str, BackupPart]] = {}
     for name, (text, secret) in {CONFIG: (file.name, False), **named}.items():
         path = Path(os.path.abspath(file.parent / text))  # noqa: PTH100
-        parts.setdefault(path, (name, Part(path, secret)))
+        parts.setdefault(path, (name, BackupPart(path, secret)))
     return dict(parts.values())
 
 
@@ -75,14 +75,14 @@ def back_up(config: Config, out: Path, with_secrets: bool) -> tuple[int, list[Pa
     skipped = {path.resolve() for path in (*left_out, out)}
     files = [(member, path) for name, part in parts.items() for member, path in _files(name, part.path)]
     request_flush(config.gateway.state_dir)
-    with _archive(out, Manifest(FORMAT, str(parts[CONFIG].path))) as archive:
+    with _archive(out, BackupManifest(FORMAT, str(parts[CONFIG].path))) as archive:
         for member, path in files:
             if path.resolve() not in skipped:
                 archive.write(path, member)
         for path in journal_files(config.gateway.state_dir):  # before the database, which takes them over
             with contextlib.suppress(FileNotFoundError):
                 archive.write(path, f"{STATE}/{path.name}")
-        with History(config.gateway.state_dir).database() as database:
+        with HistoryReader(config.gateway.state_dir).database() as database:
             if database:
                 # Beside the backup, as /tmp is often in memory.
                 with tempfile.TemporaryDirectory(prefix=".", dir=out.absolute().parent) as scratch:
@@ -100,7 +100,7 @@ def save_template(config: Config, out: Path) -> tuple[int, list[Path]]:
     skipped = {path.resolve() for path in (*left_out, out)}
     files = [(member, path) for name, part in shared.items() for member, path in _files(name, part.path)]
     text = without_name(config.file.read_bytes().decode("utf-8-sig"))
-    with _archive(out, Manifest(FORMAT, str(parts[CONFIG].path), template=True)) as archive:
+    with _archive(out, BackupManifest(FORMAT, str(parts[CONFIG].path), template=True)) as archive:
         member = zipfile.ZipInfo.from_file(config.file, CONFIG, strict_timestamps=False)
         archive.writestr(member, text, zipfile.ZIP_DEFLATED)
         for name, path in files:
@@ -109,13 +109,13 @@ def save_template(config: Config, out: Path) -> tuple[int, list[Path]]:
         return len(archive.namelist()) - 1, left_out
 
 
-def is_own(name: str, part: Part) -> bool:
+def is_own(name: str, part: BackupPart) -> bool:
     """Whether each gateway needs one of its own."""
     return part.secret or name.endswith("cert_file")
 
 
 @contextlib.contextmanager
-def _archive(out: Path, manifest: Manifest) -> Iterator[zipfile.ZipFile]:
+def _archive(out: Path, manifest: BackupManifest) -> Iterator[zipfile.ZipFile]:
     with (
         replacing(out, 0o600) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,

@@ -10,7 +10,7 @@ SYNC_OWED_S, SYNC_LONG_OWED_S, SYNC_DELIVERED_S = 0, 10, 30
 LONG_OUTAGE_S = 3600
 
 
-class Schedule:
+class WriteSchedule:
     def __init__(self, at: float) -> None:
         self.unsynced = False
         self.packed_at = self._synced_at = self._clear_at = at

@@ -13,9 +13,9 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from edge_agent.core.errors import UserError
-from edge_agent.store.database import Database, Kind, is_corrupt
-from edge_agent.store.extremes import Extremes, Ranges, kinds_with_values, ranges_in
-from edge_agent.store.history import History
+from edge_agent.store.formats.database import Database, RecordKind, is_corrupt
+from edge_agent.store.reading.extremes import Extremes, Ranges, kinds_with_values, ranges_in
+from edge_agent.store.reading.history import HistoryReader
 
 FORMAT = 1
 FILE = "overview.db"
@@ -33,7 +33,7 @@ COMMIT;
 """
 
 
-def update_overview(history: History, estimates: bool) -> bool:
+def update_overview(history: HistoryReader, estimates: bool) -> bool:
     """Take in some of what is new. True if there is more."""
     more = False
     with history.database() as database:
@@ -48,12 +48,12 @@ def update_overview(history: History, estimates: bool) -> bool:
     return more
 
 
-def read_overview(history: History, names: Collection[str], steps: int, estimates: bool) -> tuple[Extremes, bool]:
+def read_overview(history: HistoryReader, names: Collection[str], steps: int, estimates: bool) -> tuple[Extremes, bool]:
     """The history's span in at most about `steps` steps, and whether that holds all that is stored."""
     step = STEP * -((history.start - history.end) // (steps * STEP))
     start = history.start // STEP * STEP
     extremes, whole = Extremes(start, step, (history.end - start) // step + 1), True
-    taken_until: dict[Kind, int] = dict.fromkeys(kinds_with_values(estimates), 0)
+    taken_until: dict[RecordKind, int] = dict.fromkeys(kinds_with_values(estimates), 0)
     with history.database() as database:
         if database:
             with _open(history, database) as sql:
@@ -74,7 +74,7 @@ def read_overview(history: History, names: Collection[str], steps: int, estimate
 
 
 @contextlib.contextmanager
-def _open(history: History, database: Database) -> Iterator[sqlite3.Connection]:
+def _open(history: HistoryReader, database: Database) -> Iterator[sqlite3.Connection]:
     file = history.folder / FILE
     try:
         with contextlib.closing(sqlite3.connect(file)) as sql, sql:
@@ -87,7 +87,7 @@ def _open(history: History, database: Database) -> Iterator[sqlite3.Connection]:
         raise UserError(file, f"cannot be used: {error}", "Try again in a minute, or choose under 24 hours") from None
 
 
-def _cursor(sql: sqlite3.Connection, kind: Kind) -> tuple[int, int]:
+def _cursor(sql: sqlite3.Connection, kind: RecordKind) -> tuple[int, int]:
     """The serial number of the next record to take in, and the time of the one before."""
     return sql.execute("SELECT serial, time FROM cursors WHERE kind = ?", (kind,)).fetchone() or (0, 0)
 
@@ -99,7 +99,7 @@ def _belongs_to(sql: sqlite3.Connection, database: Database) -> bool:
     return not serial or (batch is not None and batch.serial < serial and batch.start <= time <= batch.end)
 
 
-def _take_in(sql: sqlite3.Connection, database: Database, kind: Kind) -> bool:
+def _take_in(sql: sqlite3.Connection, database: Database, kind: RecordKind) -> bool:
     days: dict[int, Extremes] = {}
     batch, newer = None, database.onward(kind, _cursor(sql, kind)[0])
     for batch in itertools.islice(newer, BATCHES_AT_ONCE):

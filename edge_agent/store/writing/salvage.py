@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 
 from edge_agent.core.events import Alarm
-from edge_agent.store.batching import payloads_of, seq_ranges
-from edge_agent.store.database import FILE, LATEST, Batch, Kind, adopt_draft, drafting, is_full
-from edge_agent.store.debts import Debts
 from edge_agent.store.folder import set_aside
-from edge_agent.store.ledger import MQTT, Ledger, Position, decode_ledger
+from edge_agent.store.formats.batches import payloads_of, seq_ranges
+from edge_agent.store.formats.database import FILE, LATEST, Batch, RecordKind, adopt_draft, drafting, is_full
+from edge_agent.store.formats.ledger import MQTT, CursorPosition, Ledger, decode_ledger
+from edge_agent.store.owed import OwedReadings
 
 RESENT_S = 86_400  # of running time, when the account of what is owed is itself lost
 ROWS_A_COMMIT = 200
-_BY_WORTH: tuple[Kind, ...] = "events", "lab_values", "states", "readings", "predictions"
+_BY_WORTH: tuple[RecordKind, ...] = "events", "lab_values", "states", "readings", "predictions"
 _UNREADABLE = sqlite3.DatabaseError, msgspec.DecodeError, UnicodeError, TypeError
 
 
@@ -64,7 +64,7 @@ def _rows(sql: sqlite3.Connection, query: str, *values: object) -> Iterator[Any]
         yield from sql.execute(query, values)
 
 
-def readable_batches(sql: sqlite3.Connection, kind: Kind, newest_first: bool = False) -> Iterator[Batch]:
+def readable_batches(sql: sqlite3.Connection, kind: RecordKind, newest_first: bool = False) -> Iterator[Batch]:
     """The table, from either end, and its index each know rows that the other has lost."""
     ways = f"INDEXED BY {kind}_by_time ORDER BY end", "NOT INDEXED ORDER BY serial"
     queries = [f"SELECT serial FROM {kind} {way} {order}" for way in ways for order in ("ASC", "DESC")]
@@ -87,10 +87,10 @@ def _copy_alarms(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
 def _ledger_for(sql: sqlite3.Connection) -> Ledger:
     """Better to send the last day twice than to leave an outage unsent."""
     latest = "SELECT coalesce(max(serial + size), 0), coalesce(max(uptime), 0) FROM readings"
-    [(ceiling, uptime)], debts = sql.execute(latest), Debts()
+    [(ceiling, uptime)], debts = sql.execute(latest), OwedReadings()
     for row in sql.execute("SELECT * FROM readings WHERE uptime >= ?", (uptime - RESENT_S,)):
         for device, first, end in seq_ranges(batch := Batch(*row)):
             debts.owe(device, batch.serial, [(first, end)])
     query = "SELECT coalesce(min(serial), ?) FROM events WHERE uptime >= ?"
     [(events_from,)] = sql.execute(query, (ceiling, uptime - RESENT_S))
-    return Ledger(0, ceiling, uptime, {MQTT: Position(debts, events_from)})
+    return Ledger(0, ceiling, uptime, {MQTT: CursorPosition(debts, events_from)})

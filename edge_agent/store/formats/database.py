@@ -16,8 +16,8 @@ SIDE_FILES = ("-wal", "-shm")
 ALL_FILES = (FILE, *(FILE + end for end in SIDE_FILES))  # made once: pathlib interns names, and churn grows that table
 EARLIEST, LATEST = -(2**62), 2**62
 
-Kind = Literal["readings", "predictions", "lab_values", "events", "states"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+RecordKind = Literal["readings", "predictions", "lab_values", "events", "states"]
+KINDS: tuple[RecordKind, ...] = get_args(RecordKind)
 
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, data BLOB);"
@@ -32,7 +32,7 @@ _SCHEMA = (
 )
 
 
-class Emptied(sqlite3.DatabaseError):
+class EmptiedDatabase(sqlite3.DatabaseError):
     """The file has lost its content, since a new one gets its name only once it is whole."""
 
 
@@ -72,7 +72,7 @@ class Database:
             cause = f"it has format {version}, and this edge-agent reads format {FORMAT}"
             raise UserError(self.path, cause, "Upgrade edge-agent, or move the file away")
         if version == 0:
-            raise Emptied("the file is empty")
+            raise EmptiedDatabase("the file is empty")
         if self.writable:
             self.sql.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF")
             self.sql.executescript(f"BEGIN; {_SCHEMA} COMMIT")
@@ -100,13 +100,13 @@ class Database:
             self.sql.executescript("PRAGMA incremental_vacuum(8192); PRAGMA wal_checkpoint(PASSIVE)")
         return self._pragma("page_count") < pages
 
-    def put(self, kind: Kind, batch: Batch) -> None:
+    def put(self, kind: RecordKind, batch: Batch) -> None:
         self.sql.execute(f"REPLACE INTO {kind} VALUES (?, ?, ?, ?, ?, ?)", batch)
 
-    def delete(self, kind: Kind, batch: Batch) -> None:
+    def delete(self, kind: RecordKind, batch: Batch) -> None:
         self.sql.execute(f"DELETE FROM {kind} WHERE serial = ?", (batch.serial,))
 
-    def onward(self, kind: Kind, serial: int) -> Iterator[Batch]:
+    def onward(self, kind: RecordKind, serial: int) -> Iterator[Batch]:
         """In the order recorded, from the batch that holds `serial` or else the next.
 
         No transaction stays open between batches, so a slow reader does not make the daemon's log grow.
@@ -117,11 +117,11 @@ class Database:
             yield (batch := Batch(*rows[0]))
             serial = batch.serial + batch.size
 
-    def holds(self, kind: Kind, serial: int) -> bool:
+    def holds(self, kind: RecordKind, serial: int) -> bool:
         batch = next(self.onward(kind, serial), None)
         return batch is not None and batch.serial <= serial
 
-    def between(self, kind: Kind, start: int, end: int) -> Iterator[Batch]:
+    def between(self, kind: RecordKind, start: int, end: int) -> Iterator[Batch]:
         query = f"SELECT min(serial), max(serial) FROM {kind} INDEXED BY {kind}_by_time WHERE end >= ? AND start <= ?"
         [(first, last)] = self.sql.execute(query, (start, end)).fetchall() if kind in self._tables else [(None, 0)]
         if first is not None:
@@ -167,7 +167,7 @@ def size_on_disk(folder: Path) -> int:
 def is_corrupt(error: Exception) -> bool:
     """SQLITE_ERROR is among them because the statements are fixed: it means that a table is not what it should be."""
     codes = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
-    return isinstance(error, Emptied) or _code(error) & 0xFF in codes
+    return isinstance(error, EmptiedDatabase) or _code(error) & 0xFF in codes
 
 
 def is_full(error: Exception) -> bool:

@@ -14,25 +14,25 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from edge_agent.store.batching import payloads_of
-from edge_agent.store.database import Batch, Kind
-from edge_agent.store.ledger import Ledger, Ledger1
+from edge_agent.store.formats.batches import payloads_of
+from edge_agent.store.formats.database import Batch, RecordKind
+from edge_agent.store.formats.ledger import Ledger, LedgerV1
 from edge_agent.store.log import Records
 
 LARGEST_FILE = 32_000_000
 _PATTERN, _JOURNAL_1 = "history.*.journal", "history.recent"
 
 
-class Entry(Struct, tag_field="version", tag=2):
+class JournalEntry(Struct, tag_field="version", tag=2):
     ledger: Ledger
-    records: dict[Kind, Records]
+    records: dict[RecordKind, Records]
 
 
-class _Entry1(Struct, array_like=True):
+class _JournalEntryV1(Struct, array_like=True):
     """As 0.1.0 wrote it."""
 
     follows: tuple[int, float]
-    ledger: Ledger1
+    ledger: LedgerV1
     readings: list[Batch]
 
 
@@ -45,7 +45,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder, self._run = folder, f"history.{os.urandom(4).hex()}-"
 
-    def append(self, part: int, entry: Entry) -> None:
+    def append(self, part: int, entry: JournalEntry) -> None:
         with (self._folder / f"{self._run}{part}.journal").open("ab", buffering=0) as file:
             if (size := file.tell()) > LARGEST_FILE:
                 raise OSError(errno.EFBIG, "the journal is full")
@@ -65,7 +65,7 @@ class Journal:
             if not path.name.startswith(self._run) or int(path.stem.removeprefix(self._run)) < before_part:
                 path.unlink(missing_ok=True)
 
-    def left_by_others(self) -> list[Entry]:
+    def left_by_others(self) -> list[JournalEntry]:
         return read_journal(self._folder, but=self._run)
 
 
@@ -73,7 +73,7 @@ def journal_files(folder: Path) -> list[Path]:
     return [*folder.glob(_JOURNAL_1), *folder.glob(_PATTERN)]
 
 
-def read_journal(folder: Path, but: str = "/") -> list[Entry]:
+def read_journal(folder: Path, but: str = "/") -> list[JournalEntry]:
     """Each file up to its first entry that is torn or damaged."""
     entries = []
     for path in journal_files(folder):
@@ -84,7 +84,7 @@ def read_journal(folder: Path, but: str = "/") -> list[Entry]:
     return entries
 
 
-_decode = msgspec.msgpack.Decoder(Entry).decode
+_decode = msgspec.msgpack.Decoder(JournalEntry).decode
 
 
 def _streams(path: Path) -> Iterator[bytes]:
@@ -97,7 +97,7 @@ def _streams(path: Path) -> Iterator[bytes]:
                 stream, entry = zlib.decompressobj(), b""
 
 
-def _upgraded(data: bytes, number: int) -> Entry:
-    old = msgspec.msgpack.decode(data, type=_Entry1)
+def _upgraded(data: bytes, number: int) -> JournalEntry:
+    old = msgspec.msgpack.decode(data, type=_JournalEntryV1)
     readings = [Records(batch.serial, payloads_of(batch)) for batch in old.readings]  # one at most
-    return Entry(old.ledger.upgraded(number), {"readings": readings[0]} if readings else {})
+    return JournalEntry(old.ledger.upgraded(number), {"readings": readings[0]} if readings else {})

@@ -15,15 +15,15 @@ import structlog
 from edge_agent.core.commands import LabValue
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Forecast, Reading, SignalState
-from edge_agent.store.batching import payloads_of
-from edge_agent.store.codec import Block, Damaged, microseconds, unpack
-from edge_agent.store.database import EARLIEST, FILE, LATEST, Batch, Database, Kind, is_corrupt
-from edge_agent.store.journal import read_journal
-from edge_agent.store.recovery import recover, uncommitted
-from edge_agent.store.salvage import readable_batches
+from edge_agent.store.formats.batches import payloads_of
+from edge_agent.store.formats.codec import DamagedBatch, ReadingBlock, microseconds, unpack
+from edge_agent.store.formats.database import EARLIEST, FILE, LATEST, Batch, Database, RecordKind, is_corrupt
+from edge_agent.store.formats.journal import read_journal
+from edge_agent.store.writing.recovery import recover, uncommitted
+from edge_agent.store.writing.salvage import readable_batches
 
 
-class History:
+class HistoryReader:
     """Each method gives a lazy iterator, and raises `UserError` if the file cannot be read."""
 
     def __init__(self, state_dir: Path, since: datetime | None = None, until: datetime | None = None) -> None:
@@ -38,15 +38,15 @@ class History:
                 if device in (None, block.device):
                     yield from (one for one in block.readings() if self.start <= microseconds(one.time) <= self.end)
 
-    def blocks(self) -> Iterator[list[Block]]:
+    def blocks(self) -> Iterator[list[ReadingBlock]]:
         """The fast way: a batch at a time, as arrays. The first and last may reach beyond the time range."""
         for batch in self.batches("readings"):
             try:
                 yield unpack(batch.data)
-            except Damaged:
+            except DamagedBatch:
                 structlog.get_logger().warning("skipped a damaged batch of history", readings=batch.size)
 
-    def payloads(self, kind: Kind) -> Iterator[bytes]:
+    def payloads(self, kind: RecordKind) -> Iterator[bytes]:
         """Anything but readings, as JSON. The first and last few may lie beyond the time range."""
         for batch in self.batches(kind):
             yield from payloads_of(batch)
@@ -80,7 +80,7 @@ class History:
         with self.database() as database:
             return recover(database, read_journal(self.folder)).state
 
-    def batches(self, kind: Kind) -> Iterator[Batch]:
+    def batches(self, kind: RecordKind) -> Iterator[Batch]:
         entries, end = read_journal(self.folder), 0  # first, since the daemon may move them into the database
         with self.database() as database:
             recent = uncommitted(database, entries, kind)
@@ -89,7 +89,7 @@ class History:
                 yield batch
         yield from (one for one in recent if one.serial >= end and self._overlaps(one))
 
-    def _committed(self, database: Database, kind: Kind) -> Iterator[Batch]:
+    def _committed(self, database: Database, kind: RecordKind) -> Iterator[Batch]:
         last = -1
         try:
             for batch in database.between(kind, self.start, self.end):

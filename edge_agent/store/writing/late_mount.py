@@ -6,10 +6,10 @@ import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
-from edge_agent.store.database import ALL_FILES, KINDS, Database, identity
+from edge_agent.store.formats.database import ALL_FILES, KINDS, Database, identity
 
 
-class Covered(NamedTuple):
+class StoreUnderMount(NamedTuple):
     database: Database
     lock: int  # on its folder, and now the only way there
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from edge_agent.config.settings import Config
 from edge_agent.core.events import Alarm, Forecast, SignalState
-from edge_agent.store.codec import EPOCH, MICROSECOND, microseconds
-from edge_agent.store.extremes import Floats, read_extremes
-from edge_agent.store.history import History
+from edge_agent.store.formats.codec import EPOCH, MICROSECOND, microseconds
+from edge_agent.store.reading.extremes import Floats, read_extremes
+from edge_agent.store.reading.history import HistoryReader
 
 MOST_CELLS = 6_000_000  # steps times signals; each takes 16 bytes
 STORED_WITHIN = timedelta(seconds=1)
 
 
-def stored_span(history: History) -> tuple[datetime, datetime] | None:
+def stored_span(history: HistoryReader) -> tuple[datetime, datetime] | None:
     """The part of the history's span in which anything was stored."""
     batches = (batch for kind in ("readings", "events") for batch in history.batches(kind))
     edges = [edge for batch in batches for edge in (batch.start, batch.end)]
@@ -27,7 +27,7 @@ def stored_span(history: History) -> tuple[datetime, datetime] | None:
 
 
 def read_steps(
-    history: History, config: Config, names: Collection[str], most_steps: int
+    history: HistoryReader, config: Config, names: Collection[str], most_steps: int
 ) -> tuple[Floats, dict[str, tuple[Floats, Floats]]]:
     """When each step ended, in Unix seconds, and each signal's lowest and highest reading in it.
 
@@ -36,15 +36,15 @@ def read_steps(
     devices = [device for device in config.device if any(name.startswith(f"{device.name}.") for name in names)]
     polls = (history.end - history.start) / 1e6 / min((device.poll for device in devices), default=1)
     width = max(sum(len(device.signal) for device in devices), 1)
-    padded = History(history.folder, EPOCH + history.start * MICROSECOND, EPOCH + (history.end + 1) * MICROSECOND)
+    padded = HistoryReader(history.folder, EPOCH + history.start * MICROSECOND, EPOCH + (history.end + 1) * MICROSECOND)
     extremes = read_extremes(padded, names, max(min(math.floor(polls), most_steps, MOST_CELLS // width), 1))
     ends = (extremes.start + extremes.step * np.arange(1.0, extremes.steps + 1)) / 1e6
     return ends, {name: both for name, both in extremes.by_name().items() if name in names}
 
 
-def read_events(history: History) -> Iterator[Alarm | SignalState]:
+def read_events(history: HistoryReader) -> Iterator[Alarm | SignalState]:
     """All up to the end of the history's span, as an alarm or a recipe may have stood since long before it."""
-    whole = History(history.folder)
+    whole = HistoryReader(history.folder)
     return (
         event
         for events in (whole.states(), whole.alarms())
@@ -53,7 +53,7 @@ def read_events(history: History) -> Iterator[Alarm | SignalState]:
     )
 
 
-def read_forecast(history: History, signal: str, time: datetime) -> Forecast | None:
+def read_forecast(history: HistoryReader, signal: str, time: datetime) -> Forecast | None:
     """The one that was made at that very time, if it is still stored."""
-    nearby = History(history.folder, time - STORED_WITHIN, time + STORED_WITHIN).forecasts(signal)
+    nearby = HistoryReader(history.folder, time - STORED_WITHIN, time + STORED_WITHIN).forecasts(signal)
     return next((forecast for forecast in nearby if forecast.time == time), None)

@@ -9,9 +9,9 @@ from datetime import datetime
 
 import msgspec
 
-from edge_agent.store.codec import Damaged, json_array, microseconds, pack, to_blocks, unpack
-from edge_agent.store.database import LATEST, Batch, Kind
-from edge_agent.store.debts import Debt
+from edge_agent.store.formats.codec import DamagedBatch, json_array, microseconds, pack, to_blocks, unpack
+from edge_agent.store.formats.database import LATEST, Batch, RecordKind
+from edge_agent.store.owed import OwedRanges
 
 ROUND_SAMPLES = 30_000
 
@@ -36,7 +36,7 @@ def packed_batch(serial: int, uptime: float, readings: Sequence[bytes]) -> Batch
     return Batch(serial, len(readings), uptime, int(start), int(end), pack(blocks))
 
 
-def to_batches(kind: Kind, serial: int, uptime: float, payloads: Sequence[bytes]) -> list[Batch]:
+def to_batches(kind: RecordKind, serial: int, uptime: float, payloads: Sequence[bytes]) -> list[Batch]:
     """As the database keeps them. Each event has a row of its own, so that a cursor can stop between any two."""
     if kind == "events":
         return [plain_batch(serial + index, uptime, [payload]) for index, payload in enumerate(payloads)]
@@ -47,7 +47,7 @@ def seq_ranges(batch: Batch) -> list[tuple[str, int, int]]:
     """Of a batch of readings: device, first seq and end. A damaged one has none."""
     try:
         return [(block.device, block.seq, block.seq + block.count) for block in unpack(batch.data)]
-    except Damaged:
+    except DamagedBatch:
         return []
 
 
@@ -60,7 +60,7 @@ def payloads_of(batch: Batch) -> list[bytes]:
 
 
 @dataclass
-class Round:
+class BacklogChunk:
     """A part of the backlog that fits in memory."""
 
     readings: dict[str, list[tuple[int, bytes]]] = field(default_factory=dict)  # by device: seq and payload, in order
@@ -69,9 +69,9 @@ class Round:
     more: bool = False  # it was cut short
 
 
-def collect(batches: Iterable[Batch], debts: Mapping[str, Debt]) -> Round:
+def collect(batches: Iterable[Batch], debts: Mapping[str, OwedRanges]) -> BacklogChunk:
     """`batches` must begin no later than any debt's start."""
-    found, samples = Round(), 0
+    found, samples = BacklogChunk(), 0
     passed = dict.fromkeys(debts, 0)  # for each device, the seq up to which the store has been searched
     for batch in batches:
         found.more = samples >= ROUND_SAMPLES
@@ -79,7 +79,7 @@ def collect(batches: Iterable[Batch], debts: Mapping[str, Debt]) -> Round:
             return found
         found.end = batch.serial + batch.size
         samples += ROUND_SAMPLES // 200  # so that a long search through what is not owed ends too
-        with contextlib.suppress(Damaged):
+        with contextlib.suppress(DamagedBatch):
             for block in unpack(batch.data):
                 if (debt := debts.get(block.device)) is None:
                     continue
@@ -97,7 +97,7 @@ def collect(batches: Iterable[Batch], debts: Mapping[str, Debt]) -> Round:
     return found
 
 
-def _within(debt: Debt, first: int, end: int) -> list[tuple[int, int]]:
+def _within(debt: OwedRanges, first: int, end: int) -> list[tuple[int, int]]:
     low = bisect.bisect_right(debt.ranges, first, key=lambda span: span[1])
     high = bisect.bisect_left(debt.ranges, end, key=lambda span: span[0])
     return [(max(a, first), min(b, end)) for a, b in debt.ranges[low:high]] if first < end else []

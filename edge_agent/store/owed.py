@@ -13,7 +13,7 @@ WIDEST_JOIN = 10_000  # far less than the jump in seq at a restart
 Receipt = tuple[str, int, int]  # a reading's device, seq, and serial number in the store
 
 
-class Debt(Struct, array_like=True):
+class OwedRanges(Struct, array_like=True):
     """One device's undelivered readings. None of them lies before the serial number `start`."""
 
     start: int
@@ -46,7 +46,7 @@ class Debt(Struct, array_like=True):
         return before - self.count
 
 
-class Debts(dict[str, Debt]):
+class OwedReadings(dict[str, OwedRanges]):
     """By device. One that owes nothing has no entry."""
 
     @property
@@ -60,11 +60,11 @@ class Debts(dict[str, Debt]):
     def owe(self, device: str, start: int, ranges: Iterable[tuple[int, int]]) -> None:
         for first, end in ranges:
             if (debt := self.get(device)) is None:
-                debt = self[device] = Debt(start, [])
+                debt = self[device] = OwedRanges(start, [])
             debt.start = min(debt.start, start)
             debt.add(first, end)
 
-    def merge(self, more: Mapping[str, Debt]) -> Self:
+    def merge(self, more: Mapping[str, OwedRanges]) -> Self:
         for device, debt in more.items():
             self.owe(device, debt.start, debt.ranges)
         return self

@@ -15,10 +15,10 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm
 from edge_agent.core.files import spreadsheet_text
 from edge_agent.core.manifest import read_manifest
-from edge_agent.store.codec import microseconds
-from edge_agent.store.database import Kind
-from edge_agent.store.history import History
-from edge_agent.store.rows import Column, RowMaker, survey
+from edge_agent.store.formats.codec import microseconds
+from edge_agent.store.formats.database import RecordKind
+from edge_agent.store.reading.history import HistoryReader
+from edge_agent.store.reading.rows import RowMaker, SignalColumn, survey
 
 _RECORDS = {
     "events": Alarm.__struct_fields__,
@@ -29,7 +29,7 @@ _RECORDS = {
     "estimates": ("time", "signal", "value", "low", "high", "reason", "units", "quality"),
     "lab-values": ("time", "signal", "value", "units"),
 }
-_TABLES: dict[str, Kind] = {"events": "events", "lab-values": "lab_values"}
+_TABLES: dict[str, RecordKind] = {"events": "events", "lab-values": "lab_values"}
 
 
 def units_of(config: Config) -> dict[str, str]:
@@ -44,7 +44,12 @@ def units_of(config: Config) -> dict[str, str]:
 
 
 def export(
-    history: History, config: Config, kind: str, names: Sequence[str], out: BinaryIO, units_in_header: bool = False
+    history: HistoryReader,
+    config: Config,
+    kind: str,
+    names: Sequence[str],
+    out: BinaryIO,
+    units_in_header: bool = False,
 ) -> int:
     """`names` are the signals or devices wanted; none means all. Returns the number of rows."""
     units = units_of(config)
@@ -65,7 +70,7 @@ def export(
 
 
 def _export_readings(
-    history: History, config: Config, names: Sequence[str], out: BinaryIO, units: dict[str, str]
+    history: HistoryReader, config: Config, names: Sequence[str], out: BinaryIO, units: dict[str, str]
 ) -> int:
     columns = survey(history.blocks(), config)
     if not columns:
@@ -87,7 +92,7 @@ def _export_readings(
     return count
 
 
-def _choose(columns: list[Column], names: Sequence[str]) -> list[Column]:
+def _choose(columns: list[SignalColumn], names: Sequence[str]) -> list[SignalColumn]:
     by_name = {column.name: column for column in columns}
     return list({signal: by_name[signal] for name in names for signal in _matching(name, list(by_name))}.values())
 
@@ -102,7 +107,7 @@ def _matches(signal: str, name: str) -> bool:
     return name in (signal, signal.partition(".")[0])
 
 
-def _records(history: History, kind: str) -> Iterator[dict[str, Any]]:
+def _records(history: HistoryReader, kind: str) -> Iterator[dict[str, Any]]:
     for payload in history.payloads(_TABLES.get(kind, "predictions")):
         record = msgspec.json.decode(payload)
         if ("target" in record) == (kind == "estimates"):

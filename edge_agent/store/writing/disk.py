@@ -13,15 +13,14 @@ import msgspec
 from edge_agent.config.delivery import History
 from edge_agent.core.errors import UserError
 from edge_agent.store import folder as state_folder
-from edge_agent.store.batching import seq_ranges
-from edge_agent.store.covered import Covered, is_covered
-from edge_agent.store.database import (
+from edge_agent.store.formats.batches import seq_ranges
+from edge_agent.store.formats.database import (
     FILE,
     KINDS,
     LATEST,
     Batch,
     Database,
-    Kind,
+    RecordKind,
     adopt_draft,
     drafting,
     identity,
@@ -29,19 +28,20 @@ from edge_agent.store.database import (
     is_full,
     size_on_disk,
 )
-from edge_agent.store.journal import Journal
-from edge_agent.store.ledger import Ledger
-from edge_agent.store.recovery import Found, recover, uncommitted, with_owed_events
-from edge_agent.store.salvage import salvage
-from edge_agent.store.trimming import trim
-from edge_agent.store.unwritten import Unwritten
+from edge_agent.store.formats.journal import Journal
+from edge_agent.store.formats.ledger import Ledger
+from edge_agent.store.writing.buffer import WriteBuffer
+from edge_agent.store.writing.late_mount import StoreUnderMount, is_covered
+from edge_agent.store.writing.recovery import RecoveredStore, recover, uncommitted, with_owed_events
+from edge_agent.store.writing.retention import trim
+from edge_agent.store.writing.salvage import salvage
 
 LOCK_S = 2
 FAILURES = (OSError, sqlite3.Error, UserError, msgspec.DecodeError, UnicodeError)
 
 
 @dataclass
-class Report:
+class DiskReport:
     """What happened on the disk since the last report."""
 
     problem: str | None = None
@@ -50,7 +50,7 @@ class Report:
     again: bool = False  # another write is needed, as to shrink the file further
     unsaved: int = 0  # records thrown away before they reached the disk
     gone: list[tuple[str, int, int]] = field(default_factory=list)  # device and seq range that can no longer be sent
-    found: Found | None = None
+    found: RecoveredStore | None = None
 
 
 class Disk:
@@ -61,12 +61,12 @@ class Disk:
         self._lock: int | None = None
         self._place: tuple[int, int] | None = None  # the identity of the folder that is locked
         self._database: Database | None = None
-        self._report = Report()
-        self.unwritten = Unwritten()
+        self._report = DiskReport()
+        self.unwritten = WriteBuffer()
         self._loaded = self._begun_here = False
-        self._covered: Covered | None = None
+        self._covered: StoreUnderMount | None = None
 
-    def open(self) -> Report:
+    def open(self) -> DiskReport:
         """It only reads, so a disk whose writes hang cannot hold it up. Raises `UserError`: in use, or too new."""
         try:
             self._despite_corruption(lambda: self._load(LOCK_S))
@@ -87,7 +87,7 @@ class Disk:
         """The folder was deleted, or a disk was mounted over it. Any thread may ask."""
         return self._lock is not None and identity(self._folder) != self._place
 
-    def write(self, ledger: Ledger, limits: History, journal_part: int) -> Report:
+    def write(self, ledger: Ledger, limits: History, journal_part: int) -> DiskReport:
         """One synced transaction for all that waits, which includes the journal before that part."""
         try:
             self._despite_corruption(lambda: self._write(ledger, limits, journal_part))
@@ -100,7 +100,7 @@ class Disk:
             self._report.gone += seq_ranges(batch) if kind == "readings" else ()
         return self._take_report()
 
-    def batches(self, kind: Kind, serial: int) -> Iterator[Batch]:
+    def batches(self, kind: RecordKind, serial: int) -> Iterator[Batch]:
         """From the one that holds `serial` to the newest, written or not."""
         waiting = self.unwritten.batches[kind]
         written_end = waiting[0].serial if waiting else LATEST
@@ -116,10 +116,10 @@ class Disk:
             raise  # the caller tries again
         yield from (batch for batch in waiting if batch.serial + batch.size > serial)
 
-    def _take_report(self) -> Report:
+    def _take_report(self) -> DiskReport:
         with contextlib.suppress(OSError):
             self._report.size = size_on_disk(self._folder)
-        report, self._report = self._report, Report()
+        report, self._report = self._report, DiskReport()
         return report
 
     def _load(self, patience_s: float) -> None:
@@ -146,7 +146,7 @@ class Disk:
         """The folder's name now leads elsewhere."""
         assert self._lock is not None
         if self._database and self._begun_here and not self._covered and is_covered(self._lock, self._folder):
-            self._covered, self._database, self._lock = Covered(self._database, self._lock), None, None
+            self._covered, self._database, self._lock = StoreUnderMount(self._database, self._lock), None, None
         self.close()
         self._loaded = False
 

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 from edge_agent.config.delivery import History
 from edge_agent.core.events import Alarm
 from edge_agent.core.threads import Worker
-from edge_agent.store.batching import to_batches
-from edge_agent.store.database import Batch, Kind
-from edge_agent.store.disk import Disk, Report
 from edge_agent.store.folder import FLUSH_REQUEST
-from edge_agent.store.journal import Entry, Journal
-from edge_agent.store.ledger import Ledger
+from edge_agent.store.formats.batches import to_batches
+from edge_agent.store.formats.database import Batch, RecordKind
+from edge_agent.store.formats.journal import Journal, JournalEntry
+from edge_agent.store.formats.ledger import Ledger
 from edge_agent.store.log import Records
+from edge_agent.store.writing.disk import Disk, DiskReport
 
 T = TypeVar("T")
 
@@ -42,10 +42,10 @@ class Writer:
         self._waiting_since = {job: since for job, since in self._waiting_since.items() if not job.done()}
         return self._clock() - min(self._waiting_since.values(), default=math.inf)
 
-    def open(self) -> Future[Report]:
+    def open(self) -> Future[DiskReport]:
         return self._submit(self._disk_thread, self._disk.open)
 
-    def journal(self, entry: Entry | None) -> asyncio.Future[bool]:
+    def journal(self, entry: JournalEntry | None) -> asyncio.Future[bool]:
         """The result is True if the database should be written now: it was asked for, or the journal is of no use."""
         part = self._part
 
@@ -75,15 +75,15 @@ class Writer:
         self,
         ledger: Ledger,
         limits: History,
-        records: dict[Kind, Records] | None,
+        records: dict[RecordKind, Records] | None,
         alarms: list[Alarm],
         state: bytes | None,
-    ) -> asyncio.Future[Report]:
+    ) -> asyncio.Future[DiskReport]:
         """`records` are all that the log held, or None if those stay in the log and the journal."""
         self._part += records is not None
         part, disk = self._part, self._disk
 
-        def write() -> Report:
+        def write() -> DiskReport:
             for kind, (serial, payloads) in (records or {}).items():
                 disk.unwritten.batches[kind] += to_batches(kind, serial, ledger.uptime, payloads)
             disk.unwritten.set_alarms(alarms)
@@ -96,7 +96,7 @@ class Writer:
 
         return self._run(self._disk_thread, write)
 
-    def scan(self, kind: Kind, serial: int, job: Callable[[Iterator[Batch]], T]) -> asyncio.Future[T]:
+    def scan(self, kind: RecordKind, serial: int, job: Callable[[Iterator[Batch]], T]) -> asyncio.Future[T]:
         return self._run(self._disk_thread, lambda: job(self._disk.batches(kind, serial)))
 
     def close(self) -> asyncio.Future[None]:

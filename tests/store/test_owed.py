@@ -1,6 +1,6 @@
 import random
 
-from edge_agent.store.debts import MOST_RANGES, Debts, runs
+from edge_agent.store.owed import MOST_RANGES, OwedReadings, runs
 
 
 def owed(debts):
@@ -8,7 +8,7 @@ def owed(debts):
 
 
 def test_it_behaves_like_a_set():
-    chance, debts, model = random.Random(0), Debts(), set()
+    chance, debts, model = random.Random(0), OwedReadings(), set()
     for _ in range(3000):
         seq = chance.randrange(150)
         if chance.random() < 0.8:
@@ -23,7 +23,7 @@ def test_it_behaves_like_a_set():
 
 
 def test_endless_holes_stay_bounded_and_none_is_forgotten():
-    debts = Debts()
+    debts = OwedReadings()
     for seq in range(0, 2000, 2):
         debts.miss(("a", seq, seq))
     assert len(debts["a"].ranges) <= MOST_RANGES

@@ -26,7 +26,7 @@ _EXACT = 2.0**53  # floats hold every whole number below this
 T = TypeVar("T")
 
 
-class Damaged(Exception):
+class DamagedBatch(Exception):
     """A batch's checksum or layout is wrong."""
 
 
@@ -46,7 +46,7 @@ class _Device(Struct, gc=False):
     device: str
 
 
-class Block(Struct, array_like=True):
+class ReadingBlock(Struct, array_like=True):
     """Consecutive readings of one device, all with the same signals."""
 
     device: str
@@ -100,7 +100,7 @@ class Block(Struct, array_like=True):
 
 _read_device = msgspec.json.Decoder(_Device).decode
 _read_loose = msgspec.json.Decoder(list[_Loose]).decode
-_read_blocks = msgspec.msgpack.Decoder(list[Block]).decode
+_read_blocks = msgspec.msgpack.Decoder(list[ReadingBlock]).decode
 
 
 def microseconds(time: datetime) -> int:
@@ -111,7 +111,7 @@ def json_array(payloads: Iterable[bytes]) -> bytes:
     return b"[%b]" % b",".join(payloads)
 
 
-def to_blocks(payloads: Iterable[bytes]) -> list[Block]:
+def to_blocks(payloads: Iterable[bytes]) -> list[ReadingBlock]:
     """One device at a time, so that few readings exist as objects at once."""
     by_device: dict[str, list[bytes]] = {}
     for payload in payloads:
@@ -119,11 +119,11 @@ def to_blocks(payloads: Iterable[bytes]) -> list[Block]:
     return [block for own in by_device.values() for block in _blocks(_read_loose(json_array(own)))]
 
 
-def pack(blocks: list[Block]) -> bytes:
+def pack(blocks: list[ReadingBlock]) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(blocks))
 
 
-def unpack(data: bytes) -> list[Block]:
+def unpack(data: bytes) -> list[ReadingBlock]:
     """Reads what `pack` wrote, or a compressed JSON array of payloads, which is how a second's worth is saved."""
     try:
         plain = zlib.decompress(data)
@@ -131,10 +131,10 @@ def unpack(data: bytes) -> list[Block]:
             return _blocks(sorted(_read_loose(plain), key=lambda reading: reading.device))
         return _read_blocks(plain)
     except (zlib.error, msgspec.DecodeError, TypeError) as error:
-        raise Damaged(str(error)) from None
+        raise DamagedBatch(str(error)) from None
 
 
-def _blocks(readings: Sequence[_Loose]) -> list[Block]:
+def _blocks(readings: Sequence[_Loose]) -> list[ReadingBlock]:
     def likeness(row: int) -> object:
         reading = readings[row]
         return reading.device, reading.seq - row, reading.clock_synced, tuple(reading.values)
@@ -143,7 +143,7 @@ def _blocks(readings: Sequence[_Loose]) -> list[Block]:
     return [_block([readings[row] for row in rows]) for _, rows in groups]
 
 
-def _block(readings: list[_Loose]) -> Block:
+def _block(readings: list[_Loose]) -> ReadingBlock:
     first = readings[0]
     rows = [list(reading.values.values()) for reading in readings]
     values = np.array(rows, np.float64).T.copy()
@@ -160,7 +160,7 @@ def _block(readings: list[_Loose]) -> Block:
             decimals[column] = _INTEGERS
     gaps = np.diff([microseconds(reading.time) for reading in readings])
     period = int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else 0
-    return Block(
+    return ReadingBlock(
         device=first.device,
         names=tuple(first.values),
         synced=first.clock_synced,

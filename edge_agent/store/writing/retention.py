@@ -1,9 +1,9 @@
 """Keeps the database within `[history]`'s retention and size."""
 
 from edge_agent.config.delivery import History
-from edge_agent.store.batching import seq_ranges
-from edge_agent.store.database import KINDS, LATEST, Database, room
-from edge_agent.store.ledger import Ledger
+from edge_agent.store.formats.batches import seq_ranges
+from edge_agent.store.formats.database import KINDS, LATEST, Database, room
+from edge_agent.store.formats.ledger import Ledger
 
 MOST_TRIMMED = 500  # batches in one write, so that a lowered limit does not hold up an alarm
 

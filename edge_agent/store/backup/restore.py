@@ -15,11 +15,11 @@ import msgspec
 
 from edge_agent.config.toml_file import LARGEST_FILE
 from edge_agent.core.errors import UserError
-from edge_agent.store.backup import CONFIG, FORMAT, MANIFEST, STATE, Manifest, Part, is_own, parts_of
-from edge_agent.store.database import FILE, SIDE_FILES
+from edge_agent.store.backup.config_template import with_name
+from edge_agent.store.backup.create import CONFIG, FORMAT, MANIFEST, STATE, BackupManifest, BackupPart, is_own, parts_of
 from edge_agent.store.folder import lock
-from edge_agent.store.journal import journal_files
-from edge_agent.store.template import with_name
+from edge_agent.store.formats.database import FILE, SIDE_FILES
+from edge_agent.store.formats.journal import journal_files
 
 KEPT = "before-restore"
 _NOT_A_BACKUP = (
@@ -45,7 +45,7 @@ class Restored:
 def restore(backup: Path, config: Path | None, force: bool, name: str | None = None) -> Restored:
     try:
         with zipfile.ZipFile(backup) as archive, contextlib.ExitStack() as cleanup:
-            manifest = msgspec.json.decode(_small(archive, MANIFEST), type=Manifest)
+            manifest = msgspec.json.decode(_small(archive, MANIFEST), type=BackupManifest)
             if manifest.format > FORMAT:
                 cause = f"it has format {manifest.format}, and this edge-agent reads format {FORMAT}"
                 raise UserError(backup, cause, "Upgrade edge-agent")
@@ -76,7 +76,7 @@ def restore(backup: Path, config: Path | None, force: bool, name: str | None = N
     return restored
 
 
-def _wrong_kind(backup: Path, manifest: Manifest) -> UserError:
+def _wrong_kind(backup: Path, manifest: BackupManifest) -> UserError:
     if manifest.template:
         return UserError(backup, "it is a template, which has no gateway name", "Give one with --name")
     cause = "it is one gateway's backup, with its name and history"
@@ -95,7 +95,7 @@ def _small(archive: zipfile.ZipFile, name: str) -> bytes:
         return stream.read(LARGEST_FILE)
 
 
-def _target(member: zipfile.ZipInfo, parts: dict[str, Part]) -> Path:
+def _target(member: zipfile.ZipInfo, parts: dict[str, BackupPart]) -> Path:
     part, *rest = PurePosixPath(member.filename).parts
     if part not in parts or ".." in rest or member.is_dir():
         raise ValueError(f"{member.filename!r} does not belong in one")

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.store.batching import payloads_of
-from edge_agent.store.codec import Damaged, microseconds, unpack
-from edge_agent.store.database import Batch, Kind
-from edge_agent.store.history import History
+from edge_agent.store.formats.batches import payloads_of
+from edge_agent.store.formats.codec import DamagedBatch, microseconds, unpack
+from edge_agent.store.formats.database import Batch, RecordKind
+from edge_agent.store.reading.history import HistoryReader
 
 Floats = NDArray[np.float64]
 
@@ -54,7 +54,7 @@ class Extremes:
         return found
 
 
-def read_extremes(history: History, names: Collection[str], steps: int, estimates: bool = False) -> Extremes:
+def read_extremes(history: HistoryReader, names: Collection[str], steps: int, estimates: bool = False) -> Extremes:
     """Over the history's span, from every stored value. `estimates` says that some of the names are estimates."""
     extremes = Extremes(history.start, -((history.start - history.end) // steps), steps)
     for kind in kinds_with_values(estimates):
@@ -64,7 +64,7 @@ def read_extremes(history: History, names: Collection[str], steps: int, estimate
     return extremes
 
 
-def kinds_with_values(estimates: bool) -> tuple[Kind, ...]:
+def kinds_with_values(estimates: bool) -> tuple[RecordKind, ...]:
     return ("readings", "predictions") if estimates else ("readings",)
 
 
@@ -78,10 +78,10 @@ class _Prediction(msgspec.Struct, gc=False):
 _read_prediction = msgspec.json.Decoder(_Prediction).decode
 
 
-def ranges_in(kind: Kind, batch: Batch, wanted: Collection[str] | None = None) -> Iterator[Ranges]:
+def ranges_in(kind: RecordKind, batch: Batch, wanted: Collection[str] | None = None) -> Iterator[Ranges]:
     """The values in one batch. A damaged batch has none."""
     if kind == "readings":
-        with contextlib.suppress(Damaged):
+        with contextlib.suppress(DamagedBatch):
             for block in unpack(batch.data):
                 names = tuple(f"{block.device}.{name}" for name in block.names)
                 if wanted is None or any(name in wanted for name in names):

@@ -1,0 +1,1 @@
+"""How records and the ledger lie on the disk."""

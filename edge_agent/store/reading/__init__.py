@@ -1,0 +1,1 @@
+"""Queries of the history, from any thread or process."""

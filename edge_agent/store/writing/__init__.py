@@ -1,0 +1,1 @@
+"""From the log to the disk, and back after a restart or a mishap."""
