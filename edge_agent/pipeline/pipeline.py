@@ -125,6 +125,7 @@ class Pipeline:
 
     def snapshot(self, at: float) -> dict[str, Any]:
         own = {"alarms": self._monitor.snapshot(at), "test_alarm_s": self._test_ends - at}
+        own["early_warnings"] = self._early_warnings.snapshot(at)
         return self._forecasting.snapshot(at) | own
 
     def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
@@ -132,6 +133,7 @@ class Pipeline:
         if "alarms" in state and not self._started:
             self._monitor.restore(state["alarms"], at, downtime_s)
             self._test_ends = at + state["test_alarm_s"] - downtime_s
+            self._early_warnings.restore(state.get("early_warnings", {}), at - downtime_s)
         self._forecasting.restore(state, at, downtime_s)
 
     def _start(self, at: float, time: datetime) -> None:

@@ -6,6 +6,7 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.core.commands import Acknowledge, RaiseTestAlarm, Refused, Shelve
 from edge_agent.core.events import Alarm, Condition
+from edge_agent.pipeline.predictors.builtin.forecaster import Builtin
 from edge_agent.pipeline.predictors.forecasting import Forecasting
 from tests.support.rig import Rig, head
 
@@ -260,6 +261,26 @@ def test_a_warning_comes_before_the_overheat_and_stands_through_a_dropout():
     assert warned < 780
     assert all(second >= overheated for second, _ in rig.story("early-warning")[1:])
     assert "unknown" in {forecast.outlook for forecast in rig.forecasts}
+
+
+def warned():
+    rig, second = Rig(head("high = 70")), 0
+    while not rig.alarms("early-warning"):
+        rig.play([40 + (second := second + 1) / 30])
+    return rig
+
+
+def test_a_blind_warning_keeps_its_time_through_a_reload():
+    rig = warned()
+    reloaded = rig.restarted().play([faults.BUS_DOWN] * 1500)
+    (_, _), (cleared, _) = rig.play([faults.BUS_DOWN] * 1500).story("early-warning")
+    assert reloaded.story("early-warning")[0][0] == pytest.approx(cleared, abs=30)
+
+
+def test_a_warning_ends_when_its_forecaster_has_failed_for_good(monkeypatch):
+    rig = warned()
+    monkeypatch.setattr(Builtin, "step", lambda *_: 1 / 0)
+    assert not rig.play([60] * 1500).alarms("early-warning")[-1].active
 
 
 @pytest.mark.parametrize("seed", range(10))

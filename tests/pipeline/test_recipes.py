@@ -15,8 +15,8 @@ def recipe(number, limits, more=""):
     return f'[[recipe]]\nname = "mould {number}"\nwhen = {when}\nlimits."head.bearing" = {{ {limits} }}\n{more}\n'
 
 
-def press(own="high = 200", more=""):
-    return head(own, recipe(1, "high = 120", more) + recipe(2, "high = 260, low = 180"))
+def press(own="high = 200", more="", hot=""):
+    return head(own, recipe(1, "high = 120", more) + recipe(2, "high = 260, low = 180", hot))
 
 
 def states(rig):
@@ -44,13 +44,13 @@ def test_a_signal_may_have_limits_in_recipes_only():
     assert rig.story("overheat") == [(1, "raised"), (21, "suppressed")]
 
 
-@pytest.mark.parametrize("lag_s", [0.01, 30, 300])
-def test_a_changeover_is_no_fault(lag_s):
-    rig = Rig(press()).play(drift(220, 220, 300), running=2).play(drift(220, 100, 1500, lag_s), running=1)
+@pytest.mark.parametrize(("lag_s", "settle"), [(0.01, ""), (30, 'settle = "3m"'), (300, "")])
+def test_a_changeover_is_no_fault_and_no_warning(lag_s, settle):
+    rig = Rig(press(hot=settle)).play(drift(220, 220, 300), running=2).play(drift(220, 100, 1500, lag_s), running=1)
     assert states(rig)[-1] == ("mould 1", {"high": 120})
     rig.play(drift(100, 220, 1500, lag_s), running=2)
     assert states(rig)[-1] == ("mould 2", {"low": 180, "high": 260})
-    assert set(raised(rig)) <= {"early-warning"}
+    assert raised(rig) == []
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,11 @@ def test_settle_allows_for_a_slow_start_but_the_former_limit_holds():
     assert rig.play([220] * 70, running=1).story("overheat") == [(71, "raised")]
     rig = Rig(press(more='settle = "1m"')).play([220] * 10, running=2)
     assert rig.play([220, 260], running=1).story("overheat") == [(12, "raised")]
+
+
+def test_settle_does_not_put_off_a_limit_that_the_value_is_already_inside():
+    rig = Rig(press(more='settle = "10m"')).play([100] * 10, running=7).play([100, 125], running=1)
+    assert rig.story("overheat") == [(12, "raised")]
 
 
 def test_a_changeover_goes_on_through_a_reload():
@@ -89,7 +94,7 @@ def test_the_recipe_outlasts_a_restart_at_which_it_cannot_be_read():
 
 
 def test_a_start_waits_for_the_recipe():
-    assert "overheat" not in raised(Rig(press()).play([220] * 3, running=faults.NO_READING).play([220] * 3, running=2))
+    assert not raised(Rig(press()).play([220] * 3, running=faults.NO_READING).play([220] * 3, running=2))
 
 
 def test_a_machine_that_is_off_is_quiet_but_for_its_high_limits():

@@ -32,13 +32,13 @@ class Latch:
     A signal that is seldom at risk warns at once. One that often flirts with its limit must show that the risk lasts.
     """
 
-    __slots__ = ("_at", "_hazard", "_quiet_until", "_raises", "_stands_until", "_usual", "calm_below", "standing")
+    __slots__ = ("_at", "_hazard", "_quiet_until", "_raises", "_usual", "calm_below", "standing", "stands_until")
 
     def __init__(self, sensitivity: float, standing: bool = False) -> None:
         self.standing, self.calm_below = standing, threshold(sensitivity) / 2
         self._raises, self._hazard = -math.log(1 - threshold(sensitivity)), 0.0
         self._usual = FIRST_SMOOTHING / SMOOTHING_PER_RISK
-        self._at = self._stands_until = self._quiet_until = -math.inf
+        self._at = self.stands_until = self._quiet_until = -math.inf
 
     def update(self, at: float, horizon_s: float, risk: float, trained: bool = False) -> bool:
         """A risk of 1 means that the limit has been reached. A `trained` model knows its signal's habits already."""
@@ -47,15 +47,15 @@ class Latch:
             self._hazard = elapsed = 0.0
         self._usual += (risk - self._usual) * elapsed / HABIT
         if risk >= 1:
-            self._hazard, self._stands_until, self._quiet_until = 0.0, at, at + SAME_EVENT * horizon_s
+            self._hazard, self.stands_until, self._quiet_until = 0.0, at, at + SAME_EVENT * horizon_s
         elif at < self._quiet_until:
             self.standing = False
         elif risk or self._hazard > 1e-3 or self.standing:
             smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual * (not trained), MOST_SMOOTHING)
             self._hazard += (math.log1p(-risk) + self._hazard) * math.expm1(-elapsed / smoothing)
             if self._hazard >= self._raises or (self.standing and risk >= self.calm_below):
-                self.standing, self._stands_until = True, at + (TRAINED_HOLD if trained else HOLD) * horizon_s
-            elif at > self._stands_until:
+                self.standing, self.stands_until = True, at + (TRAINED_HOLD if trained else HOLD) * horizon_s
+            elif at > self.stands_until:
                 self.standing = False
         return self.standing
 
@@ -67,6 +67,7 @@ class EarlyWarnings:
         self._config, self._limits, self._book, self._explain = config, limits, book, explain
         self._latches: dict[str, Latch] = {}
         self._expected: dict[str, float] = {}
+        self._stood_until: dict[str, float] = {}  # in the run before
 
     def review(self, forecast: Forecast, at: float) -> None:
         """Completes the forecast, whose time to the limit is so far only a guess at when it would be."""
@@ -76,6 +77,7 @@ class EarlyWarnings:
         if (latch := self._latches.get(signal)) is None:
             stands = self._book.holds(signal, EARLY_WARNING)
             latch = self._latches[signal] = Latch(self._config.sensitivity_of(signal), stands)
+            latch.stands_until = self._stood_until.pop(signal, -math.inf)
         if not latch.update(at, forecast.horizon_s[-1], risk, forecast.model != BUILTIN) and risk < 1:
             forecast.time_to_limit_s = None
             return self._clear(forecast)
@@ -87,10 +89,20 @@ class EarlyWarnings:
         self._expected[signal] = at + (forecast.time_to_limit_s or 0)
         return self._warn(forecast, latch)
 
+    def snapshot(self, at: float) -> dict[str, tuple[float, float]]:
+        """Of each warning that stands: the seconds until the time that it gave, and until it may clear."""
+        latches = ((signal, latch) for signal, latch in self._latches.items() if latch.standing)
+        return {signal: (self._expected.get(signal, at) - at, latch.stands_until - at) for signal, latch in latches}
+
+    def restore(self, state: dict[str, tuple[float, float]], saved_at: float) -> None:
+        for signal, (expected_s, stands_s) in state.items():
+            self._expected[signal], self._stood_until[signal] = saved_at + expected_s, saved_at + stands_s
+
     def _warn(self, forecast: Forecast, latch: Latch) -> None:
         signal, left = forecast.signal, forecast.time_to_limit_s
         watch = self._limits[signal]
         if suppression := watch.suppression():
+            latch.standing = False  # or it would outlast the suppression, and be raised for a risk that has passed
             self._book.clear(signal, EARLY_WARNING, suppression, forecast.time, "suppressed")
         elif left and forecast.limit is not None and not self._book.holds(signal, EARLY_WARNING):
             if any(self._book.holds(signal, kind) for kind in LIMIT_KINDS.values()):

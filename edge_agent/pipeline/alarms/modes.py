@@ -24,6 +24,7 @@ class Changeover(Struct):
     began: float
     gained_at: float
     nearest: float = math.inf  # its least distance from the new limits so far
+    ended: bool = False  # the new limits hold, and only warnings still wait for `settle_s`
 
     def goes_on(self, distance: float, margin: float, at: float) -> bool:
         if distance < self.nearest:
@@ -81,9 +82,13 @@ class Mode:
     def follow(self, value: float, margin: float, at: float, time: datetime) -> None:
         """End the changeover if the value is inside its new limits by `margin`, or is not getting there."""
         distance = max(value - self._target.ceiling, self._target.floor - value)
-        if self.changeover and not self.changeover.goes_on(distance, margin, at):
-            self.changeover = None
+        if (changeover := self.changeover) is None:
+            return
+        if not (changeover.ended or changeover.goes_on(distance, margin, at)):
+            changeover.ended = True
             self._apply(at, time)
+        if changeover.ended and at - changeover.began >= changeover.settle_s:
+            self.changeover = None
 
     def snapshot(self) -> SavedMode:
         return SavedMode(self._channel.recipe, self.changeover)
@@ -105,6 +110,8 @@ class Mode:
         return None, True
 
     def _begin_changeover(self, recipe: str | None, at: float) -> None:
+        if self.changeover and self.changeover.ended:
+            self.changeover = None
         formers = [self._channel.recipe, *([self.changeover.former] if self.changeover else [])]
         former = max(formers, key=lambda name: self.choices[name].ceiling)
         settle_s = max(SETTLE_S if recipe is None else float(self._recipes[recipe].settle), self._shortest_settle_s)
@@ -115,10 +122,10 @@ class Mode:
             self.changeover = Changeover(former, settle_s, at, at)
 
     def _apply(self, at: float, time: datetime) -> None:
-        limits = self._target
-        if self.changeover and (former := self.choices[self.changeover.former]).ceiling > limits.ceiling:
+        limits, easing = self._target, self.changeover if self.changeover and not self.changeover.ended else None
+        if easing and (former := self.choices[easing.former]).ceiling > limits.ceiling:
             limits = former
-        if (self.changeover or self._channel.off) and limits.floor > -math.inf:
+        if (easing or self._channel.off) and limits.floor > -math.inf:
             limits = replace(limits, low=None, low_low=None)
         self._channel.limits = limits
         self.on_change(at, time)

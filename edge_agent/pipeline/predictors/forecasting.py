@@ -70,7 +70,7 @@ class Forecasting:
                 self._retry_at[index] = at + RETRY_S
                 if self._working[index] is not False:
                     log.exception("predictor failed")
-                    results += self._arbitrate(_withdraw(predictor, f"the model has failed: {error}", time), at)
+                results += self._arbitrate(_withdraw(predictor, f"the model has failed: {error}", time), at)
                 self._working[index] = False
             else:
                 if found and not self._working[index]:

@@ -74,8 +74,9 @@ def test_a_failing_estimator_withdraws_its_number_stops_no_other_and_recovers(tm
     with monkeypatch.context() as patch:
         patch.setattr(type(loaded[0]), "step", broken)
         run(watch, 60)
-    *_, good, withdrawn = (event for event in watch.events if isinstance(event, Estimate))
-    assert (good.value, withdrawn.value) == (18, None)
+    *before, withdrawn = (event for event in watch.events if isinstance(event, Estimate))
+    assert withdrawn.value is None
+    assert [estimate.value for estimate in before if estimate.value is not None][-1] == 18
     assert "out of order" in withdrawn.reason
     assert seconds(watch.forecasts("heat")[-1]) > 80
     run(watch, 30)
