@@ -170,7 +170,11 @@ class Pipeline:
         source, kind = condition.source, condition.kind
         if not condition.active:
             self.alarms.clear(source, kind, condition.message, time)
-        elif kind == HOTTER and source in self._limits and (suppression := self._limits[source].suppression()):
+        elif (
+            kind == HOTTER
+            and source in self._limits
+            and (suppression := self._limits[source].suppression(changeover=False))
+        ):
             self.alarms.clear(source, kind, suppression, time, "suppressed")
         else:
             self.alarms.raise_(source, kind, condition.message, time)

@@ -44,9 +44,9 @@ def test_a_signal_may_have_limits_in_recipes_only():
     assert rig.story("overheat") == [(1, "raised"), (21, "suppressed")]
 
 
-@pytest.mark.parametrize(("lag_s", "settle"), [(0.01, ""), (30, 'settle = "3m"'), (300, "")])
-def test_a_changeover_is_no_fault_and_no_warning(lag_s, settle):
-    rig = Rig(press(hot=settle)).play(drift(220, 220, 300), running=2).play(drift(220, 100, 1500, lag_s), running=1)
+@pytest.mark.parametrize("lag_s", [0.01, 30, 300])
+def test_a_changeover_is_no_fault_and_no_warning(lag_s):
+    rig = Rig(press()).play(drift(220, 220, 300), running=2).play(drift(220, 100, 1500, lag_s), running=1)
     assert states(rig)[-1] == ("mould 1", {"high": 120})
     rig.play(drift(100, 220, 1500, lag_s), running=2)
     assert states(rig)[-1] == ("mould 2", {"low": 180, "high": 260})
@@ -68,6 +68,17 @@ def test_settle_allows_for_a_slow_start_but_the_former_limit_holds():
     assert rig.play([220] * 70, running=1).story("overheat") == [(71, "raised")]
     rig = Rig(press(more='settle = "1m"')).play([220] * 10, running=2)
     assert rig.play([220, 260], running=1).story("overheat") == [(12, "raised")]
+
+
+def test_a_rise_after_a_changeover_is_warned_of():
+    rig = Rig(press()).play([180] * 10, running=7).play(drift(180, 90, 600, 60), running=1)
+    rig.play([90 + second / 30 for second in range(920)], running=1)
+    assert 610 < rig.story("early-warning")[0][0] < rig.story("overheat")[0][0] - 120
+
+
+def test_settle_keeps_warnings_quiet_through_a_fast_warm_up():
+    rig = Rig(press(hot='settle = "5m"')).play(drift(100, 100, 900), running=1)
+    assert raised(rig.play(drift(100, 250, 900, 30), running=2)) == []
 
 
 def test_settle_does_not_put_off_a_limit_that_the_value_is_already_inside():

@@ -75,13 +75,15 @@ class LimitWatch:
     def amount(self, value: float) -> str:
         return f"{value:.6g} {self._limits.units or ''}".rstrip()
 
-    def suppression(self) -> str | None:
-        """Why this signal's warnings are quiet, if they are."""
+    def suppression(self, changeover: bool = True) -> str | None:
+        """Why this signal's warnings are quiet, if they are. Only some are so for a `changeover`."""
         if self._mode and self._mode.suppression:
             return self._mode.suppression
         if self._mode and self._mode.awaited:
             return "The machine's state has not been read yet"
-        return "The machine is off" if self._channel.off else "A changeover is under way" if self._changing else None
+        if self._channel.off:
+            return "The machine is off"
+        return "A changeover is under way" if changeover and self._changing else None
 
     def would_raise(self, value: float) -> bool:
         return any(self._excess(level, value) >= 0 and not self._stands(level) for level in self._levels)

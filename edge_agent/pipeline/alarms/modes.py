@@ -24,17 +24,18 @@ class Changeover(Struct):
     began: float
     gained_at: float
     nearest: float = math.inf  # its least distance from the new limits so far
-    ended: bool = False  # the new limits hold, and only warnings still wait for `settle_s`
+    arrived: bool = False  # the new limits hold, and only early warnings still wait
 
     def goes_on(self, distance: float, margin: float, at: float) -> bool:
-        if distance < self.nearest:
-            self.nearest, self.gained_at = distance, at
+        """`distance` is negative inside the new limits. Until the value turns towards one, no warning is due."""
         elapsed_s = at - self.began
-        if distance < -margin or elapsed_s > max(LONGEST_CHANGEOVER_S, self.settle_s):
-            return False
+        if distance < self.nearest or (self.arrived and elapsed_s < self.settle_s):
+            self.nearest, self.gained_at = distance, at
         # Cooling slows as it nears its end, so the wait for the next gain grows with the time already taken.
-        stalled = at - self.gained_at >= max(self.settle_s / 2, elapsed_s / 3) or distance > self.nearest + margin
-        return elapsed_s < self.settle_s or not stalled
+        stalled = not self.arrived and at - self.gained_at >= max(self.settle_s / 2, elapsed_s / 3)
+        self.arrived |= distance < -margin
+        turned = distance > self.nearest + margin or (self.arrived and distance >= 0)
+        return elapsed_s < self.settle_s or not (stalled or turned or elapsed_s > LONGEST_CHANGEOVER_S)
 
 
 class SavedMode(Struct):
@@ -80,15 +81,15 @@ class Mode:
         self._apply(at, time)
 
     def follow(self, value: float, margin: float, at: float, time: datetime) -> None:
-        """End the changeover if the value is inside its new limits by `margin`, or is not getting there."""
+        """Apply the new limits once the value is inside them by `margin`, or is not getting there."""
         distance = max(value - self._target.ceiling, self._target.floor - value)
         if (changeover := self.changeover) is None:
             return
-        if not (changeover.ended or changeover.goes_on(distance, margin, at)):
-            changeover.ended = True
-            self._apply(at, time)
-        if changeover.ended and at - changeover.began >= changeover.settle_s:
+        had_arrived = changeover.arrived
+        if not changeover.goes_on(distance, margin, at):
             self.changeover = None
+        if not had_arrived and (changeover.arrived or self.changeover is None):
+            self._apply(at, time)
 
     def snapshot(self) -> SavedMode:
         return SavedMode(self._channel.recipe, self.changeover)
@@ -110,7 +111,7 @@ class Mode:
         return None, True
 
     def _begin_changeover(self, recipe: str | None, at: float) -> None:
-        if self.changeover and self.changeover.ended:
+        if self.changeover and self.changeover.arrived:
             self.changeover = None
         formers = [self._channel.recipe, *([self.changeover.former] if self.changeover else [])]
         former = max(formers, key=lambda name: self.choices[name].ceiling)
@@ -122,7 +123,7 @@ class Mode:
             self.changeover = Changeover(former, settle_s, at, at)
 
     def _apply(self, at: float, time: datetime) -> None:
-        limits, easing = self._target, self.changeover if self.changeover and not self.changeover.ended else None
+        limits, easing = self._target, self.changeover if self.changeover and not self.changeover.arrived else None
         if easing and (former := self.choices[easing.former]).ceiling > limits.ceiling:
             limits = former
         if (easing or self._channel.off) and limits.floor > -math.inf:
