@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.fieldbus import Bus, FramingName, Parity
+from edge_agent.config.sections.bus import BaseBus
+from edge_agent.config.sections.modbus import FramingName, ModbusBus, Parity
 from edge_agent.config.values import Endpoint
 from edge_agent.core.errors import UserError
 
@@ -34,8 +34,8 @@ def given_keys(args: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key in _KEYS if (value := getattr(args, key)) is not None}
 
 
-def make_bus(keys: dict[str, Any]) -> Bus:
-    return convert_bus(keys, Bus)
+def make_bus(keys: dict[str, Any]) -> ModbusBus:
+    return convert_bus(keys, ModbusBus)
 
 
 def convert_bus(keys: dict[str, Any], settings: type[B]) -> B:

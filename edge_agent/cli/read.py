@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from edge_agent.cli.line_options import add_line_options, given_keys, make_bus
-from edge_agent.config.fieldbus import Bus
-from edge_agent.config.registers import BIT_TABLES, Order, RegisterTable, ValueType, locate, words_in
+from edge_agent.config.sections.modbus import ModbusBus
+from edge_agent.config.sections.registers import BIT_TABLES, Order, RegisterTable, ValueType, locate, words_in
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.modbus import pdu
@@ -92,7 +92,7 @@ def _fail(message: str) -> int:
     return 1
 
 
-def _frames(exchange: Exchange, bus: Bus) -> Iterator[str]:
+def _frames(exchange: Exchange, bus: ModbusBus) -> Iterator[str]:
     for label, data in (("sent    ", exchange.sent), ("received", exchange.received)):
         yield f"{label} {(repr(data)[2:-1] if bus.frames == 'ascii' else data.hex(' ')) or 'nothing'}"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from edge_agent.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
-    from edge_agent.config.models import Model
+    from edge_agent.config.sections.models import Model
     from edge_agent.config.settings import Config
 
 

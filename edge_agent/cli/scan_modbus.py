@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from edge_agent.cli.line_options import given_keys, make_bus
-from edge_agent.config.fieldbus import Bus
 from edge_agent.config.profiles import shipped_profiles
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.port import is_pseudo_terminal, stable_name
 from edge_agent.modbus.scan import FoundUnit, ScanResult, discover
@@ -47,7 +47,7 @@ def _parse_units(text: str) -> list[int]:
     return sorted(units)
 
 
-def _settings(given: dict[str, Any]) -> list[Bus]:
+def _settings(given: dict[str, Any]) -> list[ModbusBus]:
     """Every setting that agrees with what the user gave, likeliest first."""
     bus = make_bus(given)
     guesses: list[dict[str, Any]] = [{}, {"framing": "rtu"}]
@@ -63,13 +63,13 @@ def _settings(given: dict[str, Any]) -> list[Bus]:
     return list(dict.fromkeys(make_bus(guess | given) for guess in guesses))
 
 
-def _describe(bus: Bus) -> str:
+def _describe(bus: ModbusBus) -> str:
     if bus.serial:
         return f"Modbus {bus.frames.upper()} at {bus.format}"
     return "Modbus TCP" if bus.frames == "tcp" else f"{bus.frames.upper()} over TCP"
 
 
-def _show_progress(bus: Bus, unit: int) -> None:
+def _show_progress(bus: ModbusBus, unit: int) -> None:
     if sys.stderr.isatty():
         print(f"\r\x1b[KTrying {_describe(bus)}, unit {unit}", end="", file=sys.stderr, flush=True)
 

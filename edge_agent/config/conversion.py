@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from edge_agent.config.fieldbus import Signal
+from edge_agent.config.sections.device import Signal
 from edge_agent.core import faults
 
 LOOP_LOW_MA, LOOP_HIGH_MA = Fraction("3.6"), Fraction(21)  # NAMUR NE 43's failure currents

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import force_setattr
 
-from edge_agent.config.explain import explain, refuse_non_finite
+from edge_agent.config.checks.references import check_references
+from edge_agent.config.checks.wiring import check_wiring
+from edge_agent.config.error_messages import explain, refuse_non_finite
 from edge_agent.config.profiles import expand_profiles
 from edge_agent.config.protocols import bus_type
-from edge_agent.config.references import check_references
 from edge_agent.config.settings import Config, Settings
 from edge_agent.config.staleness import lifetime_s
 from edge_agent.config.toml_file import read_toml
 from edge_agent.config.values import Duration
-from edge_agent.config.wiring import check_wiring
 
 
 def load_config(file: Path) -> Config:

@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
-from edge_agent.config.explain import explain
-from edge_agent.config.fieldbus import Device, Signal
+from edge_agent.config.error_messages import explain
+from edge_agent.config.sections.device import Device, Signal
 from edge_agent.config.toml_file import read_toml
-from edge_agent.config.values import Duration, Table
+from edge_agent.config.values import Duration, TomlTable
 from edge_agent.core.errors import UserError, suggest
 
 SHIPPED = Path(__file__).with_name("devices")
 
 
-class Profile(Table, frozen=True, kw_only=True):
+class Profile(TomlTable, frozen=True, kw_only=True):
     description: str = ""
     source: str = ""  # where its facts came from
     choose_channels: bool = False  # unused inputs give plausible values, so none is read unless listed

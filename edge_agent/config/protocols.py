@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.controls import MtConnectBus, OpcUaBus
-from edge_agent.config.fieldbus import Bus, Device, Signal
+from edge_agent.config.sections.bus import BaseBus
+from edge_agent.config.sections.controls import MtConnectBus, OpcUaBus
+from edge_agent.config.sections.device import Device, Signal
+from edge_agent.config.sections.modbus import ModbusBus
 
 
 class Protocol(NamedTuple):
@@ -19,7 +20,7 @@ class Protocol(NamedTuple):
 
 
 PROTOCOLS = [
-    Protocol("edge_agent.sources.modbus:ModbusSource", ("address", "reference"), Bus, ("serial", "tcp")),
+    Protocol("edge_agent.sources.modbus:ModbusSource", ("address", "reference"), ModbusBus, ("serial", "tcp")),
     Protocol("edge_agent.sources.topics.source:TopicSource", ("topic",)),
     Protocol("edge_agent.sources.controls.mtconnect.source:MtConnectSource", ("item",), MtConnectBus, ("mtconnect",)),
     Protocol("edge_agent.sources.controls.opcua.source:OpcUaSource", ("node",), OpcUaBus, ("opcua",)),
@@ -30,7 +31,7 @@ PROTOCOLS = [
 def bus_type(table: object) -> type[BaseBus]:
     """The settings that a [[bus]] is read into. If it names no link, Modbus's say what is missing."""
     keys = table.keys() if isinstance(table, dict) else set()
-    return next((protocol.bus for protocol in PROTOCOLS if protocol.bus and keys & set(protocol.bus_keys)), Bus)
+    return next((protocol.bus for protocol in PROTOCOLS if protocol.bus and keys & set(protocol.bus_keys)), ModbusBus)
 
 
 def protocol_of(device: Device, buses: Mapping[str, BaseBus]) -> Protocol:

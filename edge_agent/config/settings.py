@@ -7,20 +7,21 @@ from typing import Literal
 
 from msgspec import field
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.delivery import History, Mqtt
-from edge_agent.config.fieldbus import Device, Signal
 from edge_agent.config.formulas import Formula
-from edge_agent.config.limits import Limits
-from edge_agent.config.models import Model
-from edge_agent.config.notify import Notify
-from edge_agent.config.outputs import HomeAssistant, ModbusServer, Sparkplug, Web
-from edge_agent.config.recipes import Recipe
-from edge_agent.config.values import Table, check_name
-from edge_agent.config.warnings import Warnings
+from edge_agent.config.sections.bus import BaseBus
+from edge_agent.config.sections.device import Device, Signal
+from edge_agent.config.sections.history import History
+from edge_agent.config.sections.limits import Limits
+from edge_agent.config.sections.models import Model
+from edge_agent.config.sections.mqtt import Mqtt
+from edge_agent.config.sections.notify import Notify
+from edge_agent.config.sections.outputs import HomeAssistant, ModbusServer, Sparkplug, Web
+from edge_agent.config.sections.recipes import Recipe
+from edge_agent.config.sections.warnings import Warnings
+from edge_agent.config.values import TomlTable, check_name
 
 
-class Gateway(Table, frozen=True, kw_only=True):
+class Gateway(TomlTable, frozen=True, kw_only=True):
     name: str
     state_dir: Path = Path("state")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -29,7 +30,7 @@ class Gateway(Table, frozen=True, kw_only=True):
         check_name(self.name)
 
 
-class Settings(Table, frozen=True, kw_only=True):
+class Settings(TomlTable, frozen=True, kw_only=True):
     """An edge-agent config file."""
 
     gateway: Gateway

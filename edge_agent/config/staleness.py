@@ -1,6 +1,6 @@
 """The one rule for how long a reading holds."""
 
-from edge_agent.config.fieldbus import Device, Signal
+from edge_agent.config.sections.device import Device, Signal
 
 MISSED_POLLS = 3
 SHORTEST_LIFETIME_S = 5.0

@@ -19,7 +19,7 @@ LONGEST_DURATION_S = 100 * 365 * 86400
 _BYTES = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
-class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TomlTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A TOML table. Subclasses repeat `frozen=True, kw_only=True`."""
 
 
@@ -89,7 +89,7 @@ def check_between(key: str, seconds: float | None, least: float, most: float) ->
         raise ValueError(f"{key} is {format_duration(seconds)}, which is out of bounds. Choose from {bounds}")
 
 
-def refuse_keys(table: Table, keys: tuple[str, ...], why: str) -> None:
+def refuse_keys(table: TomlTable, keys: tuple[str, ...], why: str) -> None:
     """A key that would be ignored is a mistake."""
     defaults = dict(zip(reversed(table.__struct_fields__), reversed(table.__struct_defaults__), strict=False))
     for key in keys:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from edge_agent.config.checks.reachable_limits import check_reachable
 from edge_agent.config.load import load_config
-from edge_agent.config.reachable import check_reachable
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.hub import build_outputs

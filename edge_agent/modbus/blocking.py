@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Self
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.framing import Frame
 from edge_agent.modbus.pdu import Read, could_answer
@@ -28,7 +28,7 @@ class Exchange:
 class BlockingMaster:
     """Holds the port for a `with` block. Raises UserError rather than talk over another master."""
 
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: ModbusBus) -> None:
         self.line, self._bus = line_for(bus), bus
         self._place = bus.serial or bus.tcp
 

@@ -5,8 +5,8 @@ import struct
 from typing import Any
 
 from edge_agent.config.conversion import Conversion
-from edge_agent.config.fieldbus import Signal
-from edge_agent.config.registers import STRUCT_CODES, Order, ValueType, words_in
+from edge_agent.config.sections.device import Signal
+from edge_agent.config.sections.registers import STRUCT_CODES, Order, ValueType, words_in
 from edge_agent.core import faults
 from edge_agent.core.states import to_number
 

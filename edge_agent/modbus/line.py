@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.modbus.framing import FRAMINGS, Frame, silence
 from edge_agent.modbus.pdu import Read
 from edge_agent.modbus.quirks import OddReply
@@ -29,7 +29,7 @@ class Request(NamedTuple):
 
 
 class Line(ABC):
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: ModbusBus) -> None:
         self.gap = 0.0 if bus.frames == "tcp" else silence(bus.baud, bus.character_s)
         self.request: Request | None = None  # the one awaited
         self.transaction_id = 0

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from edge_agent.config.fieldbus import Bus, Device
+from edge_agent.config.sections.device import Device
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core.durations import format_duration
 from edge_agent.modbus.plan import plan
 from edge_agent.modbus.port import stable_name
@@ -13,11 +14,11 @@ TCP_ROUND_TRIP = 0.001
 CROWDED = 0.8
 
 
-def describe_load(bus: Bus, devices: Sequence[Device]) -> list[str]:
+def describe_load(bus: ModbusBus, devices: Sequence[Device]) -> list[str]:
     return list(_describe(bus, devices))
 
 
-def _describe(bus: Bus, devices: Sequence[Device]) -> Iterator[str]:
+def _describe(bus: ModbusBus, devices: Sequence[Device]) -> Iterator[str]:
     line = line_for(bus)
     delay = TCP_ROUND_TRIP if bus.frames == "tcp" else REPLY_DELAY
     load = rate = round_s = 0.0

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from edge_agent.config.fieldbus import Bus, Device
+from edge_agent.config.sections.device import Device
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core import faults
 from edge_agent.core.health import BusHealth, DeviceHealth
 from edge_agent.modbus.hangups import HangUps
@@ -32,7 +33,7 @@ OnProblem = Callable[[str | None], None]  # why the bus is down, or None once it
 class Master:
     """Call `advance` after each `receive`, and at `wake`. Transmit what it returns, then empty `results`."""
 
-    def __init__(self, bus: Bus, devices: Sequence[Device], on_problem: OnProblem, at: float) -> None:
+    def __init__(self, bus: ModbusBus, devices: Sequence[Device], on_problem: OnProblem, at: float) -> None:
         self.wake = math.inf
         self.results: list[PollResult] = []
         self.problem: str | None = None

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from edge_agent.config.fieldbus import Device
-from edge_agent.config.registers import BIT_TABLES, STRUCT_CODES, Order, RegisterTable, ValueType, words_in
+from edge_agent.config.sections.device import Device
+from edge_agent.config.sections.registers import BIT_TABLES, STRUCT_CODES, Order, RegisterTable, ValueType, words_in
 from edge_agent.modbus.decode import POWER, STATUS, raw_type, unpack
 from edge_agent.modbus.pdu import FUNCTIONS, Read
 

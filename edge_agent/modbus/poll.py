@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from pymodbus import ExcCodes
 
-from edge_agent.config.fieldbus import Bus, Device
+from edge_agent.config.sections.device import Device
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core import faults
 from edge_agent.modbus import pdu
 from edge_agent.modbus.decode import Decoder
@@ -26,7 +27,7 @@ class BlockRequest(NamedTuple):
 
 
 class Poll:
-    def __init__(self, device: Device, bus: Bus, line: Line, unit: Unit) -> None:
+    def __init__(self, device: Device, bus: ModbusBus, line: Line, unit: Unit) -> None:
         self.device, self.unit = device, unit
         self.period, self.pause = float(device.poll), float(device.pause)
         self.timeout = float(device.timeout or bus.timeout)

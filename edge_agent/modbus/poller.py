@@ -10,7 +10,8 @@ from time import monotonic
 
 import structlog
 
-from edge_agent.config.fieldbus import Bus, Device
+from edge_agent.config.sections.device import Device
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core.health import BusHealth
 from edge_agent.modbus.master import Master, OnProblem
 from edge_agent.modbus.port import Port, close_port, open_port
@@ -25,7 +26,7 @@ log = structlog.get_logger()
 
 
 class Poller:
-    def __init__(self, bus: Bus, devices: Sequence[Device], on_poll: OnPoll, on_problem: OnProblem) -> None:
+    def __init__(self, bus: ModbusBus, devices: Sequence[Device], on_poll: OnPoll, on_problem: OnProblem) -> None:
         self._bus, self._on_poll = bus, on_poll
         self._master = Master(bus, devices, on_problem, monotonic())
         self._port: Port | None = None

@@ -10,7 +10,7 @@ import termios
 from pathlib import Path
 from typing import Protocol
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.config.values import Endpoint
 from edge_agent.core.errors import UserError
 
@@ -26,7 +26,7 @@ class Port(Protocol):
     def close(self) -> None: ...
 
 
-def open_port(bus: Bus) -> Port:
+def open_port(bus: ModbusBus) -> Port:
     """May block for seconds. Raises UserError."""
     return _connect(bus.tcp) if bus.tcp else _open_serial(Path(str(bus.serial)), bus)
 
@@ -61,7 +61,7 @@ def _connect(endpoint: Endpoint) -> Port:
     return connection
 
 
-def _open_serial(path: Path, bus: Bus) -> Port:
+def _open_serial(path: Path, bus: ModbusBus) -> Port:
     import serial
 
     # With an inter-byte timeout an idle port reads as "try again", and only a lost one as empty.
@@ -97,7 +97,7 @@ def _enable_rs485(fd: int) -> None:
         raise ValueError("the driver has no RS485 mode") from error
 
 
-def _explain(path: Path, bus: Bus, error: Exception) -> UserError:
+def _explain(path: Path, bus: ModbusBus, error: Exception) -> UserError:
     number = error.errno if isinstance(error, OSError) else None
     if number in (errno.EAGAIN, errno.EBUSY):
         holder, words = _holder(path)

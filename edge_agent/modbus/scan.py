@@ -6,7 +6,7 @@ from time import monotonic
 
 from msgspec import structs
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.config.values import Duration
 from edge_agent.modbus.blocking import BlockingMaster
 from edge_agent.modbus.framing import Frame
@@ -16,7 +16,7 @@ FIRST_FEW = 3  # ids tried at every setting before the rest are tried at any, si
 LINGER = 0.7  # for the replies of slow devices
 HOLDING_0, INPUT_1 = (3, 0), (4, 1)  # function and address of the probes; some devices ignore the first
 
-Progress = Callable[[Bus, int], None]
+Progress = Callable[[ModbusBus, int], None]
 
 
 @dataclass
@@ -30,7 +30,7 @@ class FoundUnit:
 class ScanResult:
     """What was found at one setting."""
 
-    bus: Bus
+    bus: ModbusBus
     slaves: dict[int, FoundUnit] = field(default_factory=dict)
     garbled: set[int] = field(default_factory=set)  # ids whose only replies failed their check
     echo: bool = False
@@ -90,7 +90,7 @@ class ScanResult:
                 slave.sample = asked[0], int.from_bytes(pdu[2:], signed=True)
 
 
-def discover(settings: Sequence[Bus], units: Sequence[int], progress: Progress) -> ScanResult:
+def discover(settings: Sequence[ModbusBus], units: Sequence[int], progress: Progress) -> ScanResult:
     """The result at the first of `settings` at which anything answers; failing that, at the likeliest."""
     results = [ScanResult(bus) for bus in settings]
     few = units[:FIRST_FEW] if len(settings) > 1 else units

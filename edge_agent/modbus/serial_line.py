@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.modbus.framing import Frame, NoFrame
 from edge_agent.modbus.line import FRAME_PAUSE, LONGEST_FRAME, Line, Request
 from edge_agent.modbus.pdu import reply_size, request_size
@@ -19,7 +19,7 @@ FOREIGN_TRAFFIC = "the line carries traffic that makes no sense at this baud and
 
 
 class SerialLine(Line):
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: ModbusBus) -> None:
         super().__init__(bus)
         self._listen = bus.listen
         self._unechoed: deque[bytes] = deque(maxlen=4)

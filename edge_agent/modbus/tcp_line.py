@@ -6,7 +6,7 @@ for a dead slave far longer than we do. So a request that follows an unanswered 
 
 from collections import deque
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.modbus.framing import Frame, NoFrame, Tcp
 from edge_agent.modbus.line import FRAME_PAUSE, Line, Request
 from edge_agent.modbus.pdu import Read, reply_size
@@ -19,7 +19,7 @@ FIRST_ID = 0x1040  # far from the ids that careless servers put in every reply
 
 
 class TcpLine(Line):
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: ModbusBus) -> None:
         super().__init__(bus)
         self.transaction_id = FIRST_ID
         self._gateway_character = 11 / min(bus.baud, GATEWAY_BAUD)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core import faults
 from edge_agent.core.durations import format_duration
 from edge_agent.core.health import DeviceHealth
@@ -31,7 +31,7 @@ Outcome = bytes | str  # a reply's PDU, data or exception; or the reason why the
 log = structlog.get_logger()
 
 
-def line_for(bus: Bus) -> Line:
+def line_for(bus: ModbusBus) -> Line:
     return TcpLine(bus) if bus.frames == "tcp" else SerialLine(bus)
 
 
@@ -58,7 +58,7 @@ class Unit:
 
 
 class Transactions:
-    def __init__(self, bus: Bus, units: dict[int, Unit]) -> None:
+    def __init__(self, bus: ModbusBus, units: dict[int, Unit]) -> None:
         self.line, self.units = line_for(bus), units
         self.heard_at = -math.inf  # the last reply from anyone
         self.unanswered = 0  # requests since then

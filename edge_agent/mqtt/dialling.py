@@ -9,7 +9,7 @@ from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from edge_agent.config.delivery import Mqtt
+from edge_agent.config.sections.mqtt import Mqtt
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.config.staleness import SHORTEST_LIFETIME_S, lifetime_s
 from edge_agent.core import faults

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
-from edge_agent.config.bus import BaseBus
 from edge_agent.config.protocols import PROTOCOLS
+from edge_agent.config.sections.bus import BaseBus
 from edge_agent.config.settings import Settings
 from edge_agent.config.values import Duration, Endpoint, Size
 from edge_agent.core.commands import VERBS, Reply

@@ -9,8 +9,8 @@ import msgspec
 import structlog
 from msgspec import Struct
 
-from edge_agent.config.limits import Limits
-from edge_agent.config.recipes import Recipe
+from edge_agent.config.sections.limits import Limits
+from edge_agent.config.sections.recipes import Recipe
 from edge_agent.config.settings import Config
 from edge_agent.config.staleness import lifetime_s
 from edge_agent.core.alarm_kinds import EARLY_WARNING, SENSOR

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, GATEWAY, HOTTER, MODEL, SENSOR, TEST, kinds_of
 from edge_agent.core.catalog import Catalog

@@ -14,8 +14,8 @@ from edge_agent.backtest.feed import feed
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.spans import within
 from edge_agent.config.load import build_config
+from edge_agent.config.sections.warnings import MOST_DRIVERS
 from edge_agent.config.settings import Config
-from edge_agent.config.warnings import MOST_DRIVERS
 from edge_agent.core.alarm_kinds import HOTTER
 from edge_agent.core.events import Alarm
 from edge_agent.core.manifest import Manifest

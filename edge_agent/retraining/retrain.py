@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from edge_agent.config.models import Model
+from edge_agent.config.sections.models import Model
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest

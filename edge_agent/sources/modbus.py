@@ -2,7 +2,7 @@
 
 import asyncio
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core.alarm_kinds import BUS
 from edge_agent.core.events import Condition
 from edge_agent.core.faults import JUMP
@@ -13,7 +13,7 @@ from edge_agent.modbus.poller import Poller
 from edge_agent.sources.source import Faults, Source, SourceContext, Values
 
 
-class ModbusSource(Source[Bus]):
+class ModbusSource(Source[ModbusBus]):
     def describe(self) -> list[str]:
         return describe_load(self.bus, self.devices)
 

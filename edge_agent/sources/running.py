@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import structlog
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.fieldbus import Device
 from edge_agent.config.protocols import protocol_of
+from edge_agent.config.sections.bus import BaseBus
+from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import BUS
 from edge_agent.core.errors import UserError

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 from typing import Generic, Protocol, TypeVar
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.fieldbus import Device
+from edge_agent.config.sections.bus import BaseBus
+from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.feed import DEVICE, feed, offline_config
-from edge_agent.config.warnings import MOST_DRIVERS
+from edge_agent.config.sections.warnings import MOST_DRIVERS
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.ranges import span_of

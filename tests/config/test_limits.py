@@ -1,7 +1,7 @@
 import pytest
 
+from edge_agent.config.checks.reachable_limits import check_reachable
 from edge_agent.config.load import load_config
-from edge_agent.config.reachable import check_reachable
 from edge_agent.core.errors import UserError
 from edge_agent.daemon.plan import make_plan
 from tests.support.configs import config_from

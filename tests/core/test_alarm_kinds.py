@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.core.alarm_kinds import ALARM_KINDS, LIMIT_KINDS
 from edge_agent.core.events import Condition
 from tests.support.rig import Rig, head

@@ -4,8 +4,8 @@ import asyncio
 from typing import ClassVar
 
 from edge_agent.config import protocols
-from edge_agent.config.bus import BaseBus
 from edge_agent.config.protocols import Protocol
+from edge_agent.config.sections.bus import BaseBus
 from edge_agent.core.events import Alarm, Reading
 from edge_agent.core.health import BusHealth
 from edge_agent.daemon.gateway import Gateway

@@ -9,7 +9,7 @@ import time
 import pytest
 from serial import serialposix
 
-from edge_agent.config.fieldbus import Bus
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core import faults
 from edge_agent.core.errors import UserError
 from edge_agent.modbus import master, poller
@@ -161,7 +161,7 @@ def test_rs485_mode_keeps_what_the_board_has_set(board, expected, monkeypatch):
 
     monkeypatch.setattr("edge_agent.modbus.port.is_pseudo_terminal", lambda _: False)
     with serve_pty(slaves(1)) as path:
-        bus = Bus(name="line", serial=path, rs485=True)
+        bus = ModbusBus(name="line", serial=path, rs485=True)
         with pytest.raises(UserError, match="refuses 19200 8N1 in RS485 mode"):
             open_port(bus)
         monkeypatch.setattr(fcntl, "ioctl", uart)

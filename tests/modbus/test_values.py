@@ -6,8 +6,8 @@ import struct
 import pytest
 
 from edge_agent.config.conversion import Conversion
-from edge_agent.config.fieldbus import Signal
-from edge_agent.config.registers import STRUCT_CODES
+from edge_agent.config.sections.device import Signal
+from edge_agent.config.sections.registers import STRUCT_CODES
 from edge_agent.core import faults
 from edge_agent.simulator.faults import Faults
 from tests.modbus.rig import Rig, plant

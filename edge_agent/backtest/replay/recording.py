@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from edge_agent.config.fieldbus import Signal
+from edge_agent.config.sections.device import Signal
 from edge_agent.config.settings import Config
 from edge_agent.config.values import Duration
 from edge_agent.core.durations import format_duration

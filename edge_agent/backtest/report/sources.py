@@ -5,7 +5,7 @@ from pathlib import PurePath
 from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.words import level
-from edge_agent.config.warnings import Watched
+from edge_agent.config.sections.warnings import WarningKeys
 from edge_agent.core.durations import format_duration
 from edge_agent.tables.table import Table
 
@@ -30,7 +30,7 @@ def extent_of(table: Table) -> str:
     return f"{rows}, one every {period}, from {local.text(clock[0])} to {local.text(clock[-1])} ({local.name})"
 
 
-def settings_of(signal: Watched, horizon_s: float) -> str:
+def settings_of(signal: WarningKeys, horizon_s: float) -> str:
     parts = [f"{key} {level(limit, signal.units)}" for key, limit in signal.levels.items()]
     if signal.rise:
         parts.append(f"at most {level(signal.rise.high, signal.units)} above {signal.rise.over}")

@@ -10,8 +10,8 @@ import numpy as np
 
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
+from edge_agent.config.sections.warnings import WarningKeys
 from edge_agent.config.settings import Config
-from edge_agent.config.warnings import Watched
 from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
 from edge_agent.core.events import Alarm, Forecast, SignalState
 from edge_agent.pipeline.predictors.prediction import BUILTIN
@@ -57,9 +57,9 @@ class Period:
             )
             yield (before + at) / 2, state
 
-    def settings(self, name: str) -> Watched:
+    def settings(self, name: str) -> WarningKeys:
         """The defaults, for a signal that has since left the config."""
-        return self.config.signals.get(name) or Watched()
+        return self.config.signals.get(name) or WarningKeys()
 
     def scored(self, name: str) -> ScoredSignal:
         """It is large, so only one is held at a time."""

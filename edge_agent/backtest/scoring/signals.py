@@ -9,7 +9,7 @@ from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.rules import PlainRules, TunedRule
 from edge_agent.backtest.scoring.spans import Flags, merge, spans_where, within
 from edge_agent.backtest.scoring.warnings import Overheats, WarningScore
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.core.alarm_kinds import EARLY_WARNING, HOTTER, LIMIT_KINDS
 from edge_agent.core.events import Forecast
 from edge_agent.tables.table import Floats

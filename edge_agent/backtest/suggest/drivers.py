@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edge_agent.config.warnings import MOST_DRIVERS
+from edge_agent.config.sections.warnings import MOST_DRIVERS
 from edge_agent.core.series import Floats, step_means
 
 STEPS, LAGS = 4, 3  # steps in a horizon; how many of them a signal's effect may take

@@ -15,7 +15,7 @@ from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.backtest.suggest.drivers import choose_drivers
 from edge_agent.backtest.suggest.limits import propose_horizon, propose_limits
 from edge_agent.backtest.suggest.series import Series, why_no_limit, why_useless
-from edge_agent.config.warnings import MOST_DRIVERS
+from edge_agent.config.sections.warnings import MOST_DRIVERS
 from edge_agent.core import toml_text
 from edge_agent.tables.table import Floats, Table
 

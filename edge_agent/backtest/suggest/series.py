@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from edge_agent.backtest.replay.recording import columns_of, good_values, held, require_times
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.tables.names import split_unit

@@ -3,7 +3,7 @@
 import contextlib
 
 from edge_agent.cli.scan_controls.draft import Draft, FoundSignal
-from edge_agent.config.controls import MtConnectBus
+from edge_agent.config.sections.controls import MtConnectBus
 from edge_agent.core.states import to_number
 from edge_agent.sources.controls.mtconnect.client import AgentClient
 from edge_agent.sources.controls.mtconnect.documents import UNAVAILABLE, DataItem, Machine, read_current, read_probe

@@ -10,7 +10,7 @@ from asyncua import ua
 from msgspec.structs import asdict, replace
 
 from edge_agent.cli.scan_controls.draft import Draft, FoundSignal
-from edge_agent.config.controls import NodeName, OpcUaBus
+from edge_agent.config.sections.controls import NodeName, OpcUaBus
 from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.opcua.browse import MOST_NODES, Variable, list_variables
 from edge_agent.sources.controls.opcua.credentials import create_certificate, load_credentials, thumbprints

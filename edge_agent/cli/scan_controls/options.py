@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from edge_agent.cli.line_options import convert_bus, given_keys
-from edge_agent.config.controls import MtConnectBus, OpcUaBus, Security, parse_node
+from edge_agent.config.sections.controls import MtConnectBus, OpcUaBus, Security, parse_node
 from edge_agent.core.errors import UserError
 
 _KEYS = {*MtConnectBus.__struct_fields__, *OpcUaBus.__struct_fields__} - {"name", "timeout", "password_credential"}

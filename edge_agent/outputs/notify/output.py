@@ -11,7 +11,7 @@ from functools import partial
 import msgspec
 import structlog
 
-from edge_agent.config.notify import Notify
+from edge_agent.config.sections.notify import Notify
 from edge_agent.core.alarm_kinds import GATEWAY, NOTIFY
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError, suggest

@@ -7,7 +7,7 @@ from datetime import datetime
 import structlog
 from msgspec import Struct
 
-from edge_agent.config.notify import Notify
+from edge_agent.config.sections.notify import Notify
 from edge_agent.core.alarm_kinds import NOTIFY, RANKS
 from edge_agent.core.events import Alarm
 from edge_agent.outputs.notify.sending import Address, SendResult

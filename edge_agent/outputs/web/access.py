@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 from aiohttp import web
 
-from edge_agent.config.outputs import Web, is_loopback
+from edge_agent.config.sections.outputs import Web, is_loopback
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.web.server import read_body
 

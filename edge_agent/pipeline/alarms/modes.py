@@ -7,8 +7,8 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from edge_agent.config.limits import Limits, When
-from edge_agent.config.recipes import Recipe
+from edge_agent.config.sections.limits import Limits, When
+from edge_agent.config.sections.recipes import Recipe
 from edge_agent.pipeline.alarms.machine_state import MachineState
 from edge_agent.pipeline.signals.channels import Channel
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.core import faults
 
 NO_LIMITS = Limits()

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from edge_agent.config.fieldbus import Device, Signal
+from edge_agent.config.sections.device import Device, Signal
 from edge_agent.config.staleness import lifetime_s
 from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import SENSOR

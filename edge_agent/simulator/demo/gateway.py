@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from edge_agent.config.warnings import Warnings
+from edge_agent.config.sections.warnings import Warnings
 from edge_agent.core.toml_text import table
 from edge_agent.simulator.agent_config import agent_config
 from edge_agent.simulator.demo.ports import HOST

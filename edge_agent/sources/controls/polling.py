@@ -13,9 +13,9 @@ from typing import NamedTuple, TypeVar
 
 import structlog
 
-from edge_agent.config.controls import ControlBus
 from edge_agent.config.conversion import Conversion
-from edge_agent.config.fieldbus import Device, Signal
+from edge_agent.config.sections.controls import ControlBus
+from edge_agent.config.sections.device import Device, Signal
 from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import BUS
 from edge_agent.core.durations import format_duration

@@ -4,7 +4,7 @@ import math
 from datetime import datetime
 
 from edge_agent.config.conversion import Conversion
-from edge_agent.config.fieldbus import Signal
+from edge_agent.config.sections.device import Signal
 from edge_agent.core import faults
 from edge_agent.core.states import to_number
 from edge_agent.sources.topics.payloads import Fields, value_paths

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from edge_agent.config.fieldbus import Signal
+from edge_agent.config.sections.device import Signal
 
 T = TypeVar("T")
 Fields = dict[str, Any]  # by path: keys and list positions, joined by dots

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from edge_agent.config.fieldbus import Device, Signal
-from edge_agent.config.warnings import Watched
+from edge_agent.config.sections.device import Device, Signal
+from edge_agent.config.sections.warnings import WarningKeys
 from edge_agent.core import faults
 from edge_agent.core.jumps import patience
 from edge_agent.sources.source import Faults, Sampled, SourceContext, Values
@@ -189,4 +189,4 @@ class TopicSignals:
 
 
 def _how_read(signal: Signal) -> list[object]:
-    return [getattr(signal, key) for key in Signal.__struct_fields__ if key not in Watched.__struct_fields__]
+    return [getattr(signal, key) for key in Signal.__struct_fields__ if key not in WarningKeys.__struct_fields__]

@@ -8,7 +8,7 @@ from time import monotonic
 
 import msgspec
 
-from edge_agent.config.fieldbus import Device
+from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.mqtt.connection import Connection
 from edge_agent.sources.source import Source, SourceContext

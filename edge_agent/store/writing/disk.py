@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_agent.config.delivery import History
+from edge_agent.config.sections.history import History
 from edge_agent.core.errors import UserError
 from edge_agent.store import folder as state_folder
 from edge_agent.store.formats.batches import seq_ranges

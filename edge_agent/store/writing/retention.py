@@ -1,6 +1,6 @@
 """Keeps the database within `[history]`'s retention and size."""
 
-from edge_agent.config.delivery import History
+from edge_agent.config.sections.history import History
 from edge_agent.store.formats.batches import seq_ranges
 from edge_agent.store.formats.database import KINDS, LATEST, Database, room
 from edge_agent.store.formats.ledger import Ledger

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from edge_agent.config.delivery import History
+from edge_agent.config.sections.history import History
 from edge_agent.core.events import Alarm
 from edge_agent.core.threads import Worker
 from edge_agent.store.folder import FLUSH_REQUEST

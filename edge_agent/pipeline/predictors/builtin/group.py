@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import HOTTER
 from edge_agent.core.events import Condition, Forecast

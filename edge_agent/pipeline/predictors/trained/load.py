@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edge_agent.config.models import Model
+from edge_agent.config.sections.models import Model
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.core.handover import steady

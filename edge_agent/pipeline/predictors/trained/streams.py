@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edge_agent.config.models import Model
+from edge_agent.config.sections.models import Model
 from edge_agent.config.settings import Config
 from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError, suggest

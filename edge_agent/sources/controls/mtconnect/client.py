@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
-from edge_agent.config.controls import MtConnectBus
+from edge_agent.config.sections.controls import MtConnectBus
 from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.mtconnect.documents import DocumentError, parse
 from edge_agent.sources.controls.polling import Refusal, link_error

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from edge_agent.config.controls import MtConnectBus
-from edge_agent.config.fieldbus import Device, Signal
+from edge_agent.config.sections.controls import MtConnectBus
+from edge_agent.config.sections.device import Device, Signal
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.threads import Worker

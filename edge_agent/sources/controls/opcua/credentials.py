@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from edge_agent.config.controls import OpcUaBus
+from edge_agent.config.sections.controls import OpcUaBus
 from edge_agent.core.files import replacing
 from edge_agent.sources.controls.polling import Refusal
 

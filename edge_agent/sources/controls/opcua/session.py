@@ -10,7 +10,7 @@ from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
 from cryptography import x509
 
-from edge_agent.config.controls import NodeName, OpcUaBus
+from edge_agent.config.sections.controls import NodeName, OpcUaBus
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.decode import shortest
 from edge_agent.sources.controls.opcua.credentials import Credentials, thumbprints

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from edge_agent.config.controls import OpcUaBus, parse_node
-from edge_agent.config.fieldbus import Device
+from edge_agent.config.sections.controls import OpcUaBus, parse_node
+from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.polling import ControlSource, Missing, Refusal, Reply

@@ -1,6 +1,6 @@
 import pytest
 
-from edge_agent.config.limits import Limits
+from edge_agent.config.sections.limits import Limits
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.predictors.trained.risk import assess
 from edge_agent.pipeline.signals.channels import Channels

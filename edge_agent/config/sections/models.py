@@ -4,11 +4,11 @@ from pathlib import Path
 
 from msgspec import field, structs
 
-from edge_agent.config.limits import Limits
-from edge_agent.config.values import Table, check_name
+from edge_agent.config.sections.limits import Limits
+from edge_agent.config.values import TomlTable, check_name
 
 
-class Model(Table, frozen=True, kw_only=True):
+class Model(TomlTable, frozen=True, kw_only=True):
     """One use of a model folder. Several tables may name the same folder: they then run as one batch."""
 
     path: Path

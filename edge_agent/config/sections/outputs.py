@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from edge_agent.config.values import Duration, Endpoint, Table
+from edge_agent.config.values import Duration, Endpoint, TomlTable
 
 
 def is_loopback(host: str) -> bool:
@@ -21,7 +21,7 @@ def _check_topic(key: str, text: str, reserved: str = "/+#") -> None:
         raise ValueError(f"{key} becomes part of MQTT topics. Write 1 to 128 characters, without {' '.join(reserved)}")
 
 
-class Web(Table, frozen=True, kw_only=True):
+class Web(TomlTable, frozen=True, kw_only=True):
     """The live page and Prometheus metrics."""
 
     listen: Endpoint = Endpoint(("127.0.0.1", 8080))
@@ -39,7 +39,7 @@ class Web(Table, frozen=True, kw_only=True):
             raise ValueError('history is out of range. Write a duration from "10s" to "24h"')
 
 
-class HomeAssistant(Table, frozen=True, kw_only=True):
+class HomeAssistant(TomlTable, frozen=True, kw_only=True):
     """Home Assistant MQTT discovery."""
 
     prefix: str = "homeassistant"
@@ -51,7 +51,7 @@ class HomeAssistant(Table, frozen=True, kw_only=True):
             raise ValueError('interval is out of range. Write a duration from "1s" to "5m"')
 
 
-class Sparkplug(Table, frozen=True, kw_only=True):
+class Sparkplug(TomlTable, frozen=True, kw_only=True):
     """A Sparkplug B 3.0 edge node, named after the gateway, on the broker of `[mqtt]`."""
 
     group: str
@@ -66,7 +66,7 @@ class Sparkplug(Table, frozen=True, kw_only=True):
             raise ValueError('host_keepalive is out of range. Write a duration from "1s" to "1h"')
 
 
-class ModbusServer(Table, frozen=True, kw_only=True):
+class ModbusServer(TomlTable, frozen=True, kw_only=True):
     """Read-only input registers for a PLC or CNC."""
 
     listen: Endpoint

@@ -1,9 +1,9 @@
 """What every `[[bus]]` has, whatever its protocol."""
 
-from edge_agent.config.values import Table, check_name
+from edge_agent.config.values import TomlTable, check_name
 
 
-class BaseBus(Table, frozen=True, kw_only=True):
+class BaseBus(TomlTable, frozen=True, kw_only=True):
     name: str
 
     def __post_init__(self) -> None:

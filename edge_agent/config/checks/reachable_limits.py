@@ -5,15 +5,15 @@ import math
 from collections.abc import Iterator
 
 from edge_agent.config.conversion import LOOP_HIGH_MA, LOOP_LOW_MA, Conversion
-from edge_agent.config.fieldbus import Signal
-from edge_agent.config.limits import Limits, When
-from edge_agent.config.registers import BIT_TABLES, words_in
+from edge_agent.config.sections.device import Signal
+from edge_agent.config.sections.limits import Limits, When
+from edge_agent.config.sections.registers import BIT_TABLES, words_in
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.core.states import ANY_OTHER
 
-Span = tuple[float, float]
-ANY: Span = (-math.inf, math.inf)
+ValueRange = tuple[float, float]
+ANY: ValueRange = (-math.inf, math.inf)
 
 
 def check_reachable(config: Config) -> None:
@@ -24,7 +24,7 @@ def check_reachable(config: Config) -> None:
 
 def _flaws(config: Config) -> Iterator[tuple[str, str, str]]:
     @functools.cache
-    def span(name: str) -> Span:
+    def span(name: str) -> ValueRange:
         return _span(config.signals[name]) if name in config.signals else ANY
 
     def of_limits(name: str, limits: Limits) -> Iterator[tuple[str, str]]:
@@ -52,7 +52,7 @@ def _flaws(config: Config) -> Iterator[tuple[str, str, str]]:
             yield from ((f'{place}, limits "{name}"', *flaw) for flaw in flaws)
 
 
-def _level_flaws(limits: Limits, span: Span) -> Iterator[tuple[str, str]]:
+def _level_flaws(limits: Limits, span: ValueRange) -> Iterator[tuple[str, str]]:
     cure = "Correct the limit, or the signal's type, scale, range or valid"
     for key, limit in limits.levels.items():
         sign, worst, best = (1, span[1], span[0]) if "high" in key else (-1, span[0], span[1])
@@ -70,17 +70,17 @@ def _hides_a_limit(rule: When, limits: Limits) -> bool:
     )
 
 
-def _words(span: Span) -> str:
+def _words(span: ValueRange) -> str:
     return f"from {span[0]:g} to {span[1]:g}"
 
 
-def _span(signal: Signal) -> Span:
+def _span(signal: Signal) -> ValueRange:
     """The lowest and highest value that the settings let a signal have."""
     (low, high), (least, most) = _converted_span(signal), signal.valid or ANY
     return max(low, least), min(high, most)
 
 
-def _converted_span(signal: Signal) -> Span:
+def _converted_span(signal: Signal) -> ValueRange:
     conversion = Conversion(signal)
     if signal.states:
         closed = ANY_OTHER in signal.states and not conversion.needed
@@ -96,7 +96,7 @@ def _converted_span(signal: Signal) -> Span:
     return ANY if isinstance(one, str) or isinstance(other, str) else (min(one, other), max(one, other))
 
 
-def _raw_span(signal: Signal) -> Span:
+def _raw_span(signal: Signal) -> ValueRange:
     in_register = signal.address is not None or signal.reference is not None
     if signal.bits:
         width, signed = signal.bits[1] - signal.bits[0] + 1, signal.signed

@@ -3,17 +3,17 @@
 import itertools
 import math
 
-from edge_agent.config.values import Duration, Table
+from edge_agent.config.values import Duration, TomlTable
 
 
-class Rise(Table, frozen=True, kw_only=True):
+class Rise(TomlTable, frozen=True, kw_only=True):
     """A limit on how far a signal may stand above another, such as ambient."""
 
     over: str
     high: float
 
 
-class When(Table, frozen=True, kw_only=True):
+class When(TomlTable, frozen=True, kw_only=True):
     """A state of the machine, as one signal tells it."""
 
     signal: str
@@ -31,7 +31,7 @@ class When(Table, frozen=True, kw_only=True):
         return value == self.equals if self.above is None else value > self.above
 
 
-class Limits(Table, frozen=True, kw_only=True):
+class Limits(TomlTable, frozen=True, kw_only=True):
     units: str | None = None
     high: float | None = None
     high_high: float | None = None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError
 
-from edge_agent.config.limits import Limits, When
+from edge_agent.config.sections.limits import Limits, When
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
 

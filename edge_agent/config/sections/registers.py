@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from edge_agent.config.values import Table
+from edge_agent.config.values import TomlTable
 
 RegisterTable = Literal["holding", "input", "coil", "discrete"]
 ValueType = Literal[
@@ -60,7 +60,7 @@ def locate(address: int | None, reference: int | None, table: RegisterTable | No
     return named, number - 1
 
 
-class Register(Table, frozen=True, kw_only=True):
+class Register(TomlTable, frozen=True, kw_only=True):
     """A register that qualifies a signal. Unless told otherwise, it is in the signal's table."""
 
     address: Annotated[int, Meta(ge=0)] | None = None

@@ -3,12 +3,12 @@
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from edge_agent.config.values import Duration, Table
+from edge_agent.config.values import Duration, TomlTable
 from edge_agent.core.alarm_kinds import ALARM_KINDS, TEST
 from edge_agent.core.errors import suggest
 
 
-class Notify(Table, frozen=True, kw_only=True):
+class Notify(TomlTable, frozen=True, kw_only=True):
     """Who is told of which alarms."""
 
     url_file: Path  # Apprise URLs, one a line. They hold secrets

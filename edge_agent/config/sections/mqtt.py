@@ -1,11 +1,11 @@
-"""`[mqtt]` and `[history]`."""
+"""`[mqtt]`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from edge_agent.config.values import Duration, Size, Table, credential_path
+from edge_agent.config.values import Duration, TomlTable, credential_path
 from edge_agent.core.commands import VERBS
 from edge_agent.core.errors import suggest
 
@@ -13,7 +13,7 @@ PLAIN_PORT, TLS_PORT = 1883, 8883
 AWS_IOT_RATE = 100  # it drops what a connection publishes beyond this, and does not say so when connecting
 
 
-class Mqtt(Table, frozen=True, kw_only=True):
+class Mqtt(TomlTable, frozen=True, kw_only=True):
     host: Annotated[str, Meta(min_length=1, max_length=253)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None  # 1883, or 8883 with TLS
     version: Literal["auto", "5", "3.1.1"] = "auto"
@@ -65,12 +65,3 @@ class Mqtt(Table, frozen=True, kw_only=True):
         if self.password_credential is None:
             return self.password_file
         return credential_path(self.password_credential)
-
-
-class History(Table, frozen=True, kw_only=True):
-    max_size: Size = Size(500_000_000)
-    retention: Duration = Duration(90 * 86400)
-
-    def __post_init__(self) -> None:
-        if self.max_size < 1_000_000:
-            raise ValueError('max_size is too small to hold an outbox. Give at least "1MB"')

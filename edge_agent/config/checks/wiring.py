@@ -2,10 +2,11 @@
 
 import os
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.controls import ControlBus, MtConnectBus
-from edge_agent.config.fieldbus import Bus, Device
 from edge_agent.config.protocols import PROTOCOLS, protocol_of
+from edge_agent.config.sections.bus import BaseBus
+from edge_agent.config.sections.controls import ControlBus, MtConnectBus
+from edge_agent.config.sections.device import Device
+from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.config.settings import Config
 from edge_agent.config.values import refuse_keys
 from edge_agent.core.errors import UserError
@@ -51,7 +52,7 @@ def _check_device_keys(config: Config, device: Device, bus: BaseBus | None) -> N
 def _check_modbus_lines(config: Config) -> None:
     owners: dict[str, str] = {}
     for bus in config.bus:
-        if not isinstance(bus, Bus) or bus.frames == "tcp":  # a Modbus TCP server keeps its connections apart
+        if not isinstance(bus, ModbusBus) or bus.frames == "tcp":  # a Modbus TCP server keeps its connections apart
             continue
         port = os.path.realpath(bus.serial) if bus.serial else str(bus.tcp)
         if (owner := owners.setdefault(port, bus.name)) != bus.name:

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from edge_agent.config.limits import Limits
-from edge_agent.config.values import Duration, Table
+from edge_agent.config.sections.limits import Limits
+from edge_agent.config.values import Duration, TomlTable
 
 MOST_DRIVERS = 4
 Sensitivity = Annotated[float, Meta(ge=0, le=1)]
 
 
-class Warnings(Table, frozen=True, kw_only=True):
+class Warnings(TomlTable, frozen=True, kw_only=True):
     horizon: Duration = Duration(600)
     sensitivity: Sensitivity = 0.5
 
@@ -19,7 +19,7 @@ class Warnings(Table, frozen=True, kw_only=True):
         _check_horizon(self.horizon)
 
 
-class Watched(Limits, frozen=True, kw_only=True):
+class WarningKeys(Limits, frozen=True, kw_only=True):
     drivers: tuple[str, ...] = ()
     advise: str | None = None  # the driver that a warning says how to set
     horizon: Duration | None = None

@@ -1,17 +1,14 @@
-"""`[[bus]]`, `[[device]]` and `[[device.signal]]`."""
+"""`[[device]]` and `[[device.signal]]`, whatever the protocol."""
 
-import re
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
-from edge_agent.config.bus import BaseBus
-from edge_agent.config.controls import parse_node
 from edge_agent.config.formulas import Formula
-from edge_agent.config.limits import When
-from edge_agent.config.registers import (
+from edge_agent.config.sections.controls import parse_node
+from edge_agent.config.sections.limits import When
+from edge_agent.config.sections.registers import (
     BIT_TABLES,
     Bit,
     Order,
@@ -22,65 +19,15 @@ from edge_agent.config.registers import (
     locate,
     words_in,
 )
-from edge_agent.config.values import Duration, Endpoint, Table, check_between, check_name, refuse_keys
-from edge_agent.config.warnings import Watched
-
-FramingName = Literal["rtu", "ascii", "tcp"]
-Parity = Literal["none", "even", "odd"]
+from edge_agent.config.sections.warnings import WarningKeys
+from edge_agent.config.values import Duration, TomlTable, check_between, check_name, refuse_keys
 
 _REGISTER_KEYS = ("table", "type", "order", "decimals", "exponent", "status", "sampled_at")
 _TOPIC_KEYS = ("field", "where", "quality_field", "time_field", "max_age")
 _RAW_KEYS = ("scale", "offset", "states", "fault_words", "named_faults", "bit", "bits", "range", "fahrenheit")
 
 
-class Bus(BaseBus, frozen=True, kw_only=True):
-    serial: Path | None = None
-    tcp: Endpoint | None = None
-    framing: FramingName | None = None  # none: RTU on a serial port, Modbus TCP on a socket
-    baud: Annotated[int, Meta(ge=300, le=4_000_000)] = 19200
-    data_bits: Annotated[int, Meta(ge=7, le=8)] = 8
-    parity: Parity = "none"
-    stop_bits: Annotated[int, Meta(ge=1, le=2)] = 1
-    rs485: bool = False  # the kernel switches the transceiver's direction with RTS
-    timeout: Duration = Duration(0.2)
-    listen: Duration = Duration(1.2)  # for another master, before the first request
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (self.serial is None) == (self.tcp is None):
-            raise ValueError(
-                'a bus has one link. Give either serial = "/dev/..." or tcp = "host:502", or mtconnect or opcua'
-            )
-        if self.serial and re.fullmatch(r"com\d+|.*:\d{3,5}", self.serial.name, re.I) and not self.serial.exists():
-            raise ValueError(
-                f'"{self.serial.name}" is no serial port on Linux. '
-                'Name one from /dev/serial/by-id, or write tcp = "host:502" for a converter'
-            )
-        if self.serial and self.framing == "tcp":
-            raise ValueError('a serial port cannot carry Modbus TCP. Choose framing = "rtu" or "ascii"')
-        if self.data_bits == 7 and self.frames != "ascii":
-            raise ValueError('only Modbus ASCII fits in 7 data bits. Add framing = "ascii", or remove data_bits')
-        if self.tcp:
-            refuse_keys(self, ("rs485",), "on a TCP link")
-        check_between("timeout", self.timeout, 0.005, 60)
-        check_between("listen", self.listen, 0, 120)
-
-    @property
-    def frames(self) -> FramingName:
-        return self.framing or ("rtu" if self.serial else "tcp")
-
-    @property
-    def character_s(self) -> float:
-        """One byte's time on the serial line, be it ours or the one behind a converter."""
-        bits = 1 + self.data_bits + (self.parity != "none") + self.stop_bits
-        return 0.0 if self.frames == "tcp" else bits / self.baud
-
-    @property
-    def format(self) -> str:
-        return f"{self.baud} {self.data_bits}{self.parity[0].upper()}{self.stop_bits}"
-
-
-class Signal(Watched, frozen=True, kw_only=True):
+class Signal(WarningKeys, frozen=True, kw_only=True):
     name: str
     valid: tuple[float, float] | None = None  # the pipeline applies it, so that replays see it too
     scale: float = 1
@@ -221,7 +168,7 @@ class Signal(Watched, frozen=True, kw_only=True):
             raise ValueError(f'fahrenheit converts the reading to °C, but units is "{self.units}". Write units = "°C"')
 
 
-class Device(Table, frozen=True, kw_only=True):
+class Device(TomlTable, frozen=True, kw_only=True):
     name: str
     bus: str | None = None  # none: its signals come from MQTT topics
     unit: Annotated[int, Meta(ge=0, le=255)] = 1

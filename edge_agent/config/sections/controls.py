@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from edge_agent.config.bus import BaseBus
+from edge_agent.config.sections.bus import BaseBus
 from edge_agent.config.values import Duration, check_between, credential_path, refuse_keys
 
 Security = Literal["encrypt", "sign", "none"]

@@ -2,11 +2,11 @@
 
 from msgspec import structs
 
-from edge_agent.config.limits import Limits, Rise, When
-from edge_agent.config.values import LONGEST_NAME, Duration, Table
+from edge_agent.config.sections.limits import Limits, Rise, When
+from edge_agent.config.values import LONGEST_NAME, Duration, TomlTable
 
 
-class RecipeLimits(Table, frozen=True, kw_only=True):
+class RecipeLimits(TomlTable, frozen=True, kw_only=True):
     """What a recipe changes for one signal. Keys that are left out stay as on the signal."""
 
     high: float | None = None
@@ -24,7 +24,7 @@ class RecipeLimits(Table, frozen=True, kw_only=True):
         return Limits(**structs.asdict(own) | changes)
 
 
-class Recipe(Table, frozen=True, kw_only=True):
+class Recipe(TomlTable, frozen=True, kw_only=True):
     """The limits for one mould, part or program."""
 
     name: str
