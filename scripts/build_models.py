@@ -12,7 +12,7 @@ import numpy as np
 
 from edge_agent.core.errors import suggest
 from edge_agent.core.manifest import read_manifest
-from edge_agent.core.toml_text import table
+from edge_agent.core.text.toml_writer import table
 from edge_agent.simulator.agent_config import agent_config, model_tables
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.simulator.plants.disturbances import draw_fault

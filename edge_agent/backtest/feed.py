@@ -12,7 +12,7 @@ from edge_agent.config.load import build_config
 from edge_agent.config.settings import Config
 from edge_agent.core import faults
 from edge_agent.core.events import Event, Reading
-from edge_agent.core.jumps import patience
+from edge_agent.core.jump_confirmation import patience
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.signals.shortcut import RUN_UP
 from edge_agent.tables.table import Floats, Table

@@ -18,12 +18,12 @@ from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.backtest.scoring.spans import within
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, OVERHEAT
-from edge_agent.core.commands import LabValue, Refused
-from edge_agent.core.durations import format_duration
+from edge_agent.core.commands import CommandRefused, LabValue
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Forecast
 from edge_agent.core.manifest import Manifest, read_manifest
-from edge_agent.core.units import same_units
+from edge_agent.core.text.durations import format_duration
+from edge_agent.core.text.units import same_units
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.streams import POLL_TOLERANCE
 from edge_agent.tables.table import Floats, Table
@@ -125,7 +125,7 @@ def _answers(
             elif isinstance(event, Alarm):
                 log.add(event, at)
         for name, value in labs.get(row, ()):
-            with suppress(Refused):  # the inputs were missing then
+            with suppress(CommandRefused):  # the inputs were missing then
                 pipeline.command(LabValue(signal=name, value=value, time=time), at, time)
 
 

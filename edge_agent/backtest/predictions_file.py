@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Raw, json
 
 from edge_agent.backtest.predict import Predictions
-from edge_agent.core.files import replacing, spreadsheet_text
+from edge_agent.core.system.files import replacing, spreadsheet_text
 from edge_agent.tables.table import Table, format_times
 
 CHUNK_LINES = 20_000

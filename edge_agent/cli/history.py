@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from edge_agent.cli.history_options import add_span_options
+from edge_agent.cli.options.history import add_span_options
 from edge_agent.core.errors import UserError
 
 KINDS = "readings", "events", "forecasts", "estimates", "lab-values"
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from edge_agent.config.load import load_config
-    from edge_agent.core.files import replacing
-    from edge_agent.core.units_file import write_units
+    from edge_agent.core.system.files import replacing
+    from edge_agent.core.system.units_file import write_units
     from edge_agent.store.backup.create import refuse_to_overwrite
     from edge_agent.store.folder import request_flush
     from edge_agent.store.formats.database import FILE

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-from edge_agent.cli.table_options import add_table_options, table_options
-from edge_agent.core.durations import format_duration
+from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.core.text.durations import format_duration
 from edge_agent.tables.notes import counted
 from edge_agent.tables.read import read_table
 from edge_agent.tables.table import Floats, Table, format_times

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from edge_agent.cli.line_options import add_line_options, given_keys, make_bus
+from edge_agent.cli.options.line import add_line_options, given_keys, make_bus
 from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.config.sections.registers import BIT_TABLES, Order, RegisterTable, ValueType, locate, words_in
-from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
+from edge_agent.core.text.durations import format_duration
 from edge_agent.modbus import pdu
 from edge_agent.modbus.blocking import BlockingMaster, Exchange
 from edge_agent.modbus.decode import shortest, unpack

@@ -6,9 +6,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from edge_agent.cli.output_file import check_output
+from edge_agent.cli.options.output_file import check_output
+from edge_agent.cli.options.table import add_table_options, table_options
 from edge_agent.cli.progress import progress_bar
-from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.core.errors import UserError
 
 
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.backtest.report.terminal import as_text
     from edge_agent.config.load import load_config
     from edge_agent.core.events import Alarm, Event, Forecast
-    from edge_agent.core.files import replacing
+    from edge_agent.core.system.files import replacing
     from edge_agent.daemon.logs import configure_logs
     from edge_agent.tables.read import read_table
 

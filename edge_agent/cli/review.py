@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
-from edge_agent.cli.history_options import add_span_options, open_span
-from edge_agent.cli.output_file import check_output
-from edge_agent.cli.table_options import parse_zone
+from edge_agent.cli.options.history import add_span_options, open_span
+from edge_agent.cli.options.output_file import check_output
+from edge_agent.cli.options.table import parse_zone
 
 MOST_STEPS = 300_000
 LOCAL_ZONE = Path("/etc/localtime")
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.backtest.review.report import review_report
     from edge_agent.backtest.review.scorecard import make_scorecard
     from edge_agent.config.load import load_config
-    from edge_agent.core.files import replacing
+    from edge_agent.core.system.files import replacing
     from edge_agent.store.backup.create import refuse_to_overwrite
     from edge_agent.store.reading.period import read_events, read_forecast, read_steps
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edge_agent.cli.history_options import add_span_options, open_span
+from edge_agent.cli.options.history import add_span_options, open_span
+from edge_agent.cli.options.table import add_table_options, table_options
 from edge_agent.cli.progress import progress_bar
-from edge_agent.cli.table_options import add_table_options, table_options
 from edge_agent.core.errors import UserError
 
 if TYPE_CHECKING:

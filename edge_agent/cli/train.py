@@ -9,15 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from edge_agent.cli.table_options import add_table_options, table_options
-from edge_agent.core.durations import format_duration, parse_duration
+from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.core.text.durations import format_duration, parse_duration
 from edge_agent.training.methods import METHODS
 from edge_agent.training.options import TrainingOptions
 
 if TYPE_CHECKING:
     from edge_agent.training.results import Training
 
-Number = TypeVar("Number", int, float)
+NumberT = TypeVar("NumberT", int, float)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -119,8 +119,8 @@ def names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
-def positive(parse: Callable[[str], Number]) -> Callable[[str], Number]:
-    def checked(text: str) -> Number:
+def positive(parse: Callable[[str], NumberT]) -> Callable[[str], NumberT]:
+    def checked(text: str) -> NumberT:
         try:
             if 0 < (number := parse(text)) < math.inf:
                 return number

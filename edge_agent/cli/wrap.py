@@ -5,9 +5,9 @@ import math
 import sys
 from pathlib import Path
 
-from edge_agent.cli.table_options import table_options
+from edge_agent.cli.options.table import table_options
 from edge_agent.cli.train import add_model_options, names, options_of, pair, positive, summarise
-from edge_agent.core.durations import parse_duration
+from edge_agent.core.text.durations import parse_duration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from edge_agent.core.durations import format_duration, parse_duration
+from edge_agent.core.text.durations import format_duration, parse_duration
 
 LONGEST_NAME = 64
 LARGEST_SIZE = 1e15

@@ -56,11 +56,11 @@ VERBS: dict[str, type[Command]] = {
 }
 
 
-class Refused(Exception):
+class CommandRefused(Exception):
     """A well-formed command that cannot be carried out. Its text goes into the reply."""
 
 
-class Held(Refused):
+class LabValueHeld(CommandRefused):
     """A lab value that is not used until it is sent again with `confirm`."""
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import structlog
 
 from edge_agent.config.settings import Config
-from edge_agent.core.catalog import Catalog
 from edge_agent.core.commands import Command, LabValue
 from edge_agent.core.events import Alarm, Condition, Event
 from edge_agent.core.health import OutboxHealth
+from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs.hub import Outputs
 from edge_agent.outputs.output import OutputContext
@@ -35,7 +35,7 @@ class Delivery:
         self._outputs: Outputs | None = None
         self.uplink.start()
 
-    async def start_outputs(self, config: Config, catalog: Catalog) -> None:
+    async def start_outputs(self, config: Config, catalog: SignalCatalog) -> None:
         self.store.reconfigure(config)
         self.uplink.reconfigure(config)
         self._outputs = Outputs(config, catalog, self._context)

@@ -13,8 +13,8 @@ from edge_agent import __version__
 from edge_agent.core.alarm_kinds import CONFIG, GATEWAY
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
-from edge_agent.core.handover import take_reload_request
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.model_handover import take_reload_request
+from edge_agent.core.system.threads import Worker
 from edge_agent.daemon.gateway import Gateway
 from edge_agent.daemon.logs import configure_logs
 from edge_agent.daemon.plan import Plan, make_plan

@@ -8,7 +8,7 @@ from edge_agent.config.conversion import Conversion
 from edge_agent.config.sections.device import Signal
 from edge_agent.config.sections.registers import STRUCT_CODES, Order, ValueType, words_in
 from edge_agent.core import faults
-from edge_agent.core.states import to_number
+from edge_agent.core.text.states import to_number
 
 # Keys for a signal's qualifying registers while a poll is under way. No signal's name holds a point.
 STATUS, POWER = ".status", ".power"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from edge_agent.config.sections.device import Device
 from edge_agent.config.sections.modbus import ModbusBus
-from edge_agent.core.durations import format_duration
+from edge_agent.core.text.durations import format_duration
 from edge_agent.modbus.plan import plan
 from edge_agent.modbus.port import stable_name
 from edge_agent.modbus.transactions import line_for

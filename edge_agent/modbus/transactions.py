@@ -8,8 +8,8 @@ import structlog
 
 from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core import faults
-from edge_agent.core.durations import format_duration
 from edge_agent.core.health import DeviceHealth
+from edge_agent.core.text.durations import format_duration
 from edge_agent.modbus.framing import Frame
 from edge_agent.modbus.line import Line, Request
 from edge_agent.modbus.pdu import EXCEPTION, FROM_GATEWAY, NOT_FINAL, Read, could_answer

@@ -9,7 +9,7 @@ from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edge_agent.config.sections.mqtt import Mqtt
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.threads import Worker
 from edge_agent.mqtt.dialling import dial, explain
 from edge_agent.mqtt.session import Session
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import structlog
 
-from edge_agent.core.commands import VERBS, Command, Held, Refused, Reply
+from edge_agent.core.commands import VERBS, Command, CommandRefused, LabValueHeld, Reply
 from edge_agent.core.errors import suggest
 
 LARGEST_COMMAND = 4096
@@ -24,12 +24,12 @@ def answer(verb: str, payload: bytes, allowed: Collection[str], carry_out: Calla
     verb, payload, id_, held = verb[:64], payload or b"{}", None, False
     try:
         if len(payload) > LARGEST_COMMAND:
-            raise Refused(f"The payload is over {LARGEST_COMMAND} bytes. Send only the command's own fields")
+            raise CommandRefused(f"The payload is over {LARGEST_COMMAND} bytes. Send only the command's own fields")
         with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
             id_ = msgspec.json.decode(payload, type=_Identified).id
         ok, message = True, carry_out(_parse(verb, payload, allowed))
-    except Refused as refusal:
-        ok, message, held = False, str(refusal), isinstance(refusal, Held)
+    except CommandRefused as refusal:
+        ok, message, held = False, str(refusal), isinstance(refusal, LabValueHeld)
     except Exception:
         log.exception("a command failed", verb=verb)
         ok, message = False, "The command failed. See the gateway's log"
@@ -39,11 +39,11 @@ def answer(verb: str, payload: bytes, allowed: Collection[str], carry_out: Calla
 
 def _parse(verb: str, payload: bytes, allowed: Collection[str]) -> Command:
     if verb not in VERBS:
-        raise Refused(f'"{verb}" is not a command. {suggest(verb, VERBS)}')
+        raise CommandRefused(f'"{verb}" is not a command. {suggest(verb, VERBS)}')
     if verb not in allowed:
-        raise Refused(f'This gateway does not allow "{verb}". Add it to commands in [mqtt]')
+        raise CommandRefused(f'This gateway does not allow "{verb}". Add it to commands in [mqtt]')
     try:
         return msgspec.json.decode(payload, type=VERBS[verb])
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         fields = ", ".join(VERBS[verb].__struct_fields__)
-        raise Refused(f"{error}. Send a JSON object with these fields: {fields}") from None
+        raise CommandRefused(f"{error}. Send a JSON object with these fields: {fields}") from None

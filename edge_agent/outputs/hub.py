@@ -10,9 +10,9 @@ import structlog
 
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import GATEWAY, OUTPUT
-from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition, Event, SignalState
+from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output, OutputContext
 
@@ -39,13 +39,13 @@ OUTPUTS = {
 }
 
 
-def build_outputs(config: Config, catalog: Catalog) -> list[Output]:
+def build_outputs(config: Config, catalog: SignalCatalog) -> list[Output]:
     """Raises `UserError` for anything that would keep an output from being built."""
     live = LiveState(config, catalog)
     return [_build(table, live) for table in _configured(config)]
 
 
-def describe(config: Config, catalog: Catalog) -> list[str]:
+def describe(config: Config, catalog: SignalCatalog) -> list[str]:
     return [line for output in build_outputs(config, catalog) for line in output.describe()]
 
 
@@ -72,7 +72,7 @@ def _installed(library: str) -> bool:
 class Outputs:
     """Nothing here raises."""
 
-    def __init__(self, config: Config, catalog: Catalog, context: OutputContext) -> None:
+    def __init__(self, config: Config, catalog: SignalCatalog, context: OutputContext) -> None:
         self._live, self._context = LiveState(config, catalog), context
         self._running: dict[str, Output] = {}
         self._starting: list[asyncio.Task[None]] = []

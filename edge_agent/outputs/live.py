@@ -11,10 +11,10 @@ from edge_agent.config.settings import Config
 from edge_agent.config.staleness import SHORTEST_LIFETIME_S, lifetime_s
 from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import GATEWAY, MODEL, RANKS
-from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Advice, Alarm, Estimate, Event, Forecast, HeldLabValue, Outlook, Reading, SignalState
 from edge_agent.core.health import Health
+from edge_agent.core.signal_catalog import SignalCatalog
 
 STALE_S = SHORTEST_LIFETIME_S  # without a beat
 STALLED, FORECASTING_FAILED = "gateway stalled", "forecasting failed"
@@ -57,7 +57,7 @@ class LiveForecast(NamedTuple):
 
 
 class LiveState:
-    def __init__(self, config: Config, catalog: Catalog, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, config: Config, catalog: SignalCatalog, clock: Callable[[], float] = time.monotonic) -> None:
         self.config, self.catalog, self.clock = config, catalog, clock
         self.alarms: dict[str, dict[str, Alarm]] = {}  # by source and kind
         self.health: Health | None = None

@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 import structlog
 
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.threads import Worker
 
 PATIENCE_S = 1  # for a write. A bad disk must not hold up an output
 

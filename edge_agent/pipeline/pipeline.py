@@ -11,12 +11,20 @@ from msgspec.structs import replace
 from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, GATEWAY, HOTTER, MODEL, SENSOR, TEST, kinds_of
-from edge_agent.core.catalog import Catalog
-from edge_agent.core.commands import Acknowledge, Command, LabValue, RaiseTestAlarm, Refused, ResetBaseline, Shelve
-from edge_agent.core.durations import format_duration
+from edge_agent.core.commands import (
+    Acknowledge,
+    Command,
+    CommandRefused,
+    LabValue,
+    RaiseTestAlarm,
+    ResetBaseline,
+    Shelve,
+)
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm, Condition, Estimate, Event, Forecast, Reading
 from edge_agent.core.health import ModelHealth
+from edge_agent.core.signal_catalog import SignalCatalog
+from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.early_warning import EarlyWarnings
 from edge_agent.pipeline.monitor import Monitor
@@ -105,7 +113,7 @@ class Pipeline:
         return self.alarms.take()
 
     def command(self, command: Command, at: float, time: datetime) -> tuple[str, Sequence[Event]]:
-        """The reply and what followed from it. Raises `Refused`."""
+        """The reply and what followed from it. Raises `CommandRefused`."""
         match command:
             case Acknowledge():
                 reply = self.alarms.acknowledge(command, time)
@@ -182,14 +190,14 @@ class Pipeline:
     def _shelve(self, command: Shelve, at: float, time: datetime) -> str:
         key = command.signal, command.kind
         if not self._possible(*key):
-            raise Refused(f'There is no "{command.kind}" alarm on "{command.signal}". Copy both from the alarm')
+            raise CommandRefused(f'There is no "{command.kind}" alarm on "{command.signal}". Copy both from the alarm')
         if not command.duration_s:
             self.alarms.unshelve(key, time, command.by, command.note)
             return "Not shelved any more"
         self.alarms.shelve(command, at, time)
         return f"Shelved for {format_duration(command.duration_s)}"
 
-    def _catalog(self) -> Catalog:
+    def _catalog(self) -> SignalCatalog:
         forecasts, estimates, signals = self._forecasting.forecasts, self._forecasting.estimates, self._config.signals
         alarms: dict[str, tuple[str, ...]] = defaultdict(tuple, {GATEWAY: kinds_of("gateway")})
         if self._config.notify:
@@ -207,7 +215,7 @@ class Pipeline:
         models = [*forecasts.values(), *(name.partition(".")[0] for name in estimates)]
         for source in [*trained, *estimates, *models]:
             alarms[source] = tuple(dict.fromkeys(alarms[source] + kinds_of("model")))
-        return Catalog(forecasts, estimates, dict(alarms), self._forecasting.inputs)
+        return SignalCatalog(forecasts, estimates, dict(alarms), self._forecasting.inputs)
 
     def _possible(self, source: str, kind: str) -> bool:
         return kind in self.catalog.alarms.get(source, ())

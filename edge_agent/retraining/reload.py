@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from edge_agent.core.errors import UserError
-from edge_agent.core.handover import RELOAD_REQUEST
+from edge_agent.core.system.model_handover import RELOAD_REQUEST
 from edge_agent.store.folder import lock
 
 PATIENCE_S = 15

@@ -16,8 +16,8 @@ from pathlib import Path
 import msgspec
 
 from edge_agent.core.errors import UserError
-from edge_agent.core.handover import steady
 from edge_agent.core.manifest import MANIFEST_FILE
+from edge_agent.core.system.model_handover import steady
 
 RECORD_FILE = "retrained.json"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2

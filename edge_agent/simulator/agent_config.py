@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
-from edge_agent.core.toml_text import table
+from edge_agent.core.text.durations import format_duration
+from edge_agent.core.text.toml_writer import table
 from edge_agent.simulator.playback import NO_READING, SAMPLED, Device, Playback, devices_of
 from edge_agent.simulator.recording import Recording
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from edge_agent.core.durations import parse_duration
 from edge_agent.core.errors import UserError, suggest
+from edge_agent.core.text.durations import parse_duration
 
 FAULT_HELP = (
     "make a unit misbehave, as in 2:late=250ms,every=5. Faults: dead, late=TIME, queued, bad_crc, truncate, "

@@ -9,8 +9,8 @@ from typing import TextIO
 import numpy as np
 
 from edge_agent.config.values import LONGEST_NAME
-from edge_agent.core.durations import parse_duration
 from edge_agent.core.errors import UserError
+from edge_agent.core.text.durations import parse_duration
 from edge_agent.simulator.recording import Instrument, Recording
 from edge_agent.tables.table import Table, format_times
 

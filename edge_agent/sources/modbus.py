@@ -7,7 +7,7 @@ from edge_agent.core.alarm_kinds import BUS
 from edge_agent.core.events import Condition
 from edge_agent.core.faults import JUMP
 from edge_agent.core.health import BusHealth
-from edge_agent.core.jumps import POWER_ON_S
+from edge_agent.core.jump_confirmation import POWER_ON_S
 from edge_agent.modbus.load import describe_load
 from edge_agent.modbus.poller import Poller
 from edge_agent.sources.source import Faults, Source, SourceContext, Values

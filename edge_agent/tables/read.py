@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from edge_agent.core.errors import UserError
-from edge_agent.core.units_file import read_units
+from edge_agent.core.system.units_file import read_units
 from edge_agent.tables.cells.sheets import read_sheets
 from edge_agent.tables.layout.find import NoTable, find_table
 from edge_agent.tables.layout.grid import Grid, read_grid

@@ -1,7 +1,7 @@
 import pytest
 
 from edge_agent.core import faults
-from edge_agent.core.states import to_number
+from edge_agent.core.text.states import to_number
 
 RUNNING = {"ACTIVE": 1, "*": 0}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from edge_agent.core.commands import VERBS, Refused, Shelve
+from edge_agent.core.commands import VERBS, CommandRefused, Shelve
 from edge_agent.outputs.commands import answer
 from edge_agent.store.reading.history import HistoryReader
 from tests.support.uplink import START, Box, on_loop, until
@@ -31,7 +31,7 @@ def test_a_bad_command_is_refused_with_the_reason(verb, payload, words):
 
 def test_the_reply_repeats_the_id_even_of_a_refusal():
     def refuse(_):
-        raise Refused("No such alarm")
+        raise CommandRefused("No such alarm")
 
     assert answer("shelve", b'{"id": "7"}', VERBS, refuse).id == "7"
     reply = answer("test-alarm", b'{"id": "8"}', VERBS, refuse)

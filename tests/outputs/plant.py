@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from edge_agent.core.alarm_kinds import kinds_of
-from edge_agent.core.catalog import Catalog
 from edge_agent.core.events import Alarm, Estimate, Forecast, Reading, SignalState
 from edge_agent.core.health import BusHealth, DeviceHealth, Health, ModelHealth, OutboxHealth, ProcessHealth
+from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.outputs.live import LiveState
 from tests.support.configs import config_from
 
@@ -30,7 +30,7 @@ unit = 2
 signal = [{{ name = '''{ODD_LABEL}''', address = 0, units = '{ODD_UNITS}', high = 5 }}]
 """
 WATCHED = ("overheat", "early-warning", "sensor")
-CATALOG = Catalog(
+CATALOG = SignalCatalog(
     forecasts={BEARING: "builtin", ODD: "builtin"},
     estimates={ACID: "g/L"},
     alarms={

@@ -20,7 +20,7 @@ from tests.support.processes import free_port
 def test_an_absent_output_is_not_even_imported():
     script = f"""
 import sys
-from edge_agent.core.catalog import Catalog
+from edge_agent.core.signal_catalog import Catalog
 from edge_agent.outputs.hub import build_outputs
 from tests.support.configs import config_from
 

@@ -7,8 +7,8 @@ import re
 import pytest
 import structlog
 
-from edge_agent.core.catalog import Catalog
 from edge_agent.core.errors import UserError
+from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.outputs.hub import describe
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
@@ -16,7 +16,7 @@ from edge_agent.outputs.modbus_server.output import RegisterMap
 from tests.support.configs import config_from
 from tests.support.processes import free_port
 
-NOTHING = Catalog({}, {}, {})
+NOTHING = SignalCatalog({}, {}, {})
 TWIN = next(f"s{n}" for n in itertools.count() if automatic_address(f"d.s{n}") == automatic_address("d.old"))
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from edge_agent.core import faults
-from edge_agent.core.commands import Acknowledge, RaiseTestAlarm, Refused, Shelve
+from edge_agent.core.commands import Acknowledge, CommandRefused, RaiseTestAlarm, Shelve
 from edge_agent.core.events import Alarm, Condition
 from edge_agent.pipeline.predictors.builtin.forecaster import Builtin
 from edge_agent.pipeline.predictors.forecasting import Forecasting
@@ -143,7 +143,7 @@ def test_a_dead_bus_raises_no_alarm_for_each_signal():
 def test_an_acknowledgement_names_one_occurrence():
     rig = Rig(head("high = 70")).play([70, 67, 70])
     first, _, second = rig.alarms("overheat")
-    with pytest.raises(Refused, match=second.occurrence):
+    with pytest.raises(CommandRefused, match=second.occurrence):
         rig.command(Acknowledge(**BEARING, occurrence=first.occurrence))
     rig.command(Acknowledge(**BEARING, occurrence=second.occurrence))
     rig.play([67, 70])
@@ -166,7 +166,7 @@ def test_shelving_is_silent_and_ends_by_itself():
 
 
 def test_only_a_real_alarm_can_be_shelved():
-    with pytest.raises(Refused, match='no "low" alarm'):
+    with pytest.raises(CommandRefused, match='no "low" alarm'):
         Rig(head("high = 70")).command(Shelve(signal="head.bearing", kind="low", duration_s=5))
 
 

@@ -13,8 +13,8 @@ from edge_agent.cli.main import main
 from edge_agent.config.load import load_config
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import SignalState
-from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest, write_manifest
+from edge_agent.core.system.model_handover import steady
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.retraining import versions
 from edge_agent.retraining.comparison import Errors

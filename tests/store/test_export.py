@@ -10,7 +10,7 @@ import pytest
 from edge_agent.cli.main import main
 from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Estimate, Forecast, Reading
-from edge_agent.core.files import spreadsheet_text
+from edge_agent.core.system.files import spreadsheet_text
 from edge_agent.tables.read import read_table
 from tests.support.processes import free_port
 from tests.support.rig import head

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import uvloop
 
-from edge_agent.core.catalog import Catalog
 from edge_agent.core.events import Alarm, Reading
+from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.daemon.delivery import Delivery
 from tests.support.configs import config_from
 from tests.support.rig import START, head
@@ -69,7 +69,7 @@ class Box:
 
     async def reconfigure(self, config):
         await self.delivery.stop_outputs()
-        await self.delivery.start_outputs(config, Catalog({}, {}, {}))
+        await self.delivery.start_outputs(config, SignalCatalog({}, {}, {}))
 
     def report(self, condition):
         if condition.kind == "disk" and [condition] != self.conditions[-1:]:

@@ -73,5 +73,5 @@ def test_names_match_whatever_their_case_spacing_and_units():
 
 
 def test_a_table_and_its_options_need_no_pandas():
-    code = "import sys, edge_agent.tables.table, edge_agent.cli.table_options; sys.exit('pandas' in sys.modules)"
+    code = "import sys, edge_agent.tables.table, edge_agent.cli.options.table; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

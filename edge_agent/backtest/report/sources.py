@@ -6,7 +6,7 @@ from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.words import level
 from edge_agent.config.sections.warnings import WarningKeys
-from edge_agent.core.durations import format_duration
+from edge_agent.core.text.durations import format_duration
 from edge_agent.tables.table import Table
 
 MOST_NAMED = 3

@@ -2,8 +2,8 @@
 
 import math
 
-from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.text.durations import format_duration
 
 NONE = "–"
 

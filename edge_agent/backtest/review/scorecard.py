@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 from edge_agent.backtest.review.period import Period, reviewed_signals
 from edge_agent.backtest.scoring.warnings import Totals, WarningScore
 from edge_agent.core.alarm_kinds import ALARM_KINDS, BUS, SENSOR
+from edge_agent.core.alarm_occurrences import Occurrence, occurrences
 from edge_agent.core.events import Alarm
-from edge_agent.core.occurrences import Occurrence, occurrences
 
 
 class SignalFigures(Totals):

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_agent.backtest.scoring.spans import Flags, merge, runs_of, spans_where
 from edge_agent.backtest.scoring.warnings import Overheats, WarningScore, longest_gap_s
-from edge_agent.core.durations import format_duration
+from edge_agent.core.text.durations import format_duration
 from edge_agent.tables.table import Floats
 
 THRESHOLD, SLOPE = "Lowered threshold", "Slope rule"

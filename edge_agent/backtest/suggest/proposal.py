@@ -16,7 +16,7 @@ from edge_agent.backtest.suggest.drivers import choose_drivers
 from edge_agent.backtest.suggest.limits import propose_horizon, propose_limits
 from edge_agent.backtest.suggest.series import Series, why_no_limit, why_useless
 from edge_agent.config.sections.warnings import MOST_DRIVERS
-from edge_agent.core import toml_text
+from edge_agent.core.text import toml_writer
 from edge_agent.tables.table import Floats, Table
 
 CAUTION = (
@@ -105,7 +105,7 @@ def _try(
 
 def _tables(tried: Sequence[tuple[Proposal, ScoredSignal | None]]) -> Iterator[str]:
     for device in dict.fromkeys(proposal.series.name.partition(".")[0] for proposal, _ in tried):
-        yield toml_text.table("[[device]]", name=device)
+        yield toml_writer.table("[[device]]", name=device)
         for proposal, trial in tried:
             own_device, _, name = proposal.series.name.partition(".")
             if own_device == device:
@@ -117,7 +117,7 @@ def _tables(tried: Sequence[tuple[Proposal, ScoredSignal | None]]) -> Iterator[s
                     "drivers": proposal.drivers or None,
                 }
                 reasons = "".join(map(_comment, [*proposal.reasons, _outcome(trial)]))
-                yield reasons + toml_text.table("[[device.signal]]", name=name, **keys)
+                yield reasons + toml_writer.table("[[device.signal]]", name=name, **keys)
 
 
 def _outcome(trial: ScoredSignal | None) -> str:

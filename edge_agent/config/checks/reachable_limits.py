@@ -10,7 +10,7 @@ from edge_agent.config.sections.limits import Limits, When
 from edge_agent.config.sections.registers import BIT_TABLES, words_in
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
-from edge_agent.core.states import ANY_OTHER
+from edge_agent.core.text.states import ANY_OTHER
 
 ValueRange = tuple[float, float]
 ANY: ValueRange = (-math.inf, math.inf)

@@ -13,10 +13,10 @@ import structlog
 
 from edge_agent.config.sections.notify import Notify
 from edge_agent.core.alarm_kinds import GATEWAY, NOTIFY
-from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm, Condition, Event
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.threads import Worker
+from edge_agent.core.text.durations import format_duration
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.notes import read_note, save_note
 from edge_agent.outputs.notify.routes import Notice, Recipient, Route, RouteState

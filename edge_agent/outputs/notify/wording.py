@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from edge_agent.core.alarm_kinds import ALARM_KINDS
-from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Alarm
+from edge_agent.core.text.durations import format_duration
 from edge_agent.outputs.live import LiveState
 
 MOST_LISTED = 10

@@ -6,8 +6,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from edge_agent.core.alarm_kinds import ALARM_KINDS, EARLY_WARNING
+from edge_agent.core.alarm_occurrences import Occurrence, occurrences
 from edge_agent.core.events import Alarm
-from edge_agent.core.occurrences import Occurrence, occurrences
 
 MOST_OCCURRENCES = 5000
 

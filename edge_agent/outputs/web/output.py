@@ -15,7 +15,7 @@ from aiohttp import web
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Event, Reading
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.threads import Worker
 from edge_agent.outputs.commands import answer
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output, OutputContext

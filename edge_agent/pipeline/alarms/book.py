@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from edge_agent.core.alarm_kinds import ALARM_KINDS
-from edge_agent.core.commands import Acknowledge, Refused, Shelve
+from edge_agent.core.commands import Acknowledge, CommandRefused, Shelve
 from edge_agent.core.events import Alarm, Change
 
 Key = tuple[str, str]  # source, kind
@@ -83,7 +83,7 @@ class AlarmBook:
         alarm = self._latest.get(key)
         if alarm is None or alarm.occurrence != command.occurrence:
             cause = "has never been raised" if alarm is None else f'is at occurrence "{alarm.occurrence}"'
-            raise Refused(f"{key[0]} {key[1]} {cause}. Copy signal, kind and occurrence from the alarm")
+            raise CommandRefused(f"{key[0]} {key[1]} {cause}. Copy signal, kind and occurrence from the alarm")
         if not alarm.acknowledged:
             self._change(key, "acknowledged", time, command.by, command.note, acknowledged=True)
         return "Acknowledged"

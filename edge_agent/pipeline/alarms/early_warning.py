@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
-from edge_agent.core.durations import format_duration
 from edge_agent.core.events import Forecast
+from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.limits import LimitWatch
 from edge_agent.pipeline.predictors.prediction import BUILTIN

@@ -9,7 +9,7 @@ import structlog
 
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import MODEL
-from edge_agent.core.commands import LabValue, Refused, ResetBaseline
+from edge_agent.core.commands import CommandRefused, LabValue, ResetBaseline
 from edge_agent.core.errors import suggest
 from edge_agent.core.events import Condition, Estimate, Forecast
 from edge_agent.core.health import ModelHealth
@@ -86,7 +86,7 @@ class Forecasting:
         for predictor in self._predictors:
             if (reply := predictor.command(command, at, time)) is not None:
                 return reply
-        raise Refused(f'There is no estimate "{command.signal}". {suggest(command.signal, self.estimates)}')
+        raise CommandRefused(f'There is no estimate "{command.signal}". {suggest(command.signal, self.estimates)}')
 
     def health(self) -> list[ModelHealth]:
         return [figures for predictor in reversed(self._predictors) for figures in predictor.health()]

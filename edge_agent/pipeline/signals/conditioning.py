@@ -11,7 +11,7 @@ from edge_agent.config.staleness import lifetime_s
 from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import SENSOR
 from edge_agent.core.events import Reading
-from edge_agent.core.jumps import LONGEST_WAIT_S
+from edge_agent.core.jump_confirmation import LONGEST_WAIT_S
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.limits import LimitWatch
 from edge_agent.pipeline.alarms.machine_state import MachineState

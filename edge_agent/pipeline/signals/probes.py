@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from edge_agent.core import faults
-from edge_agent.core.jumps import POWER_ON_DEGREES, POWER_ON_S
+from edge_agent.core.jump_confirmation import POWER_ON_DEGREES, POWER_ON_S
 
 JUMP_DEGREES = 5.0  # no smaller change is a jump
 JUMP_STEPS = 8  # nor one that is under so many times the usual change

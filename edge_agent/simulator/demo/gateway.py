@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from edge_agent.config.sections.warnings import Warnings
-from edge_agent.core.toml_text import table
+from edge_agent.core.text.toml_writer import table
 from edge_agent.simulator.agent_config import agent_config
 from edge_agent.simulator.demo.ports import HOST
 from edge_agent.simulator.playback import Playback

@@ -18,11 +18,11 @@ from edge_agent.config.sections.controls import ControlBus
 from edge_agent.config.sections.device import Device, Signal
 from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import BUS
-from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth, DeviceHealth
-from edge_agent.core.states import to_number
+from edge_agent.core.text.durations import format_duration
+from edge_agent.core.text.states import to_number
 from edge_agent.sources.source import Faults, Source, SourceContext, Values
 
 RETRY_S, RETRY_REFUSAL_S = 1.0, 5.0

@@ -6,7 +6,7 @@ from datetime import datetime
 from edge_agent.config.conversion import Conversion
 from edge_agent.config.sections.device import Signal
 from edge_agent.core import faults
-from edge_agent.core.states import to_number
+from edge_agent.core.text.states import to_number
 from edge_agent.sources.topics.payloads import Fields, value_paths
 from edge_agent.sources.topics.times import CLOCK_SLACK_S, MessageOrder, parse_time
 

@@ -11,7 +11,7 @@ from datetime import datetime
 from edge_agent.config.sections.device import Device, Signal
 from edge_agent.config.sections.warnings import WarningKeys
 from edge_agent.core import faults
-from edge_agent.core.jumps import patience
+from edge_agent.core.jump_confirmation import patience
 from edge_agent.sources.source import Faults, Sampled, SourceContext, Values
 from edge_agent.sources.topics.inputs import TopicInput
 from edge_agent.sources.topics.payloads import FieldIndex, decode

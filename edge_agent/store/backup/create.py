@@ -15,7 +15,7 @@ import msgspec
 from edge_agent.config.settings import Config
 from edge_agent.config.toml_file import read_toml
 from edge_agent.core.errors import UserError
-from edge_agent.core.files import replacing
+from edge_agent.core.system.files import replacing
 from edge_agent.store.backup.config_template import without_name
 from edge_agent.store.folder import request_flush
 from edge_agent.store.formats.database import ALL_FILES, FILE, Database, is_full

@@ -13,8 +13,8 @@ import numpy as np
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm
-from edge_agent.core.files import spreadsheet_text
 from edge_agent.core.manifest import read_manifest
+from edge_agent.core.system.files import spreadsheet_text
 from edge_agent.store.formats.codec import microseconds
 from edge_agent.store.formats.database import RecordKind
 from edge_agent.store.reading.history import HistoryReader

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from edge_agent.config.sections.history import History
 from edge_agent.core.events import Alarm
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.threads import Worker
 from edge_agent.store.folder import FLUSH_REQUEST
 from edge_agent.store.formats.batches import to_batches
 from edge_agent.store.formats.database import Batch, RecordKind

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
-from edge_agent.core.states import to_number
+from edge_agent.core.text.states import to_number
 from edge_agent.tables import words
 from edge_agent.tables.cells.kinds import Kind, kind_of
 from edge_agent.tables.cells.numbers import Column, drop_marks, means_no_reading, parse_number

@@ -5,9 +5,9 @@ import math
 import msgspec
 import numpy as np
 
-from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import MOST_STEPS, Column, Manifest, Target
+from edge_agent.core.text.durations import format_duration
 from edge_agent.tables.table import Table
 from edge_agent.training.data.outliers import without_outliers
 from edge_agent.training.options import TrainingOptions

@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from edge_agent.core.commands import LabValue, Refused
+from edge_agent.core.commands import CommandRefused, LabValue
 from edge_agent.core.events import Estimate, Forecast, Reading
 from edge_agent.core.manifest import Column, Target
 from edge_agent.pipeline.predictors.builtin.model import BuiltinModel
@@ -95,5 +95,5 @@ def test_a_failing_built_in_one_says_so_and_stops_no_trained_model(tmp_path, mon
 
 def test_a_lab_value_for_no_estimate_is_refused():
     watch = Watch(SIGNALS)
-    with pytest.raises(Refused, match=r'no estimate "bath\.acid"'):
+    with pytest.raises(CommandRefused, match=r'no estimate "bath\.acid"'):
         watch.pipeline.command(LabValue(signal="bath.acid", value=1, time=watch.time - timedelta(1)), 0, watch.time)

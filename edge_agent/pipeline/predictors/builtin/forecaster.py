@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import Any
 
 from edge_agent.config.settings import Config
-from edge_agent.core.commands import LabValue, Refused, ResetBaseline
-from edge_agent.core.durations import format_duration
+from edge_agent.core.commands import CommandRefused, LabValue, ResetBaseline
 from edge_agent.core.errors import suggest
 from edge_agent.core.events import Forecast
 from edge_agent.core.health import ModelHealth
+from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.predictors.builtin.advice import advise, find_cause
 from edge_agent.pipeline.predictors.builtin.baseline import LEARNING
 from edge_agent.pipeline.predictors.builtin.group import SignalGroup
@@ -50,7 +50,7 @@ class Builtin:
         group, row = self._driven.get(command.signal, (None, 0))
         if not (group and group.model.baseline):
             cure = suggest(command.signal, self._driven) if self._driven else "Only a signal with drivers has one"
-            raise Refused(f'"{command.signal}" has no baseline. {cure}')
+            raise CommandRefused(f'"{command.signal}" has no baseline. {cure}')
         group.model.baseline.reset(row)
         return f"The next {format_duration(LEARNING * group.timing.lag_unit_s)} of work will be taken as healthy"
 

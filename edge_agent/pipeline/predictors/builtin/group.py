@@ -11,7 +11,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import HOTTER
 from edge_agent.core.events import Condition, Forecast
 from edge_agent.core.health import ModelHealth
-from edge_agent.core.units import same_units
+from edge_agent.core.text.units import same_units
 from edge_agent.pipeline.predictors.builtin.model import BuiltinModel, Row
 from edge_agent.pipeline.predictors.builtin.network import AHEAD
 from edge_agent.pipeline.predictors.builtin.sampling import LARGEST_VALUE, LONGEST_GAP, Sampler, Timing

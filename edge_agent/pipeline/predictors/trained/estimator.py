@@ -11,10 +11,10 @@ from pathlib import Path as Folder
 import numpy as np
 import structlog
 
-from edge_agent.core.commands import LabValue, Refused, ResetBaseline
-from edge_agent.core.durations import format_duration
+from edge_agent.core.commands import CommandRefused, LabValue, ResetBaseline
 from edge_agent.core.events import Estimate, HeldLabValue
 from edge_agent.core.manifest import Manifest, Target
+from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.predictors.prediction import OFF, Result
 from edge_agent.pipeline.predictors.scorecard import Tally
 from edge_agent.pipeline.predictors.trained.history import Records, from_columns, step_fields, to_columns
@@ -58,7 +58,9 @@ class Estimator(TrainedModel):
             return None
         series, sampled_at = list(self.estimates).index(lab.signal), at - (time - lab.time).total_seconds()
         if sampled_at > at + CLOCK_SKEW_S:
-            raise Refused(f"Its time is {format_duration(sampled_at - at)} in the future. Check the zone and the clock")
+            raise CommandRefused(
+                f"Its time is {format_duration(sampled_at - at)} in the future. Check the zone and the clock"
+            )
         with self._as_at(series, sampled_at) as correction:
             return correction.submit(PendingLab(lab.value, sampled_at, lab.confirm), at)
 
@@ -125,7 +127,7 @@ class Estimator(TrainedModel):
             try:
                 with self._as_at(series, lab.sampled_at) as correction:
                     correction.apply(lab, at)
-            except Refused as refusal:
+            except CommandRefused as refusal:
                 structlog.get_logger().warning("lab value not used", signal=self.series[series][1], reason=str(refusal))
 
     def _held(self, series: int, at: float, time: datetime) -> HeldLabValue | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_agent.core.commands import Held, Refused
+from edge_agent.core.commands import CommandRefused, LabValueHeld
 from edge_agent.core.manifest import Manifest, Target
 from edge_agent.pipeline.predictors.trained.history import EstimateHistory, Records
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
@@ -41,7 +41,7 @@ class LabCorrection:
         self._same_s = min(SAME_SAMPLE_S, manifest.step_s / 2)
 
     def submit(self, lab: PendingLab, at: float) -> str:
-        """The reply to a command. Raises `Refused`."""
+        """The reply to a command. Raises `CommandRefused`."""
         feed = self.feed
         if feed.held and abs(feed.held.sampled_at - lab.sampled_at) < self._same_s:
             feed.held = None
@@ -59,9 +59,9 @@ class LabCorrection:
         if (place := self._place_of(lab.sampled_at, step)) is not None:
             return self._replace(place, lab, step)
         if lab.value is None:
-            raise Refused("No lab value is on record for that time")
+            raise CommandRefused("No lab value is on record for that time")
         if step is None:
-            raise Refused("No estimate is on record for that time: it is too old, or there was none then")
+            raise CommandRefused("No estimate is on record for that time: it is too old, or there was none then")
         held, borne_out = self.feed.held, self._screen(lab, step)
         if held and held.sampled_at < lab.sampled_at:
             self.feed.held = None
@@ -76,7 +76,9 @@ class LabCorrection:
         if value is None:
             return False
         if not abs(value - target.high) <= ABSURD * max(target.high - target.low, abs(target.high)):
-            raise Refused(f"The model was trained on {target.low:.4g} to {target.high:.4g}. Check the value's units")
+            raise CommandRefused(
+                f"The model was trained on {target.low:.4g} to {target.high:.4g}. Check the value's units"
+            )
         if lab.confirmed or step is None:
             return False
         mean, deviation = self.residuals.expect(Moment.of(step))
@@ -89,7 +91,7 @@ class LabCorrection:
         if earlier is not None and abs(earlier - value) < miss / 2 and is_credible(target, value):
             return True
         self.feed.held = lab
-        raise Held(
+        raise LabValueHeld(
             f"{value:g} is far from the estimate of {expected:.5g}, so it is held and not used. "
             "Confirm it, or send the right value with the same time"
         )
@@ -111,18 +113,18 @@ class LabCorrection:
         labs = self.residuals.labs.copy()
         former = labs[place].copy()
         if lab.value == former["value"]:
-            raise Refused("That moment already has this lab value")
+            raise CommandRefused("That moment already has this lab value")
         if former["spread"]:  # one from the release has no step of its own
             step = former[list(self.history.dtype.names or ())]
         if lab.value is None:
             labs = np.delete(labs, place)
         elif step is None:
-            raise Refused("That lab value is too old to be corrected. Take it back with a value of null")
+            raise CommandRefused("That lab value is too old to be corrected. Take it back with a value of null")
         else:
             self.residuals.relearn(np.delete(labs, place))  # or a wrong value would make the right one implausible
             try:
                 self._screen(lab, step)
-            except Refused:
+            except CommandRefused:
                 self.residuals.relearn(labs)
                 raise
             labs[place] = self._record(lab, step, lab.confirmed)[0]

@@ -5,8 +5,8 @@ from pathlib import Path
 from edge_agent.config.sections.models import Model
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
-from edge_agent.core.handover import steady
 from edge_agent.core.manifest import read_manifest
+from edge_agent.core.system.model_handover import steady
 from edge_agent.inference.session import release_scraps
 from edge_agent.pipeline.predictors.trained.estimator import Estimator
 from edge_agent.pipeline.predictors.trained.forecaster import Forecaster

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from edge_agent.core import faults
-from edge_agent.core.durations import format_duration
 from edge_agent.core.manifest import Manifest
+from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.predictors.trained.step_clock import StepClock
 from edge_agent.pipeline.signals.channels import Channel
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from edge_agent.config.sections.models import Model
 from edge_agent.config.settings import Config
-from edge_agent.core.durations import format_duration
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.manifest import Column, Manifest
-from edge_agent.core.units import same_units
+from edge_agent.core.text.durations import format_duration
+from edge_agent.core.text.units import same_units
 
 POLL_TOLERANCE = 1.05  # a logger's period is measured, and seldom round
 

@@ -7,7 +7,7 @@ from edge_agent.config.sections.controls import MtConnectBus
 from edge_agent.config.sections.device import Device, Signal
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
-from edge_agent.core.threads import Worker
+from edge_agent.core.system.threads import Worker
 from edge_agent.sources.controls.mtconnect.client import AgentClient
 from edge_agent.sources.controls.mtconnect.documents import UNAVAILABLE, Machine, read_current
 from edge_agent.sources.controls.polling import ControlSource, Missing, Reply, link_error

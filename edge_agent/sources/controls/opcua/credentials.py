@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from edge_agent.config.sections.controls import OpcUaBus
-from edge_agent.core.files import replacing
+from edge_agent.core.system.files import replacing
 from edge_agent.sources.controls.polling import Refusal
 
 VALID_FROM = datetime(2000, 1, 1, tzinfo=UTC)  # a PLC's clock has often never been set

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from edge_agent.core.commands import Refused, ResetBaseline
+from edge_agent.core.commands import CommandRefused, ResetBaseline
 from tests.support.heat import Watch, device, lag, sensed
 
 HOTTER, HOUR = "hotter-than-load", 60  # a row a minute
@@ -93,7 +93,7 @@ def test_a_reset_takes_the_present_as_healthy(commissioned):
     assert reply == "The next 8 h of work will be taken as healthy"
     assert changes(work(watch, 10, 1.5)) == ["raised", "cleared"]
     assert watch.health("t").above_baseline == pytest.approx(0, abs=1)
-    with pytest.raises(Refused, match=r'Did you mean "m\.t"'):
+    with pytest.raises(CommandRefused, match=r'Did you mean "m\.t"'):
         watch.pipeline.command(ResetBaseline(signal="m.tt"), watch.at, watch.time)
 
 

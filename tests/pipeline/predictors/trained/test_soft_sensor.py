@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from edge_agent.core.commands import Held, Refused
+from edge_agent.core.commands import CommandRefused, LabValueHeld
 from edge_agent.core.manifest import Column, Direction, Target
 from tests.support.models import handmade
 from tests.support.trained import LAB, ON_A, TIME, Rig
@@ -24,14 +24,14 @@ def test_a_lab_value_hours_late_is_held_against_its_own_moment(bath, tmp_path):
     bath = bath.restarted(tmp_path, 18_000, 60)
     assert "was 60" in bath.lab(70, 1800 - 18_060, 0)
     assert bath.put(0, a_load=10)[0].value == pytest.approx(30)
-    with pytest.raises(Refused, match="already"):
+    with pytest.raises(CommandRefused, match="already"):
         bath.lab(70, 1800 - 18_060, 0)
-    with pytest.raises(Refused, match="too old"):
+    with pytest.raises(CommandRefused, match="too old"):
         bath.lab(70, -30_000, 0)
     for sampled_at in (-600, 1):
-        with pytest.raises(Refused, match="units"):
+        with pytest.raises(CommandRefused, match="units"):
             bath.lab(1e30, sampled_at, 1)
-    with pytest.raises(Refused, match="future"):
+    with pytest.raises(CommandRefused, match="future"):
         bath.lab(70, 3600, 0)
 
 
@@ -47,7 +47,7 @@ def taught(bath):
 
 @pytest.mark.parametrize("sampled_at", [17_400, 18_004])
 def test_an_implausible_lab_value_is_held_until_it_is_confirmed(taught, sampled_at, tmp_path):
-    with pytest.raises(Held, match="557 is far"):
+    with pytest.raises(LabValueHeld, match="557 is far"):
         taught.lab(557, sampled_at, 18_005)
     estimate = taught.next()
     assert (estimate.value, estimate.held_lab_value.value) == (pytest.approx(0, abs=0.01), 557)
@@ -60,7 +60,7 @@ def test_an_implausible_lab_value_is_held_until_it_is_confirmed(taught, sampled_
 
 @pytest.mark.parametrize("instead", [None, 80])
 def test_a_held_value_can_be_discarded_or_put_right(taught, instead):
-    with pytest.raises(Held):
+    with pytest.raises(LabValueHeld):
         taught.lab(800, 17_400, 18_000)
     taught.lab(instead, 17_400, 18_000)
     estimate = taught.next()
@@ -69,7 +69,7 @@ def test_a_held_value_can_be_discarded_or_put_right(taught, instead):
 
 def test_the_next_lab_value_bears_out_a_held_one_unless_both_are_outlandish(taught):
     for minute, value in ((261, 557), (262, 560), (263, 76)):
-        with pytest.raises(Held):
+        with pytest.raises(LabValueHeld):
             taught.lab(value, 60 * minute, 18_000)
     taught.lab(78, 60 * 264, 18_000)
     assert taught.next().value == pytest.approx(50, abs=1)
@@ -171,7 +171,7 @@ def test_there_is_no_estimate_while_the_machine_is_off(bath):
     assert {(each.quality, each.reason) for each in estimates} == {("fault", "machine off")}
     bath.channels["a.load"].off = False
     bath.put(18_200, a_load=0)
-    with pytest.raises(Refused, match="none then"):
+    with pytest.raises(CommandRefused, match="none then"):
         bath.lab(5, 18_100, 18_200)
 
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from edge_agent.cli.line_options import add_line_options
-from edge_agent.cli.scan_controls.options import add_control_options, scan_control
+from edge_agent.cli.options.line import add_line_options
+from edge_agent.cli.scan.controls import add_control_options, scan_control
 
 MODBUS_TIMEOUT = "100ms"
 CONFIG_HEAD = '\n[gateway]\nname = "gateway1"\n\n[mqtt]\nhost = "127.0.0.1"\n'
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.mtconnect is not None or args.opcua is not None:
         return scan_control(args, CONFIG_HEAD)
-    from edge_agent.cli.scan_modbus import scan_modbus
+    from edge_agent.cli.scan.modbus import scan_modbus
 
     args.timeout = args.timeout or MODBUS_TIMEOUT
     return scan_modbus(args, CONFIG_HEAD)

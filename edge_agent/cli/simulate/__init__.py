@@ -10,11 +10,11 @@ from datetime import UTC
 from pathlib import Path
 from typing import TextIO
 
-from edge_agent.cli.simulate_controls import add_control_options, serve_control
-from edge_agent.cli.simulate_modbus import add_modbus_options, serve_modbus
-from edge_agent.cli.table_options import add_table_options, table_options
-from edge_agent.core.durations import format_duration, parse_duration
+from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.cli.simulate.controls import add_control_options, serve_control
+from edge_agent.cli.simulate.modbus import add_modbus_options, serve_modbus
 from edge_agent.core.errors import UserError, suggest
+from edge_agent.core.text.durations import format_duration, parse_duration
 from edge_agent.simulator.plants.catalog import PLANTS
 from edge_agent.simulator.plants.disturbances import Fault, draw_fault
 from edge_agent.simulator.playback import Playback

@@ -6,8 +6,8 @@ import os
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from edge_agent.core.durations import parse_duration
 from edge_agent.core.errors import UserError
+from edge_agent.core.text.durations import parse_duration
 
 if TYPE_CHECKING:
     from edge_agent.config.settings import Config

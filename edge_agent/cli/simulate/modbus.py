@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from edge_agent.cli.line_options import listen_address
+from edge_agent.cli.options.line import listen_address
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.simulator.agent_config import agent_config
 from edge_agent.simulator.faults import FAULT_HELP, parse_faults

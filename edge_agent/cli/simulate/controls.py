@@ -4,7 +4,7 @@ import argparse
 import contextlib
 from collections.abc import Iterator, Mapping
 
-from edge_agent.cli.line_options import listen_address
+from edge_agent.cli.options.line import listen_address
 from edge_agent.core.errors import UserError
 from edge_agent.simulator.agent_config import agent_config
 from edge_agent.simulator.playback import Playback

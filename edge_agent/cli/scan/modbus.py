@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from edge_agent.cli.line_options import given_keys, make_bus
+from edge_agent.cli.options.line import given_keys, make_bus
 from edge_agent.config.profiles import shipped_profiles
 from edge_agent.config.sections.modbus import ModbusBus
 from edge_agent.core.errors import UserError

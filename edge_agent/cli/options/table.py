@@ -3,8 +3,8 @@
 import argparse
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from edge_agent.core.durations import parse_duration
 from edge_agent.core.errors import UserError, suggest
+from edge_agent.core.text.durations import parse_duration
 from edge_agent.tables.options import ReadOptions
 
 

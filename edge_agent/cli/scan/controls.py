@@ -1,11 +1,11 @@
-"""The options that name a control. They mirror the keys of its `[[bus]]`."""
+"""`edge-agent scan --mtconnect` and `--opcua`. The options mirror the keys of the control's `[[bus]]`."""
 
 import argparse
 import sys
 from pathlib import Path
 from typing import get_args
 
-from edge_agent.cli.line_options import convert_bus, given_keys
+from edge_agent.cli.options.line import convert_bus, given_keys
 from edge_agent.config.sections.controls import MtConnectBus, OpcUaBus, Security, parse_node
 from edge_agent.core.errors import UserError
 
@@ -33,14 +33,14 @@ def scan_control(args: argparse.Namespace, config_head: str) -> int:
     if foreign := [key for key in keys if key not in kind.__struct_fields__]:
         raise UserError(f"--{foreign[0].replace('_', '-')}", "it is for another protocol", "Leave it out")
     if kind is MtConnectBus:
-        from edge_agent.cli.scan_controls import mtconnect
+        from edge_agent.cli.scan import mtconnect
 
         draft = mtconnect.scan(convert_bus(keys, MtConnectBus))
     else:
         from edge_agent.sources.controls.opcua.source import require_asyncua
 
         require_asyncua("--opcua")
-        from edge_agent.cli.scan_controls import opcua
+        from edge_agent.cli.scan import opcua
 
         try:
             root = parse_node(args.below) if args.below else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from edge_agent.config.values import LONGEST_NAME
-from edge_agent.core.toml_text import table
+from edge_agent.core.text.toml_writer import table
 
 BUS = "control"
 
@@ -22,7 +22,7 @@ class FoundSignal:
 
 
 @dataclass
-class Draft:
+class ControlConfig:
     bus: dict[str, object]
     notes: list[str]
     devices: list[tuple[dict[str, object], list[FoundSignal]]] = field(default_factory=list)

@@ -9,7 +9,7 @@ from pathlib import Path
 from asyncua import ua
 from msgspec.structs import asdict, replace
 
-from edge_agent.cli.scan_controls.draft import Draft, FoundSignal
+from edge_agent.cli.scan.control_config import ControlConfig, FoundSignal
 from edge_agent.config.sections.controls import NodeName, OpcUaBus
 from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.opcua.browse import MOST_NODES, Variable, list_variables
@@ -21,7 +21,7 @@ OBJECTS = NodeName(0, f"i={ua.ObjectIds.ObjectsFolder}")
 CERT_FILE, KEY_FILE = "opcua-cert.der", "opcua-key.pem"
 
 
-def scan(bus: OpcUaBus, folder: Path, root: NodeName | None) -> Draft:
+def scan(bus: OpcUaBus, folder: Path, root: NodeName | None) -> ControlConfig:
     if bus.security != "none" and not bus.cert_file:
         bus = _with_certificate(bus, folder.absolute())
     try:
@@ -36,7 +36,7 @@ def scan(bus: OpcUaBus, folder: Path, root: NodeName | None) -> Draft:
     if not whole:
         notes.append(f"It has over {MOST_NODES} nodes, and only the nearest are here. Choose a branch with --below.")
     keys = {key: value for key, value in asdict(bus).items() if value and key not in ("name", "timeout")}
-    draft = Draft({key: str(value) for key, value in keys.items()}, notes)
+    draft = ControlConfig({key: str(value) for key, value in keys.items()}, notes)
     uses = Counter(variable.path[-1] for variable in variables)
     signals = [_signal(each, uses[each.path[-1]] == 1) for each in sorted(variables, key=lambda each: each.path)]
     draft.devices.append(({"name": "plc"}, signals))

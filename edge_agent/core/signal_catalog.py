@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Catalog(Struct, frozen=True):
+class SignalCatalog(Struct, frozen=True):
     forecasts: dict[str, str]  # signal -> the model that forecasts it
     estimates: dict[str, str | None]  # "model.target" -> its units
     alarms: dict[str, tuple[str, ...]]  # signal, estimate, bus, model or "gateway" -> the kinds that it can raise

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_agent.core.files import replacing
+from edge_agent.core.system.files import replacing
 
 
 class _Units(msgspec.Struct):

@@ -2,9 +2,9 @@
 
 import contextlib
 
-from edge_agent.cli.scan_controls.draft import Draft, FoundSignal
+from edge_agent.cli.scan.control_config import ControlConfig, FoundSignal
 from edge_agent.config.sections.controls import MtConnectBus
-from edge_agent.core.states import to_number
+from edge_agent.core.text.states import to_number
 from edge_agent.sources.controls.mtconnect.client import AgentClient
 from edge_agent.sources.controls.mtconnect.documents import UNAVAILABLE, DataItem, Machine, read_current, read_probe
 
@@ -31,13 +31,13 @@ STATES = {  # by category or type
 }
 
 
-def scan(bus: MtConnectBus) -> Draft:
+def scan(bus: MtConnectBus) -> ControlConfig:
     with contextlib.closing(AgentClient(bus)) as client:
         described = client.get("probe", read_probe)
         machines = [machine for machine in client.get("current", read_current) if machine.name in described]
     notes = [f"Found by MTConnect: {', '.join(machine.name for machine in machines) or 'no machine'}."]
     notes += [f"{machine.name} is off, or the agent has lost it." for machine in machines if machine.lost]
-    draft = Draft({"mtconnect": bus.mtconnect, "ca_file": bus.ca_file and str(bus.ca_file)}, notes)
+    draft = ControlConfig({"mtconnect": bus.mtconnect, "ca_file": bus.ca_file and str(bus.ca_file)}, notes)
     for machine in machines:
         signals = [_signal(item, machine) for item in described[machine.name] if item.id in machine.values]
         draft.devices.append(({"name": machine.name, "machine": machine.name}, signals))

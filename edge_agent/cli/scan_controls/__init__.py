@@ -1,1 +1,0 @@
-"""`edge-agent scan --mtconnect` and `--opcua`."""

@@ -1,0 +1,1 @@
+"""Durations, units and TOML as people write them."""
