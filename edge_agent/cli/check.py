@@ -9,13 +9,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from edge_agent.daemon.plan import make_plan
+    from edge_agent.daemon.prepared_config import prepare_config
     from edge_agent.outputs.hub import describe
     from edge_agent.sources.running import describe_sources
     from edge_agent.store.capacity import describe_capacity
 
-    plan = make_plan(args.config)
-    config, catalog = plan.config, plan.pipeline.catalog
+    prepared = prepare_config(args.config)
+    config, catalog = prepared.config, prepared.pipeline.catalog
     lines = [f"{args.config} is valid. Devices: {len(config.device)}, signals: {len(config.signals)}."]
     lines += describe_sources(config)
     served: dict[str, list[str]] = {}

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.config.load import load_config
     from edge_agent.core.events import Alarm, Event, Forecast
     from edge_agent.core.system.files import replacing
-    from edge_agent.daemon.logs import configure_logs
+    from edge_agent.daemon.log_setup import configure_logs
     from edge_agent.tables.read import read_table
 
     if args.forecasts and not args.json:

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     from edge_agent.backtest.suggest.proposal import suggest_settings
     from edge_agent.backtest.suggest.series import series_of
     from edge_agent.config.load import load_config
-    from edge_agent.daemon.logs import configure_logs
+    from edge_agent.daemon.log_setup import configure_logs
 
     configure_logs("warning")
     config = load_config(args.config) if args.config else None

@@ -11,7 +11,7 @@ from edge_agent.core.events import Alarm, Condition, Event
 from edge_agent.core.health import OutboxHealth
 from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.mqtt.uplink import Uplink
-from edge_agent.outputs.hub import Outputs
+from edge_agent.outputs.hub import OutputHub
 from edge_agent.outputs.output import OutputContext
 from edge_agent.store.formats.ledger import MQTT
 from edge_agent.store.store import Store
@@ -32,13 +32,13 @@ class Delivery:
         self.uplink = Uplink(config)
         self._on_command = on_command
         self._context = OutputContext(self.store, self.uplink, self._carry_out, on_condition)
-        self._outputs: Outputs | None = None
+        self._outputs: OutputHub | None = None
         self.uplink.start()
 
     async def start_outputs(self, config: Config, catalog: SignalCatalog) -> None:
         self.store.reconfigure(config)
         self.uplink.reconfigure(config)
-        self._outputs = Outputs(config, catalog, self._context)
+        self._outputs = OutputHub(config, catalog, self._context)
         await self._outputs.start()
 
     async def stop_outputs(self) -> None:

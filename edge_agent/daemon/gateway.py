@@ -16,8 +16,8 @@ from edge_agent.core.events import Alarm, Condition, Event, Reading
 from edge_agent.core.health import Health
 from edge_agent.daemon.clock import clock_synced
 from edge_agent.daemon.delivery import Delivery
-from edge_agent.daemon.plan import Plan
-from edge_agent.daemon.process import ProcessMeter
+from edge_agent.daemon.prepared_config import PreparedConfig
+from edge_agent.daemon.process_health import ProcessMeter
 from edge_agent.daemon.saved_state import dump_state, restore_state
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.pipeline import Pipeline
@@ -31,11 +31,11 @@ LEAST_SAVE_GAP_S, SAVED_BYTES_A_SECOND = 20, 1000  # so that an alarm that chatt
 log = structlog.get_logger()
 
 
-class Gateway:
+class RunningGateway:
     """It is also the `SourceContext` of every source."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
+    def __init__(self, prepared: PreparedConfig) -> None:
+        self.config, self._pipeline, self._problems = prepared.config, prepared.pipeline, prepared.problems
         self.found: tuple[list[Alarm], bytes | None] | None = None  # on a disk that came late, until `take_over`
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
@@ -56,12 +56,12 @@ class Gateway:
         self._store.state = None
         self._report_config()
 
-    async def reload(self, plan: Plan) -> None:
+    async def reload(self, prepared: PreparedConfig) -> None:
         """Buses whose settings are unchanged keep polling throughout."""
-        await self._sources.retire(plan.config)
+        await self._sources.retire(prepared.config)
         await self._delivery.stop_outputs()
         alarms, state = self._pipeline.alarms, dump_state(self._pipeline)
-        self.config, self._pipeline, self._problems = plan.config, plan.pipeline, plan.problems
+        self.config, self._pipeline, self._problems = prepared.config, prepared.pipeline, prepared.problems
         await self._resume(alarms, state)
         self._report_config()
         self._health_due = min(self._health_due, monotonic())

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 VERSION = 2  # 0.1.0 wrote no version. Each part of the pipeline names and upgrades its own fields
 
 
-class _Saved(msgspec.Struct):
+class _SavedState(msgspec.Struct):
     boot: str
     at: float
     synced_time: float | None
@@ -34,7 +34,7 @@ def dump_state(pipeline: Pipeline) -> bytes:
 
 def restore_state(pipeline: Pipeline, data: bytes, downtime_s: float | None = None) -> None:
     try:
-        saved, now = msgspec.msgpack.decode(zlib.decompress(data), type=_Saved), _now({})
+        saved, now = msgspec.msgpack.decode(zlib.decompress(data), type=_SavedState), _now({})
         if saved.version > VERSION:
             raise ValueError(f"it has version {saved.version}, and this edge-agent reads {VERSION}")
         pipeline.restore(saved.predictors, now.at, downtime_s or _downtime(saved, now))
@@ -42,12 +42,12 @@ def restore_state(pipeline: Pipeline, data: bytes, downtime_s: float | None = No
         log.exception("saved model state is unusable; learning starts afresh")
 
 
-def _now(predictors: dict[str, Any]) -> _Saved:
+def _now(predictors: dict[str, Any]) -> _SavedState:
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-    return _Saved(boot, time.monotonic(), time.time() if clock_synced() else None, predictors, VERSION)
+    return _SavedState(boot, time.monotonic(), time.time() if clock_synced() else None, predictors, VERSION)
 
 
-def _downtime(saved: _Saved, now: _Saved) -> float:
+def _downtime(saved: _SavedState, now: _SavedState) -> float:
     if saved.boot == now.boot:
         return now.at - saved.at
     if saved.synced_time and now.synced_time and now.synced_time > saved.synced_time:

@@ -15,9 +15,9 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import Condition
 from edge_agent.core.system.model_handover import take_reload_request
 from edge_agent.core.system.threads import Worker
-from edge_agent.daemon.gateway import Gateway
-from edge_agent.daemon.logs import configure_logs
-from edge_agent.daemon.plan import Plan, make_plan
+from edge_agent.daemon.gateway import RunningGateway
+from edge_agent.daemon.log_setup import configure_logs
+from edge_agent.daemon.prepared_config import PreparedConfig, prepare_config
 from edge_agent.daemon.systemd import notify
 from edge_agent.outputs.hub import describe
 from edge_agent.pipeline.pipeline import Pipeline
@@ -29,18 +29,18 @@ log = structlog.get_logger()
 
 
 def serve(file: Path, skip_broken_models: bool = False) -> None:
-    plan = make_plan(file, skip_broken_models)
-    configure_logs(plan.config.gateway.log_level)
-    uvloop.run(_serve([plan]))
+    prepared = prepare_config(file, skip_broken_models)
+    configure_logs(prepared.config.gateway.log_level)
+    uvloop.run(_serve([prepared]))
 
 
-async def _serve(plans: list[Plan]) -> None:
+async def _serve(plans: list[PreparedConfig]) -> None:
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(lambda _, context: log.error(context["message"], exc_info=context.get("exception")))
     stop, reload = asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
         loop.add_signal_handler(number, event.set)
-    gateway = Gateway(plans.pop())  # no other reference, so that a reload frees the old models
+    gateway = RunningGateway(plans.pop())  # no other reference, so that a reload frees the old models
     try:
         await gateway.start()
         gc.freeze()  # collections need not walk the imported modules again
@@ -57,10 +57,10 @@ async def _serve(plans: list[Plan]) -> None:
     log.info("stopped")
 
 
-async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
+async def _keep(gateway: RunningGateway, reload: asyncio.Event) -> None:
     disk, watcher = Worker("reload"), Worker("requests")  # a hung state folder must not hold up a reload
     state_dir = gateway.config.gateway.state_dir
-    loading: asyncio.Future[Plan] | None = None
+    loading: asyncio.Future[PreparedConfig] | None = None
     asked: asyncio.Future[bool] | None = None  # by `retrain`, which may not signal the service
     rebuilding: asyncio.Future[Pipeline] | None = None  # for the state on a disk that came late
     for beat in itertools.count():
@@ -73,7 +73,7 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
         if reload.is_set() and loading is None:
             reload.clear()
             notify("RELOADING=1")
-            loading = disk.run(lambda: _checked_plan(gateway.config.file))
+            loading = disk.run(lambda: _checked_config(gateway.config.file))
         if loading:
             await asyncio.wait([loading], timeout=BEAT_S)
             if loading.done():
@@ -93,33 +93,33 @@ async def _keep(gateway: Gateway, reload: asyncio.Event) -> None:
             log.exception("the once-a-second chores failed")
 
 
-def _checked_plan(file: Path) -> Plan:
+def _checked_config(file: Path) -> PreparedConfig:
     """A reload refuses whatever `check` does, such as a register address that a PLC expects another signal at."""
-    plan = make_plan(file)
-    describe(plan.config, plan.pipeline.catalog)
-    return plan
+    prepared = prepare_config(file)
+    describe(prepared.config, prepared.pipeline.catalog)
+    return prepared
 
 
-async def _reload(gateway: Gateway, loading: asyncio.Future[Plan]) -> None:
+async def _reload(gateway: RunningGateway, loading: asyncio.Future[PreparedConfig]) -> None:
     try:
-        plan = loading.result()
-        if plan.config.gateway.state_dir != gateway.config.gateway.state_dir:
-            raise UserError(plan.config.file, "state_dir cannot change in a reload", "Restart the service")
+        prepared = loading.result()
+        if prepared.config.gateway.state_dir != gateway.config.gateway.state_dir:
+            raise UserError(prepared.config.file, "state_dir cannot change in a reload", "Restart the service")
     except Exception as error:
         message = f"The new config was refused, and the old one runs on. {error}"
         log.error("reload refused", reason=str(error), exc_info=not isinstance(error, UserError))
         gateway.report(Condition(GATEWAY, CONFIG, True, message))
         notify("READY=1", f"STATUS={' '.join(message.split())}")
         return
-    configure_logs(plan.config.gateway.log_level)
-    await gateway.reload(plan)
+    configure_logs(prepared.config.gateway.log_level)
+    await gateway.reload(prepared)
     gc.unfreeze()
     gc.collect()
     gc.freeze()
     _announce(gateway, "reloaded")
 
 
-def _announce(gateway: Gateway, what: str) -> None:
+def _announce(gateway: RunningGateway, what: str) -> None:
     config = gateway.config
     counts = {"buses": len(config.bus), "signals": len(config.signals), "models": len(config.model)}
     log.info(what, gateway=config.gateway.name, version=__version__, **counts)

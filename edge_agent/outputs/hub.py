@@ -30,12 +30,12 @@ class OutputKind(NamedTuple):
 
 # By the table of the config that turns each on.
 OUTPUTS = {
-    "mqtt": OutputKind("edge_agent.outputs.mqtt.output:Publisher"),
-    "web": OutputKind("edge_agent.outputs.web.output:Page", "aiohttp"),
-    "home_assistant": OutputKind("edge_agent.outputs.home_assistant.output:HomeAssistant"),
-    "sparkplug": OutputKind("edge_agent.outputs.sparkplug.output:EdgeNode", "google.protobuf"),
-    "modbus_server": OutputKind("edge_agent.outputs.modbus_server.output:RegisterMap"),
-    "notify": OutputKind("edge_agent.outputs.notify.output:Notifier", "apprise"),
+    "mqtt": OutputKind("edge_agent.outputs.mqtt.output:MqttOutput"),
+    "web": OutputKind("edge_agent.outputs.web.output:WebOutput", "aiohttp"),
+    "home_assistant": OutputKind("edge_agent.outputs.home_assistant.output:HomeAssistantOutput"),
+    "sparkplug": OutputKind("edge_agent.outputs.sparkplug.output:SparkplugOutput", "google.protobuf"),
+    "modbus_server": OutputKind("edge_agent.outputs.modbus_server.output:ModbusServerOutput"),
+    "notify": OutputKind("edge_agent.outputs.notify.output:NotifyOutput", "apprise"),
 }
 
 
@@ -69,7 +69,7 @@ def _installed(library: str) -> bool:
         return False
 
 
-class Outputs:
+class OutputHub:
     """Nothing here raises."""
 
     def __init__(self, config: Config, catalog: SignalCatalog, context: OutputContext) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.text.durations import format_duration
 from edge_agent.core.text.toml_writer import table
-from edge_agent.simulator.playback import NO_READING, SAMPLED, Device, Playback, devices_of
+from edge_agent.simulator.playback import NO_READING, SAMPLED, Playback, PlayedDevice, devices_of
 from edge_agent.simulator.recording import Recording
 
 BUS = "line"
@@ -58,7 +58,7 @@ def _devices(playback: Playback, poll: str, link: Mapping[str, object]) -> Itera
             yield table("[[device.signal]]", name=SAMPLED, **places[-1])
 
 
-def _registers(device: Device) -> Iterator[dict[str, object]]:
+def _registers(device: PlayedDevice) -> Iterator[dict[str, object]]:
     """Where each instrument is, and then a lab's sampling time."""
     for instrument, address in zip(device.instruments, device.addresses, strict=True):
         counted = instrument.type == "int16"

@@ -11,14 +11,14 @@ import numpy as np
 
 from edge_agent.modbus.pdu import Read
 from edge_agent.simulator.recording import Instrument, Recording
-from edge_agent.simulator.slaves import Registers
+from edge_agent.simulator.servers.slaves import Registers
 
 NO_READING = 0x8000
 SAMPLED = "sampled"  # after a lab's values: when their sample was taken, as a uint32 of Unix seconds
 _FORMATS = {"int16": ">h", "float32": ">f", "float64": ">d"}
 
 
-class Device:
+class PlayedDevice:
     def __init__(self, recording: Recording, name: str, unit: int) -> None:
         self.name, self.unit = name, unit
         self.columns = [index for index, each in enumerate(recording.instruments) if each.device == name]
@@ -30,9 +30,9 @@ class Device:
             self.samples = np.flatnonzero(np.isfinite(recording.values[:, self.columns[0]]))
 
 
-def devices_of(recording: Recording) -> list[Device]:
+def devices_of(recording: Recording) -> list[PlayedDevice]:
     names = dict.fromkeys(instrument.device for instrument in recording.instruments)
-    return [Device(recording, name, unit) for unit, name in enumerate(names, 1)]
+    return [PlayedDevice(recording, name, unit) for unit, name in enumerate(names, 1)]
 
 
 class Playback:
@@ -80,7 +80,7 @@ class Playback:
                 found[device.name][SAMPLED] = sampled
         return found
 
-    def _row(self, device: Device) -> tuple[list[float], int | None]:
+    def _row(self, device: PlayedDevice) -> tuple[list[float], int | None]:
         """Its values, and for a lab when their sample was taken."""
         recording, (laps, now) = self.recording, self.position()
         row, sampled = np.searchsorted(recording.seconds, now, "right") - 1, None
@@ -93,7 +93,7 @@ class Playback:
         values = recording.values[row, device.columns] if standing else np.full(len(device.columns), np.nan)
         return values.tolist(), sampled
 
-    def _answer(self, device: Device, read: Read) -> Sequence[int]:
+    def _answer(self, device: PlayedDevice, read: Read) -> Sequence[int]:
         values, sampled = self._row(device)
         stamp = b"" if sampled is None else struct.pack(">I", sampled)
         data = b"".join(map(_encode, device.instruments, values)) + stamp

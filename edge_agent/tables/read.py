@@ -11,7 +11,7 @@ from edge_agent.core.system.units_file import read_units
 from edge_agent.tables.cells.sheets import read_sheets
 from edge_agent.tables.layout.find import NoTable, find_table
 from edge_agent.tables.layout.grid import Grid, read_grid
-from edge_agent.tables.layout.pens import split_pens
+from edge_agent.tables.layout.trend_pens import split_pens
 from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.options import ReadOptions
 from edge_agent.tables.table import Table

@@ -23,8 +23,8 @@ from benchmarks.rigs.cli import options
 from benchmarks.rigs.configs import HEAT, modbus_server_table, model_tables, write_config
 from benchmarks.rigs.process import Cost, command, core_share, daemon, peak_mib
 from edge_agent.simulator.plants import machine
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.training.methods import METHODS
 from tests.support.broker import Mosquitto
 from tests.support.processes import free_port, wait_for

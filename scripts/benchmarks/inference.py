@@ -23,8 +23,8 @@ from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, read_manifest
 from edge_agent.inference.runner import NEXT, WINDOW, Runner
 from edge_agent.inference.session import Session
 from edge_agent.simulator.plants import machine
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.training.methods import METHODS
 from edge_agent.training.options import TrainingOptions
 

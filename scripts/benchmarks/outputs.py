@@ -21,8 +21,8 @@ from benchmarks.rigs.configs import modbus_server_table, write_config
 from benchmarks.rigs.process import core_share, daemon, resident_mib
 from edge_agent.modbus.pdu import Read
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, REBIRTH, Metric, encode
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.support.broker import Mosquitto
 from tests.support.processes import free_port, wait_for
 

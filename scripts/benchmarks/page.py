@@ -23,8 +23,8 @@ from edge_agent.config.load import load_config
 from edge_agent.config.settings import Config
 from edge_agent.modbus.pdu import Read
 from edge_agent.outputs.web.view import MOST_POINTS
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.store.formats.codec import ReadingBlock, pack, to_blocks
 from edge_agent.store.formats.database import Batch, Database
 from edge_agent.store.reading import overview

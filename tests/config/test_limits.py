@@ -3,7 +3,7 @@ import pytest
 from edge_agent.config.checks.reachable_limits import check_reachable
 from edge_agent.config.load import load_config
 from edge_agent.core.errors import UserError
-from edge_agent.daemon.plan import make_plan
+from edge_agent.daemon.prepared_config import prepare_config
 from tests.support.configs import config_from
 from tests.support.rig import head
 
@@ -63,8 +63,8 @@ def test_what_can_work_passes(keys):
 def test_one_useless_limit_fails_the_check_but_does_not_stop_a_start(tmp_path):
     (file := tmp_path / "agent.toml").write_text('[gateway]\nname = "g"\n' + head("bit = 0\nhigh = 2"))
     with pytest.raises(UserError, match="never be reached"):
-        make_plan(file)
-    assert "never be reached" in str(*make_plan(file, True).problems)
+        prepare_config(file)
+    assert "never be reached" in str(*prepare_config(file, True).problems)
 
 
 @pytest.mark.parametrize(

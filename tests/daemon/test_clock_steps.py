@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.daemon.test_run import OVERHEAT, line
 from tests.support.processes import AGENT, wait_for
 

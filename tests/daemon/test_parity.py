@@ -12,8 +12,8 @@ import sys
 import numpy as np
 
 from edge_agent.cli.main import main
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.support.processes import wait_for
 
 SHOTS = 30

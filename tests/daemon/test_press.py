@@ -1,7 +1,7 @@
 """Jumps, recipes and formulas in a real daemon."""
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 
 PRESS = """
 [[bus]]

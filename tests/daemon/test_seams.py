@@ -8,8 +8,8 @@ from edge_agent.config.protocols import Protocol
 from edge_agent.config.sections.bus import BaseBus
 from edge_agent.core.events import Alarm, Reading
 from edge_agent.core.health import BusHealth
-from edge_agent.daemon.gateway import Gateway
-from edge_agent.daemon.plan import make_plan
+from edge_agent.daemon.gateway import RunningGateway
+from edge_agent.daemon.prepared_config import prepare_config
 from edge_agent.outputs import hub
 from edge_agent.outputs.output import Output
 from edge_agent.sources.source import Source
@@ -71,11 +71,11 @@ async def test_a_toy_source_reaches_a_toy_output_with_one_line_each(tmp_path, mo
     file, port = tmp_path / "agent.toml", free_port()
     try:
         file.write_text(CONFIG.format(port=port, value=20))
-        gateway = Gateway(make_plan(file))
+        gateway = RunningGateway(prepare_config(file))
         await gateway.start()
         await until(lambda: any(isinstance(one, Reading) and one.values == {"level": 20} for one in Lamp.seen))
         file.write_text(CONFIG.format(port=port, value=80))
-        await gateway.reload(make_plan(file))
+        await gateway.reload(prepare_config(file))
         await until(lambda: any(isinstance(one, Alarm) and one.kind == "overheat" for one in Lamp.seen))
         await gateway.beat()
         await gateway.stop()

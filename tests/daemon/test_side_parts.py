@@ -2,8 +2,8 @@
 
 import subprocess
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.daemon.test_run import OVERHEAT, line
 from tests.support.processes import AGENT, free_port, wait_for
 

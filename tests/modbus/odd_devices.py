@@ -5,7 +5,7 @@ import math
 import struct
 
 from edge_agent.modbus.framing import Rtu, Tcp
-from edge_agent.simulator.faults import Faults
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
 
 
 def mbap(number, unit, pdu, protocol=0, length=None):
@@ -74,7 +74,7 @@ class Gateway:
             return
         number, unit, request = int.from_bytes(frame[:2]), frame[6], frame[7:]
         dead = unit in self.dead or unit not in self.slaves.units
-        reply = bytes((request[0] | 0x80, 11)) if dead else self.slaves.answer(unit, request, Faults())
+        reply = bytes((request[0] | 0x80, 11)) if dead else self.slaves.answer(unit, request, SlaveFaults())
         end = max(at, self._free_at) + (self.wait if dead else (len(reply) + 18) * 10 / self.baud + 0.01)
         self._free_at = end + self.pause
         if self.exception or not dead:

@@ -6,7 +6,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 from edge_agent.modbus.master import Master
-from edge_agent.simulator.slaves import Slaves, Wire
+from edge_agent.simulator.servers.slaves import Slaves, Wire
 from tests.support.configs import config_from
 
 

@@ -17,10 +17,10 @@ from edge_agent.core.errors import UserError
 from edge_agent.modbus import scan
 from edge_agent.modbus.framing import Rtu
 from edge_agent.modbus.pdu import Read
-from edge_agent.simulator import slaves_io
-from edge_agent.simulator.faults import Faults, parse_faults
-from edge_agent.simulator.slaves import Slaves, Wire
-from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
+from edge_agent.simulator.servers import slaves_io
+from edge_agent.simulator.servers.slave_faults import SlaveFaults, parse_faults
+from edge_agent.simulator.servers.slaves import Slaves, Wire
+from edge_agent.simulator.servers.slaves_io import serve_pty, serve_tcp
 from tests.modbus.odd_devices import Gateway, mbap
 from tests.modbus.polling import serial
 from tests.modbus.rig import plant
@@ -32,7 +32,7 @@ REGISTERS = {0: 0x41BB, 1: 0x3333, 2: -1}
 
 def test_scan_prints_a_config_that_loads_and_mentions_echo(capsys, tmp_path):
     slaves = Slaves({1: REGISTERS, 2: {1: 5}, 3: {}})
-    slaves.faults[1] = Faults(echo=True)
+    slaves.faults[1] = SlaveFaults(echo=True)
     with serve_pty(slaves) as path:
         assert main(["scan", "--serial", str(path), "--units", "1-3", *PATIENT]) == 0
     text = capsys.readouterr().out
@@ -44,7 +44,7 @@ def test_scan_prints_a_config_that_loads_and_mentions_echo(capsys, tmp_path):
 
 def test_scan_over_tcp_takes_no_gateways_refusal_for_a_slave(capsys):
     slaves = Slaves(dict.fromkeys(range(1, 6), REGISTERS), "tcp")
-    slaves.faults = {1: Faults(exception=11), 3: Faults(exception=10)}
+    slaves.faults = {1: SlaveFaults(exception=11), 3: SlaveFaults(exception=10)}
     with serve_tcp(slaves) as at:
         assert main(["scan", "--tcp", str(at), "--units", "1-4,5", "--json", *PATIENT]) == 0
     assert json.loads(capsys.readouterr().out)["units"] == [2, 4, 5]
@@ -52,7 +52,7 @@ def test_scan_over_tcp_takes_no_gateways_refusal_for_a_slave(capsys):
 
 def test_scan_finds_the_baud_and_a_device_slower_than_its_timeout(capsys, monkeypatch):
     slaves, receive = Slaves({2: REGISTERS}), Wire.receive
-    slaves.faults[2] = Faults(late=0.1)
+    slaves.faults[2] = SlaveFaults(late=0.1)
     with (
         serve_pty(slaves) as path,
         open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOCTTY)) as port,
@@ -86,7 +86,7 @@ def test_scan_finds_units_beyond_absent_ones_behind_a_slow_gateway(exception, ca
 
 def test_scan_finds_a_server_that_answers_only_as_unit_255(capsys):
     slaves = Slaves({1: REGISTERS, 255: REGISTERS}, "tcp")
-    slaves.faults[1] = Faults(exception=10)
+    slaves.faults[1] = SlaveFaults(exception=10)
     with serve_tcp(slaves) as at:
         assert main(["scan", "--tcp", str(at), "--framing", "tcp", "--units", "1", "--json", *PATIENT]) == 0
     assert json.loads(capsys.readouterr().out)["units"] == [255]
@@ -178,7 +178,10 @@ def test_they_say_when_the_daemon_holds_the_port(broker, processes, tmp_path, ca
 
 
 def test_faults_from_the_command_line():
-    assert parse_faults("2:late=250ms,queued,holes=3+4") == (2, Faults(late=0.25, queued=True, holes=frozenset({3, 4})))
+    assert parse_faults("2:late=250ms,queued,holes=3+4") == (
+        2,
+        SlaveFaults(late=0.25, queued=True, holes=frozenset({3, 4})),
+    )
     for text in ("2:lait=1s", "late=1s", "x:dead", "2:every=0"):
         with pytest.raises(UserError):
             parse_faults(text)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_pty, serve_tcp
 from tests.support.processes import free_port
 
 DEVICE = """

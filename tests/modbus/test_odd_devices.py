@@ -7,7 +7,7 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.modbus.framing import Rtu
 from edge_agent.modbus.pdu import Read
-from edge_agent.simulator.faults import Faults
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
 from tests.modbus.odd_devices import READABLE, UNREADABLE, Gateway, mbap, with_quirk
 from tests.modbus.rig import Rig, plant
 
@@ -35,7 +35,7 @@ def test_a_unit_with_a_quirk_gives_no_wrong_value_when_it_is_late_too(name, seed
         late = chance.choice([0.19, 0.25, 0.45, 0.85])
         # With no id to go by, replies that overtake each other cannot be told apart; those on a line stay in order.
         rig.wire._serial = True
-        rig.slaves.faults[1] = Faults(late=late, every=chance.randint(2, 7), queued=chance.random() < 0.5)
+        rig.slaves.faults[1] = SlaveFaults(late=late, every=chance.randint(2, 7), queued=chance.random() < 0.5)
         rig.run(5)
     rig.slaves.faults.clear()
     rig.run(15)
@@ -66,7 +66,7 @@ def test_a_lone_server_may_answer_under_its_own_id(asked, answers_as):
 def test_a_drives_reply_that_looks_like_a_request_is_no_other_master(value):
     rig = Rig(plant(2, (0,), 1), {1: {0: value}, 2: {0: 1}})
     with_quirk(rig, 1, READABLE["rtu two-byte count"]).run(4)
-    rig.slaves.faults[1] = Faults(late=0.3, every=9)
+    rig.slaves.faults[1] = SlaveFaults(late=0.3, every=9)
     assert {poll.values["r0"] for poll in rig.run(20) if poll.device == "u1"} - {None} == {value}
     assert not any(rig.problems)
 
@@ -74,7 +74,7 @@ def test_a_drives_reply_that_looks_like_a_request_is_no_other_master(value):
 def test_another_masters_request_is_not_taken_for_a_drives_reply():
     rig = Rig(plant(1, (0,), 1))
     rig.run(3)
-    rig.slaves.faults[1] = Faults(dead=True)
+    rig.slaves.faults[1] = SlaveFaults(dead=True)
     rig.run_until_request()
     rig.inject(Rtu().wrap(1, Read(1, 3, 2, 1).pdu), after=0.02)
     rig.inject(Rtu().wrap(1, b"\3\2\0\7"), after=0.04)
@@ -84,7 +84,7 @@ def test_another_masters_request_is_not_taken_for_a_drives_reply():
 
 def test_another_clients_replies_are_never_learned_as_a_quirk():
     rig = Rig(plant(1, (0,), 1, bus=TCP))
-    rig.slaves.faults[1] = Faults(late=0.02)
+    rig.slaves.faults[1] = SlaveFaults(late=0.02)
     for _ in range(20):
         rig.run_until_request()
         rig.inject(mbap(0, 1, b"\3\2\xff\xff"), after=0.005)
@@ -95,7 +95,7 @@ def test_another_clients_replies_are_never_learned_as_a_quirk():
 @pytest.mark.parametrize("busy", [0.05, 0.3])
 def test_a_busy_device_is_asked_again_while_the_others_are_served(link, busy):
     rig = Rig(plant(2, poll="2s", bus=LINKS[link]))
-    rig.slaves.faults[1] = Faults(busy=busy)
+    rig.slaves.faults[1] = SlaveFaults(busy=busy)
     rig.run(11)
     assert min(rig.shares(20).values()) >= 0.9
     assert not rig.wrong
@@ -105,7 +105,7 @@ def test_a_busy_device_is_asked_again_while_the_others_are_served(link, busy):
 def test_a_device_that_stays_busy_says_so_at_each_poll(link):
     rig = Rig(plant(2, (0,), bus=LINKS[link]))
     rig.run(3)
-    rig.slaves.faults[1] = Faults(exception=6)
+    rig.slaves.faults[1] = SlaveFaults(exception=6)
     rig.run(3)
     asked = rig.slaves.requests[1]
     assert [poll.faults.get("r0") for poll in rig.run(5) if poll.device == "u1"] == [faults.BUSY] * 10
@@ -122,7 +122,7 @@ def test_a_device_that_ignores_long_reads_gets_shorter_ones(link):
     assert not rig.wrong
 
 
-@pytest.mark.parametrize("fault", [Faults(dead=True), Faults(late=0.3)])
+@pytest.mark.parametrize("fault", [SlaveFaults(dead=True), SlaveFaults(late=0.3)])
 def test_an_outage_leaves_the_reads_whole(fault):
     rig = Rig(plant(2, (0,), 16))
     rig.run(3)
@@ -195,7 +195,7 @@ def test_a_long_read_through_a_slow_gateway_needs_no_setting(baud):
 @pytest.mark.parametrize(("late", "share"), [(0.4, 1), (2.5, 0), (5, 0)])
 def test_a_slow_unit_is_waited_for_only_as_far_as_its_neighbours_can_afford(late, share):
     rig = Rig(plant(2, (0,), 1, "1s", TCP))
-    rig.slaves.faults[1] = Faults(late=late)
+    rig.slaves.faults[1] = SlaveFaults(late=late)
     rig.run(20)
     assert rig.shares(30) == pytest.approx({"u1": share, "u2": 1}, abs=0.1)
 
@@ -220,6 +220,6 @@ def test_a_unit_that_answers_each_request_only_at_the_next_starves_no_other(size
 def test_a_gateway_that_hangs_is_one_alarm_within_seconds():
     rig = Rig(plant(16, (0,), 1, "1s", TCP))
     rig.run(3)
-    rig.slaves.faults = dict.fromkeys(range(1, 17), Faults(dead=True))
+    rig.slaves.faults = dict.fromkeys(range(1, 17), SlaveFaults(dead=True))
     rig.run(12)
     assert "no device answers" in rig.problems[-1]

@@ -14,9 +14,9 @@ from edge_agent.core import faults
 from edge_agent.core.errors import UserError
 from edge_agent.modbus import master, poller
 from edge_agent.modbus.port import open_port, stable_name
-from edge_agent.simulator.faults import Faults
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_pty, serve_tcp
 from tests.modbus.polling import polling, serial
 from tests.modbus.rig import plant
 from tests.support.processes import free_port, wait_for
@@ -108,7 +108,7 @@ def test_a_port_that_goes_silent_is_reopened(monkeypatch):
     line = slaves(1)
     with serve_pty(line) as path, polling(device(serial(path).replace('"2s"', '"30ms"'))) as seen:
         seen.wait(r0=1)
-        line.faults[1] = Faults(dead=True)
+        line.faults[1] = SlaveFaults(dead=True)
         wait_for(lambda: seen.poller.health().reopens)
         line.faults.clear()
         seen.wait(r0=1)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_agent.modbus.framing import FRAMINGS
-from edge_agent.simulator.faults import Faults
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
 from tests.modbus.rig import Rig, plant
 
 delays = st.one_of(st.floats(0, 0.03), st.floats(0, 1.5))
@@ -16,7 +16,7 @@ events = st.one_of(
     st.tuples(
         st.just("fault"),
         st.builds(
-            Faults,
+            SlaveFaults,
             late=delays,
             every=st.integers(1, 4),
             **dict.fromkeys(("queued", "bad_crc", "truncate", "garbage", "echo", "split"), st.booleans()),

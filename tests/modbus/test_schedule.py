@@ -7,10 +7,10 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.modbus.framing import Rtu
 from edge_agent.modbus.pdu import Read
-from edge_agent.simulator.faults import Faults
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
 from tests.modbus.rig import Rig, plant
 
-DEAD = Faults(dead=True)
+DEAD = SlaveFaults(dead=True)
 
 
 def good(polls):
@@ -59,14 +59,14 @@ def test_the_timeout_allows_for_the_frames_time_on_the_wire():
 
 def test_a_long_reply_in_slow_pieces_is_waited_for():
     rig = Rig(plant(units=1, blocks=(0,), size=125, poll="1s"))
-    rig.slaves.faults[1] = Faults(split=True)
+    rig.slaves.faults[1] = SlaveFaults(split=True)
     assert good(rig.run(6)) == 5
 
 
 def test_a_slow_device_has_its_own_timeout_and_pause():
     text = plant(units=2, blocks=(0,), poll="2s").replace("unit = 1", 'unit = 1\ntimeout = "700ms"\npause = "40ms"')
     rig = Rig(text)
-    rig.slaves.faults[1] = Faults(late=0.6)
+    rig.slaves.faults[1] = SlaveFaults(late=0.6)
     rig.run(9)
     assert min(rig.shares(10).values()) == 1
     assert rig.health("u1").latency_ms == pytest.approx(601)
@@ -87,7 +87,7 @@ def test_a_read_that_is_never_answered_starves_no_other():
 def test_a_gateways_exception_faults_the_unit_and_not_the_link(code):
     rig = Rig(plant(units=2, bus='tcp = "gateway:502"'))
     rig.run(1)
-    rig.slaves.faults = dict.fromkeys((1, 2), Faults(exception=code))
+    rig.slaves.faults = dict.fromkeys((1, 2), SlaveFaults(exception=code))
     rig.run(30)
     asked = rig.slaves.requests[1]
     assert {poll.faults["r0"] for poll in rig.run(20)} == {faults.GATEWAY_NO_REPLY}
@@ -189,7 +189,7 @@ def test_a_master_that_joins_later_is_given_way_and_its_reply_is_not_ours():
     rig.run_until_request()
     rig.slaves.faults.clear()
     theirs, sent = Read(1, 3, 500, 8), len(rig.sent)
-    rig.inject(Rtu().wrap(1, theirs.pdu) + Rtu().wrap(1, rig.slaves.answer(1, theirs.pdu, Faults())), after=0.02)
+    rig.inject(Rtu().wrap(1, theirs.pdu) + Rtu().wrap(1, rig.slaves.answer(1, theirs.pdu, SlaveFaults())), after=0.02)
     rig.run(2.9)
     assert len(rig.sent) == sent and rig.problems[-1]
     assert not rig.run(2)[-1].faults

@@ -7,8 +7,8 @@ import pytest
 import uvloop
 
 from edge_agent.core import faults
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.sources import modbus
 from tests.modbus.rig import plant
 from tests.support.configs import config_from

@@ -9,7 +9,7 @@ from edge_agent.config.conversion import Conversion
 from edge_agent.config.sections.device import Signal
 from edge_agent.config.sections.registers import STRUCT_CODES
 from edge_agent.core import faults
-from edge_agent.simulator.faults import Faults
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
 from tests.modbus.rig import Rig, plant
 
 DEVICE = plant(units=1, blocks=(), bus='tcp = "plc:502"')
@@ -162,7 +162,7 @@ def test_a_size_limit_never_cuts_through_a_value():
 @pytest.mark.parametrize("link", ['tcp = "plc:502"', 'serial = "/x"'])
 def test_a_missing_register_is_named_and_its_neighbours_are_kept(hole, link):
     rig = Rig(plant(units=1, blocks=(0,), bus=link))
-    rig.slaves.faults[1] = Faults(holes=frozenset({hole}))
+    rig.slaves.faults[1] = SlaveFaults(holes=frozenset({hole}))
     rig.run(8.1)
     refusals = rig.health("u1").exceptions
     expected = {f"r{hole}": f"exception 2: no such register (holding address {hole})"}
@@ -176,7 +176,7 @@ def test_a_missing_register_is_named_and_its_neighbours_are_kept(hole, link):
 
 def test_a_devices_size_limit_is_learnt():
     rig = Rig(plant(units=1, blocks=(0,), size=16))
-    rig.slaves.faults[1] = Faults(largest=5)
+    rig.slaves.faults[1] = SlaveFaults(largest=5)
     assert not any(poll.faults for poll in rig.run(5))
     assert rig.health("u1").exceptions == 3
     assert not rig.wrong

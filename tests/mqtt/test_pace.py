@@ -1,11 +1,11 @@
 import pytest
 
 from edge_agent.mqtt.refusals import FIRST_REST_S, LONGEST_REST_S, Refusals
-from edge_agent.outputs.mqtt.backlog import LARGEST_MESSAGE, LONGEST_DELAY_S, Pace
+from edge_agent.outputs.mqtt.backlog import LARGEST_MESSAGE, LONGEST_DELAY_S, BatchSize
 
 
 def settled_size(bytes_a_second, round_trip_s, broker_limit=10**6):
-    pace, failures = Pace(), 0
+    pace, failures = BatchSize(), 0
     for _ in range(50):
         if pace.size > broker_limit:
             failures += 1

@@ -7,7 +7,7 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.home_assistant import entities
-from edge_agent.outputs.home_assistant.output import HomeAssistant
+from edge_agent.outputs.home_assistant.output import HomeAssistantOutput
 from tests.outputs import plant
 from tests.outputs.plant import ODD_LABEL, ODD_UNITS, live_state
 from tests.outputs.rig import Rig
@@ -39,7 +39,9 @@ class Dashboard:
 
 
 def gateway(broker, folder, extra=""):
-    return Rig(HomeAssistant, live_state(f"[mqtt]\nport = {broker.port}\n[home_assistant]\n{extra}", folder), broker)
+    return Rig(
+        HomeAssistantOutput, live_state(f"[mqtt]\nport = {broker.port}\n[home_assistant]\n{extra}", folder), broker
+    )
 
 
 @pytest.fixture
@@ -90,7 +92,7 @@ def test_names_that_clean_alike_get_different_ids_and_a_true_clash_is_refused(mo
     assert len({entities.make_id(*name) for name in names}) == len(names)
     monkeypatch.setattr(entities, "make_id", lambda *parts: parts[-1])
     with pytest.raises(UserError, match="get the same id"):
-        HomeAssistant(live_state("[home_assistant]\n"))
+        HomeAssistantOutput(live_state("[home_assistant]\n"))
 
 
 def test_all_is_announced_again_when_home_assistant_restarts(rig, dashboard):

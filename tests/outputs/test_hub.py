@@ -9,7 +9,7 @@ import structlog
 from edge_agent.core.errors import UserError
 from edge_agent.mqtt.uplink import Uplink
 from edge_agent.outputs import hub
-from edge_agent.outputs.modbus_server.output import RegisterMap
+from edge_agent.outputs.modbus_server.output import ModbusServerOutput
 from edge_agent.outputs.output import OutputContext
 from edge_agent.store.store import Store
 from tests.outputs.plant import CATALOG, PLANT, reading
@@ -54,14 +54,14 @@ def test_too_many_signals_are_refused_with_the_limit(table):
 def test_a_busy_port_is_tried_again_and_a_failing_output_is_logged_once_and_never_raises(tmp_path, monkeypatch):
     monkeypatch.setattr(hub, "RETRY_S", 0.01)
     for hook in ("handle", "beat"):
-        monkeypatch.setattr(RegisterMap, hook, lambda *_: 1 / 0)
+        monkeypatch.setattr(ModbusServerOutput, hook, lambda *_: 1 / 0)
 
     async def run(logs):
         with socket.create_server(("127.0.0.1", 0)) as squatter:
             tables = f'[modbus_server]\nlisten = "127.0.0.1:{squatter.getsockname()[1]}"\n'
             config = config_from(f"[mqtt]\nport = {free_port()}\n{tables}{PLANT}", tmp_path)
             context = OutputContext(store := Store(config, lambda _: None), Uplink(config), None, conditions.append)
-            outputs = hub.Outputs(config, CATALOG, context)
+            outputs = hub.OutputHub(config, CATALOG, context)
             await outputs.start()
             while "cannot start" not in str(logs):
                 await asyncio.sleep(0.01)

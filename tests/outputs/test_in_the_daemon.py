@@ -6,8 +6,8 @@ import signal
 import subprocess
 import urllib.request
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.outputs.plant import BEARING, ODD, PLANT
 from tests.support.processes import AGENT, free_port, wait_for
 

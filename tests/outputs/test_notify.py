@@ -9,7 +9,7 @@ import pytest
 
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.notify import output, routes, sending
-from edge_agent.outputs.notify.output import Notifier
+from edge_agent.outputs.notify.output import NotifyOutput
 from edge_agent.outputs.notify.sending import Job, send
 from edge_agent.outputs.notify.wording import Notification
 from tests.outputs.plant import ODD, alarm, live_state, reading
@@ -60,7 +60,7 @@ def test_a_failing_service_is_an_alarm_and_gets_its_message_after_a_restart(hook
     monkeypatch.setattr(output, "TICK_S", 0.02)
     (tmp_path / "u").write_text(hook.url)
     hook.status, conditions = 503, []
-    rig = Rig(Notifier, live_state('[[notify]]\nurl_file = "u"\n', tmp_path))
+    rig = Rig(NotifyOutput, live_state('[[notify]]\nurl_file = "u"\n', tmp_path))
     monkeypatch.setattr("tests.outputs.rig.ignore", lambda *reported: conditions.extend(reported))
     with rig:
         rig.post(reading(), alarm(), alarm(change="cleared"))
@@ -110,5 +110,5 @@ def test_check_refuses_what_could_never_notify(tmp_path, urls, keys, words):
     if urls:
         (tmp_path / "u").write_text(urls)
     with pytest.raises(UserError, match=words) as refusal:
-        Notifier(live_state(f'[[notify]]\nurl_file = "u"\n{keys}\n', tmp_path)).describe()
+        NotifyOutput(live_state(f'[[notify]]\nurl_file = "u"\n{keys}\n', tmp_path)).describe()
     assert SECRET not in str(refusal.value)

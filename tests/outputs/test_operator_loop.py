@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.support.inboxes import MailServer, Webhook
 from tests.support.processes import AGENT, free_port, wait_for
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from edge_agent.core import faults
 from edge_agent.core.events import Advice
-from edge_agent.outputs.web.output import Page
+from edge_agent.outputs.web.output import WebOutput
 from tests.outputs import plant
 from tests.outputs.plant import ACID, BEARING, ODD, ODD_UNITS, live_state
 from tests.outputs.rig import Rig
@@ -35,7 +35,7 @@ LEAST_CONTRAST = f"""Math.min(...{WRITTEN}.map((element) => {{
 
 def serving(folder, keys="", broker=None):
     mqtt = f"[mqtt]\nport = {broker.port if broker else free_port()}\n"
-    return Rig(Page, live_state(f'{mqtt}[web]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n', folder), broker)
+    return Rig(WebOutput, live_state(f'{mqtt}[web]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n', folder), broker)
 
 
 def url_of(rig):

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.support.models import handmade
 from tests.support.processes import free_port, wait_for
 

@@ -12,7 +12,7 @@ from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.outputs.hub import describe
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
-from edge_agent.outputs.modbus_server.output import RegisterMap
+from edge_agent.outputs.modbus_server.output import ModbusServerOutput
 from tests.support.configs import config_from
 from tests.support.processes import free_port
 
@@ -33,7 +33,7 @@ def printed_map(*arguments):
 
 def serve_once(*arguments):
     async def run():
-        output = RegisterMap(LiveState(config := config_with(*arguments), NOTHING))
+        output = ModbusServerOutput(LiveState(config := config_with(*arguments), NOTHING))
         config.gateway.state_dir.mkdir(exist_ok=True)
         await output.start(None)
         await output.stop()

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from edge_agent.outputs.modbus_server.addresses import automatic_address, name_tag
-from edge_agent.outputs.modbus_server.output import RegisterMap
+from edge_agent.outputs.modbus_server.output import ModbusServerOutput
 from tests.outputs.plant import ACID, BEARING, alarm, estimate, forecast, live_state, reading, signal_state
 from tests.outputs.rig import Rig
 from tests.support.processes import free_port
@@ -15,7 +15,7 @@ AT = automatic_address(BEARING)
 
 def serving(folder, keys=""):
     tables = f'[modbus_server]\nlisten = "127.0.0.1:{free_port()}"\naddresses = {{ "{ACID}" = 16 }}\n{keys}\n'
-    return Rig(RegisterMap, live_state(tables, folder))
+    return Rig(ModbusServerOutput, live_state(tables, folder))
 
 
 @pytest.fixture

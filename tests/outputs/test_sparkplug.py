@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from edge_agent.core import faults
 from edge_agent.core.errors import UserError
-from edge_agent.outputs.sparkplug.output import EdgeNode
+from edge_agent.outputs.sparkplug.output import SparkplugOutput
 from tests.outputs.plant import (
     ODD_DEVICE,
     ODD_LABEL,
@@ -51,7 +51,7 @@ def host(broker, decoder):
 def node(broker, host, tmp_path):
     def make(keys=""):
         tables = f'[mqtt]\nport = {broker.port}\n[sparkplug]\ngroup = "plant"\n{keys}\n'
-        return Rig(EdgeNode, live_state(tables, tmp_path), broker)
+        return Rig(SparkplugOutput, live_state(tables, tmp_path), broker)
 
     return make
 
@@ -242,4 +242,4 @@ def test_a_stalled_pipeline_is_a_dead_node_until_it_beats_again(rig, host):
 def test_names_that_differ_only_in_case_are_refused():
     twin = '[[device]]\nname = "HEAD"\nsignal = [{ name = "x", topic = "x" }]\n'
     with pytest.raises(UserError, match="differ only in case"):
-        EdgeNode(live_state(f'[sparkplug]\ngroup = "plant"\n{twin}'))
+        SparkplugOutput(live_state(f'[sparkplug]\ngroup = "plant"\n{twin}'))

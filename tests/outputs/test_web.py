@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from edge_agent.core.errors import UserError
-from edge_agent.outputs.web.output import Page
+from edge_agent.outputs.web.output import WebOutput
 from edge_agent.outputs.web.server import MOST_CONNECTIONS
-from edge_agent.outputs.web.view import View
+from edge_agent.outputs.web.view import LiveView
 from tests.outputs import plant
 from tests.outputs.plant import BEARING, ODD, ODD_DEVICE, ODD_UNITS, live_state, wait_out
 from tests.outputs.rig import Rig
@@ -21,7 +21,7 @@ TOKEN = "Zm9v+YmFy/0123456789=="
 
 
 def serving(folder, keys=""):
-    return Rig(Page, live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n', folder))
+    return Rig(WebOutput, live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n{keys}\n', folder))
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_bad_value_leaves_the_metrics(rig):
 
 def test_a_page_is_sent_only_the_trend_that_it_lacks_and_the_trend_is_bounded_but_keeps_every_peak():
     live = live_state("[web]")
-    view = View(live)
+    view = LiveView(live)
     for second in range(2000):
         wait_out(live, 1)
         for event in (plant.reading(99 if second == 1502 else 50), plant.reading(50)):
@@ -130,7 +130,7 @@ def test_a_useless_token_file_is_refused_without_quoting_it(tmp_path, content):
     if content is not None:
         (tmp_path / "token").write_text(content)
     with pytest.raises(UserError, match="token_file") as refusal:
-        Page(live_state('[web]\ntoken_file = "token"\n', tmp_path))
+        WebOutput(live_state('[web]\ntoken_file = "token"\n', tmp_path))
     assert not content or content not in str(refusal.value)
 
 

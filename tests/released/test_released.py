@@ -19,8 +19,8 @@ from edge_agent.config.load import load_config
 from edge_agent.daemon.saved_state import restore_state
 from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.writing.recovery import recover
 from tests.support.processes import free_port, wait_for

@@ -18,8 +18,8 @@ from edge_agent.core.system.model_handover import steady
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.retraining import versions
 from edge_agent.retraining.comparison import Errors
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.support.models import handmade, heating, table_of
 from tests.support.past import alarm, lab_value, moment, plant, readings, recent, record
 from tests.support.processes import wait_for

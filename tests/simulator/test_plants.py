@@ -3,14 +3,14 @@ import pytest
 
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.simulator.plants.catalog import PLANTS
-from edge_agent.simulator.plants.disturbances import Fault, damage, draw_fault, wander
+from edge_agent.simulator.plants.disturbances import PlantFault, damage, draw_fault, wander
 from edge_agent.simulator.plants.machining import Operation
 
 HOUR = 3600
 
 
 def total(kind, onset_s=0):
-    return [Fault(kind, onset_s, 60, 1)]
+    return [PlantFault(kind, onset_s, 60, 1)]
 
 
 def effect(recording, cause, result):
@@ -36,7 +36,7 @@ class TestEveryPlant:
         assert np.isfinite(recording.values[0]).all()
 
     def test_even_the_worst_faults_fit_the_registers(self, plant):
-        recording = plant.record(4, plant.hours / 2, [Fault(kind, 0, 1, 1) for kind in plant.faults])
+        recording = plant.record(4, plant.hours / 2, [PlantFault(kind, 0, 1, 1) for kind in plant.faults])
         counts = recording.values / [instrument.resolution for instrument in recording.instruments]
         assert np.nanmax(np.abs(counts)) < 2**15
         assert np.nanmax(np.abs(counts - counts.round())) < 1e-6
@@ -51,7 +51,7 @@ class TestEveryPlant:
 
 
 def test_damage_ramps_holds_and_is_repaired():
-    faults = [Fault("cooler", 10, 20, 0.8, repaired_s=100), Fault("other", 0, 1, 1)]
+    faults = [PlantFault("cooler", 10, 20, 0.8, repaired_s=100), PlantFault("other", 0, 1, 1)]
     assert damage(faults, "cooler", np.array([0.0, 10, 20, 30, 99, 100])).tolist() == [0, 0, 0.4, 0.8, 0.8, 0]
 
 

@@ -12,8 +12,8 @@ from edge_agent.backtest.predict import predict_table
 from edge_agent.cli.main import main
 from edge_agent.core.manifest import read_manifest
 from edge_agent.inference.runner import Runner
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_tcp
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.support.models import heating, table_of, write_csv
 from tests.support.processes import wait_for
 

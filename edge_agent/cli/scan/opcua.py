@@ -14,7 +14,7 @@ from edge_agent.config.sections.controls import NodeName, OpcUaBus
 from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.opcua.browse import MOST_NODES, Variable, list_variables
 from edge_agent.sources.controls.opcua.credentials import create_certificate, load_credentials, thumbprints
-from edge_agent.sources.controls.opcua.session import Session, UntrustedServer
+from edge_agent.sources.controls.opcua.session import OpcUaSession, UntrustedServer
 from edge_agent.sources.controls.polling import Missing
 
 OBJECTS = NodeName(0, f"i={ua.ObjectIds.ObjectsFolder}")
@@ -52,7 +52,7 @@ def _with_certificate(bus: OpcUaBus, folder: Path) -> OpcUaBus:
 
 
 async def _list(bus: OpcUaBus, root: NodeName) -> tuple[list[Variable], bool]:
-    session = Session(bus)
+    session = OpcUaSession(bus)
     try:
         await session.open(load_credentials(bus))
         return await list_variables(session, session.resolve(root))

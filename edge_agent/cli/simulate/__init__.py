@@ -16,7 +16,7 @@ from edge_agent.cli.simulate.modbus import add_modbus_options, serve_modbus
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.text.durations import format_duration, parse_duration
 from edge_agent.simulator.plants.catalog import PLANTS
-from edge_agent.simulator.plants.disturbances import Fault, draw_fault
+from edge_agent.simulator.plants.disturbances import PlantFault, draw_fault
 from edge_agent.simulator.playback import Playback
 from edge_agent.simulator.recorded_file import from_table, locate, write_csv
 from edge_agent.simulator.recording import Recording
@@ -91,7 +91,7 @@ def _simulate(args: argparse.Namespace) -> Recording:
         kind, timed, onset = text.partition("@")
         if kind not in plant.faults:
             raise UserError("--fail", f'the {args.source} plant has no "{kind}"', suggest(kind, plant.faults))
-        fault = Fault(kind, _seconds("--fail", onset), SUDDEN_S, 1) if timed else draw_fault(kind, seed, hours)
+        fault = PlantFault(kind, _seconds("--fail", onset), SUDDEN_S, 1) if timed else draw_fault(kind, seed, hours)
         if fault.onset_s >= hours * 3600:
             raise UserError("--fail", f"{onset} is after the end, at {hours:g} h", "Give a longer --duration")
         faults.append(fault)

@@ -25,14 +25,14 @@ def serve_control(
         if getattr(args, option):
             raise UserError(f"--{option}", "it is for Modbus, not a control", "Leave it out")
     if args.mtconnect:
-        from edge_agent.simulator.mtconnect_agent import serve_mtconnect
+        from edge_agent.simulator.servers.mtconnect_agent import serve_mtconnect
 
         key, serve, more = "mtconnect", serve_mtconnect, {}
     else:
         from edge_agent.sources.controls.opcua.source import require_asyncua
 
         require_asyncua("--opcua")
-        from edge_agent.simulator.opcua_server import serve_opcua
+        from edge_agent.simulator.servers.opcua_server import serve_opcua
 
         key, serve, more = "opcua", serve_opcua, {"security": "none"}
     with contextlib.ExitStack() as stack:

@@ -8,10 +8,10 @@ from pathlib import Path
 from edge_agent.cli.options.line import listen_address
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.simulator.agent_config import agent_config
-from edge_agent.simulator.faults import FAULT_HELP, parse_faults
 from edge_agent.simulator.playback import Playback, devices_of
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_pty, serve_tcp
+from edge_agent.simulator.servers.slave_faults import FAULT_HELP, parse_faults
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_pty, serve_tcp
 
 
 def add_modbus_options(parser: argparse.ArgumentParser) -> None:

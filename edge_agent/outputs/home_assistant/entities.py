@@ -47,7 +47,7 @@ class Entity:
 
 
 @dataclass
-class Group:
+class EntityGroup:
     """One of Home Assistant's devices: a field device, a model, or the gateway itself. It has one state topic."""
 
     name: str
@@ -65,7 +65,7 @@ class Inventory:
         self._live, self._settings, self._gateway = live, live.config.home_assistant, live.config.gateway.name
         self.node = make_id("edge-agent", self._gateway)
         self.root = f"edge/{self._gateway}/home-assistant"
-        self.groups: dict[str, Group] = {}  # by device or model; the gateway's own is ""
+        self.groups: dict[str, EntityGroup] = {}  # by device or model; the gateway's own is ""
         self._taken: dict[str, tuple[str, ...]] = {}
         self._add("", ("count",), Entity("Active alarms", lambda at: len(live.standing())))
         self._add("", ("latest",), Entity("Latest alarm", self._latest_alarm))
@@ -113,7 +113,9 @@ class Inventory:
     def _add(self, owner: str, key: tuple[str, ...], entity: Entity) -> None:
         if owner not in self.groups:
             id_ = self._claim(owner or "gateway", "device" if owner else "itself")
-            self.groups[owner] = Group(f"{self._gateway} {owner}".strip(), f"{self.node}_{id_}", f"{self.root}/{id_}")
+            self.groups[owner] = EntityGroup(
+                f"{self._gateway} {owner}".strip(), f"{self.node}_{id_}", f"{self.root}/{id_}"
+            )
         self.groups[owner].entities[self._claim(*key)] = entity
 
     def _claim(self, *key: str) -> str:

@@ -19,7 +19,7 @@ PER_TURN, PAUSE_S = 10, 0.01
 log = structlog.get_logger()
 
 
-class HomeAssistant(Output):
+class HomeAssistantOutput(Output):
     def __init__(self, live: LiveState) -> None:
         assert live.config.home_assistant
         live.refuse_over(MOST_POINTS, "home_assistant")

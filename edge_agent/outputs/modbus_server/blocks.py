@@ -27,7 +27,7 @@ LEGEND = (
 )
 
 
-class Blocks:
+class RegisterBlocks:
     def __init__(self, live: LiveState, low_word_first: bool) -> None:
         self._live, self._low_word_first = live, low_word_first
 

@@ -9,16 +9,16 @@ from edge_agent.core.errors import UserError
 from edge_agent.modbus.server import RegisterServer
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.modbus_server.addresses import BLOCK, name_tag, place_blocks
-from edge_agent.outputs.modbus_server.blocks import LEGEND, Blocks
-from edge_agent.outputs.notes import load_note, read_note, save_note
+from edge_agent.outputs.modbus_server.blocks import LEGEND, RegisterBlocks
 from edge_agent.outputs.output import Output, OutputContext
+from edge_agent.outputs.state_files import load_state_file, read_state_file, save_state_file
 
 DISK_S = 3
 
 log = structlog.get_logger()
 
 
-class RegisterMap(Output):
+class ModbusServerOutput(Output):
     def __init__(self, live: LiveState) -> None:
         assert live.config.modbus_server
         self._live, self._settings = live, live.config.modbus_server
@@ -28,11 +28,11 @@ class RegisterMap(Output):
             )
         self._served_file = live.config.gateway.state_dir / "registers.json"  # the last name served at each address
         self._names = place_blocks(live.config, live.points, {})
-        self._blocks = Blocks(live, self._settings.low_word_first)
+        self._blocks = RegisterBlocks(live, self._settings.low_word_first)
         self._server = RegisterServer(self._settings.listen, self.read)
 
     def describe(self) -> list[str]:
-        names = place_blocks(self._live.config, self._live.points, load_note(self._served_file, dict[int, str]))
+        names = place_blocks(self._live.config, self._live.points, load_state_file(self._served_file, dict[int, str]))
         order = "low" if self._settings.low_word_first else "high"
         return [
             f"Modbus server on {self._settings.listen}: unit 1, input registers, wire addresses, {order} word first",
@@ -44,10 +44,10 @@ class RegisterMap(Output):
 
     async def start(self, context: OutputContext) -> None:
         with contextlib.suppress(TimeoutError):  # a hung disk must not keep warnings from the PLC
-            served = await asyncio.wait_for(read_note(self._served_file, dict[int, str]), DISK_S)
+            served = await asyncio.wait_for(read_state_file(self._served_file, dict[int, str]), DISK_S)
             self._names = place_blocks(self._live.config, self._live.points, served)
             if not self._names.items() <= served.items():
-                await save_note(self._served_file, served | self._names)
+                await save_state_file(self._served_file, served | self._names)
         await self._server.start()
         log.info("serving Modbus registers", listen=str(self._settings.listen), blocks=len(self._names))
 

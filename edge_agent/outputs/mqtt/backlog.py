@@ -23,7 +23,7 @@ RETRY_S = 5.0
 log = structlog.get_logger()
 
 
-class Pace:
+class BatchSize:
     """The size of the next message: what the link carries in a moment, and the broker accepts."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Pace:
 class BacklogSender:
     def __init__(self, cursor: Cursor, connection: Connection, topics: Topics) -> None:
         self._cursor, self._connection, self._topics = cursor, connection, topics
-        self._pace = Pace()
+        self._pace = BatchSize()
         self._refused_until: dict[str, float] = {}
         self.wake = asyncio.Event()
 
@@ -63,7 +63,7 @@ class BacklogSender:
                 else:
                     await asyncio.sleep(0 if more else PAUSE_S)
             if not self._cursor.debts:
-                self._pace = Pace()
+                self._pace = BatchSize()
 
     async def _send_round(self) -> bool:
         """False if there is no hurry for the next."""

@@ -15,8 +15,8 @@ from edge_agent.outputs.commands import answer
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.mqtt.backlog import BacklogSender
 from edge_agent.outputs.mqtt.events import EventSender
-from edge_agent.outputs.notes import read_note, save_note
 from edge_agent.outputs.output import Output, OutputContext
+from edge_agent.outputs.state_files import read_state_file, save_state_file
 from edge_agent.store.formats.ledger import MQTT
 from edge_agent.store.owed import OwedReadings, Receipt
 
@@ -27,12 +27,12 @@ log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
 
 
-class _Note(msgspec.Struct):
+class _SavedMqtt(msgspec.Struct):
     version: int = 1
     gateway: str | None = None  # the name under which messages were last retained
 
 
-class Publisher(Output):
+class MqttOutput(Output):
     def __init__(self, live: LiveState) -> None:
         check_credentials(live.config)
         self._live, self._config, self._qos = live, live.config, live.config.mqtt.qos
@@ -129,11 +129,11 @@ class Publisher(Output):
 
     async def _follow_name(self) -> None:
         gateway = self._config.gateway
-        note = await read_note(file := gateway.state_dir / "mqtt.json", _Note)
-        if note.gateway != gateway.name:
-            if note.gateway:
-                await self._uplink.clear_former_name(note.gateway)
-            await save_note(file, _Note(gateway=gateway.name))
+        saved = await read_state_file(file := gateway.state_dir / "mqtt.json", _SavedMqtt)
+        if saved.gateway != gateway.name:
+            if saved.gateway:
+                await self._uplink.clear_former_name(saved.gateway)
+            await save_state_file(file, _SavedMqtt(gateway=gateway.name))
 
 
 async def _supervised(run: Callable[[], Awaitable[None]]) -> None:

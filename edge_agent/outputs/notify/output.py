@@ -18,11 +18,11 @@ from edge_agent.core.events import Alarm, Condition, Event
 from edge_agent.core.system.threads import Worker
 from edge_agent.core.text.durations import format_duration
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.notes import read_note, save_note
-from edge_agent.outputs.notify.routes import Notice, Recipient, Route, RouteState
+from edge_agent.outputs.notify.routes import PendingAlarm, Recipient, Route, RouteState
 from edge_agent.outputs.notify.sending import Job, SendResult, read_addresses, send
 from edge_agent.outputs.notify.wording import compose
 from edge_agent.outputs.output import Output, OutputContext
+from edge_agent.outputs.state_files import read_state_file, save_state_file
 
 TICK_S = 0.25
 REREAD_S = 5
@@ -33,12 +33,12 @@ APPRISE_CURE = "Write it as the Apprise manual shows for that service, with any 
 log = structlog.get_logger()
 
 
-class _Saved(msgspec.Struct):
+class _SavedRoutes(msgspec.Struct):
     version: int = 1
     routes: dict[str, RouteState] = {}
 
 
-class Notifier(Output):
+class NotifyOutput(Output):
     def __init__(self, live: LiveState) -> None:
         self._live, self._file = live, live.config.gateway.state_dir / "notify.json"
         groups: dict[str, list[Notify]] = defaultdict(list)
@@ -79,7 +79,7 @@ class Notifier(Output):
         if self._sending:
             await _cancel((await asyncio.wait(self._sending, timeout=STOP_S))[1])
         if self._recalling.done():
-            await save_note(self._file, self._saved())
+            await save_state_file(self._file, self._saved())
         self._recalling.cancel()
 
     def _check_choice(self, table: Notify) -> None:
@@ -101,7 +101,7 @@ class Notifier(Output):
                 raise UserError(address.place, problem, APPRISE_CURE)
 
     async def _recall(self) -> None:
-        for key, state in (await read_note(self._file, _Saved)).routes.items():
+        for key, state in (await read_state_file(self._file, _SavedRoutes)).routes.items():
             if key in self._routes:
                 self._routes[key].recall(state)
 
@@ -127,7 +127,7 @@ class Notifier(Output):
                 self._sending.add(task := asyncio.create_task(self._send(sends)))
                 task.add_done_callback(self._sending.discard)
 
-    async def _send(self, sends: list[tuple[Route, Recipient, list[Notice]]]) -> None:
+    async def _send(self, sends: list[tuple[Route, Recipient, list[PendingAlarm]]]) -> None:
         def settle(number: int, outcome: SendResult) -> None:
             _, recipient, notices = sends[number]
             if outcome.problem and not recipient.failures:
@@ -162,11 +162,11 @@ class Notifier(Output):
             await self._changed.wait()
             self._changed.clear()
             if (content := msgspec.json.encode(self._saved())) != written:
-                await save_note(self._file, msgspec.Raw(written := content))
+                await save_state_file(self._file, msgspec.Raw(written := content))
             await asyncio.sleep(TICK_S)
 
-    def _saved(self) -> _Saved:
-        return _Saved(routes={key: route.state for key, route in self._routes.items()})
+    def _saved(self) -> _SavedRoutes:
+        return _SavedRoutes(routes={key: route.state for key, route in self._routes.items()})
 
 
 async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:

@@ -24,7 +24,7 @@ FAILING_FROM = 5  # tries, which take about half a minute
 log = structlog.get_logger()
 
 
-class Notice(Struct, eq=False):
+class PendingAlarm(Struct, eq=False):
     alarm: Alarm
     sent_to: set[str] = set()  # the keys of addresses
 
@@ -33,7 +33,7 @@ class RouteState(Struct):
     """What outlasts a restart."""
 
     latest: dict[str, str] = {}  # "source/kind" -> the last occurrence that became a notice
-    owed: list[Notice] = []
+    owed: list[PendingAlarm] = []
 
 
 class Recipient:
@@ -52,7 +52,7 @@ class Recipient:
     def failing(self) -> bool:
         return self.failures >= FAILING_FROM
 
-    def choose(self, notices: list[Notice], at: float) -> list[Notice]:
+    def choose(self, notices: list[PendingAlarm], at: float) -> list[PendingAlarm]:
         """What goes in its next message. One that is more urgent than the last message never waits for its turn."""
         notices = sorted(notices, key=lambda notice: RANKS[notice.alarm.kind])
         allowance = BURST - max(self._refilled_at - at, 0) / REFILL_S
@@ -60,7 +60,7 @@ class Recipient:
             return []
         return notices[:1] if len(notices) <= min(MOST_SINGLE, allowance) else notices
 
-    def settle(self, notices: Sequence[Notice], outcome: SendResult, at: float) -> None:
+    def settle(self, notices: Sequence[PendingAlarm], outcome: SendResult, at: float) -> None:
         self.busy, self.problem = False, outcome.problem
         if outcome.problem:
             self.failures = self.failures + 1 if notices else FAILING_FROM  # a bad URL does not get better
@@ -114,7 +114,7 @@ class Route:
             if not self.after:
                 self._owe(key, at)
 
-    def due(self, at: float) -> list[tuple[Recipient, list[Notice]]]:
+    def due(self, at: float) -> list[tuple[Recipient, list[PendingAlarm]]]:
         """What to send now; each must be settled. With no notices, a new URL is only checked."""
         for key in [key for key, (due, _) in self._escalating.items() if due <= at]:
             self._owe(key, at)
@@ -134,9 +134,9 @@ class Route:
             self._gathered_at = at + GATHER_S
         self.state.latest[key] = alarm.occurrence
         if alarm.kind != NOTIFY:
-            self.state.owed.append(Notice(alarm))
+            self.state.owed.append(PendingAlarm(alarm))
         elif self.recipients:  # a service need not hear of its own outage once it is over
-            self.state.owed.append(Notice(alarm, {one.key for one in self.recipients if one.failing}))
+            self.state.owed.append(PendingAlarm(alarm, {one.key for one in self.recipients if one.failing}))
 
     def _forget_settled(self) -> None:
         keys = {recipient.key for recipient in self.recipients}

@@ -15,7 +15,7 @@ import msgspec
 from edge_agent.core.events import Alarm, Reading
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, Metric
 from edge_agent.outputs.sparkplug.session import NodeSession
-from edge_agent.outputs.sparkplug.tags import Reported, alarm_name, to_ms
+from edge_agent.outputs.sparkplug.tags import ReportedMetrics, alarm_name, to_ms
 from edge_agent.store.cursor import Cursor
 from edge_agent.store.formats.database import LATEST
 from edge_agent.store.owed import OwedRanges, OwedReadings, Receipt, runs
@@ -26,7 +26,7 @@ STRETCHES = 4  # into which the time in flight is divided
 _read_reading = msgspec.json.Decoder(Reading).decode
 
 
-class Account1(msgspec.Struct):
+class BacklogV1(msgspec.Struct):
     """What 0.1.0 owed, from its `sparkplug.json`."""
 
     gaps: dict[str, list[tuple[int, int]]] = {}  # device -> the first and last missed seq of each
@@ -142,9 +142,11 @@ async def _pause(values: int, clear_to_send: Callable[[], bool]) -> None:
         await asyncio.sleep(PAUSE_S)
 
 
-def _messages(payloads: list[tuple[int, bytes]], born: Reported | None) -> Iterator[tuple[list[int], list[Metric]]]:
+def _messages(
+    payloads: list[tuple[int, bytes]], born: ReportedMetrics | None
+) -> Iterator[tuple[list[int], list[Metric]]]:
     """The changes in a run of readings, with their seqs. Signals no longer configured are left out."""
-    told, readings = Reported(), (_read_reading(payload) for _, payload in payloads)
+    told, readings = ReportedMetrics(), (_read_reading(payload) for _, payload in payloads)
     for first in readings if born is not None else ():
         rows = [first, *itertools.islice(readings, VALUES_PER_MESSAGE // max(len(first.values), 1))]
         changes = (metric for row in rows for metric in told.changes_in(row))

@@ -11,11 +11,11 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Event, Forecast, Reading
 from edge_agent.mqtt.connection import Connection
 from edge_agent.outputs.live import LiveState
-from edge_agent.outputs.notes import PATIENCE_S, read_note, save_note
 from edge_agent.outputs.output import Output, OutputContext
-from edge_agent.outputs.sparkplug.backlog import Account1, Backlog
+from edge_agent.outputs.sparkplug.backlog import Backlog, BacklogV1
 from edge_agent.outputs.sparkplug.payloads import asks_for_rebirth
 from edge_agent.outputs.sparkplug.session import NodeSession, death_certificate
+from edge_agent.outputs.state_files import PATIENCE_S, read_state_file, save_state_file
 
 MOST_POINTS = 2000
 MOST_UNWRITTEN, BACKLOG_UNWRITTEN = 2000, 10
@@ -27,9 +27,9 @@ WATCH_S = 1
 log = structlog.get_logger()
 
 
-class _Note(msgspec.Struct):
+class _SavedSparkplug(msgspec.Struct):
     bd_seq: int = -1
-    account: Account1 | None = None  # only in version 1
+    account: BacklogV1 | None = None  # only in version 1
     version: int = 2
 
 
@@ -38,13 +38,13 @@ class _HostState(msgspec.Struct):
     timestamp: float
 
 
-class EdgeNode(Output):
+class SparkplugOutput(Output):
     def __init__(self, live: LiveState) -> None:
         assert live.config.sparkplug
         live.refuse_over(MOST_POINTS, "sparkplug")
         _refuse_case_twins(live)
         self._live, self._settings = live, live.config.sparkplug
-        self._note_file = live.config.gateway.state_dir / "sparkplug.json"
+        self._state_file = live.config.gateway.state_dir / "sparkplug.json"
         self._session: NodeSession | None = None
         self._catching_up: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
@@ -56,14 +56,14 @@ class EdgeNode(Output):
         return [f"Sparkplug B: {self._topic('NBIRTH')}" + (f', once the host "{host}" is online' if host else "")]
 
     async def start(self, context: OutputContext) -> None:
-        cursor, note = context.store.cursor("sparkplug"), _Note()
+        cursor, state = context.store.cursor("sparkplug"), _SavedSparkplug()
         with contextlib.suppress(TimeoutError):  # a hung disk must not keep the node from being born
-            note = await asyncio.wait_for(read_note(self._note_file, _Note), PATIENCE_S)
-        if note.account:
-            cursor.miss_all(note.account.debts(context.store.began))
+            state = await asyncio.wait_for(read_state_file(self._state_file, _SavedSparkplug), PATIENCE_S)
+        if state.account:
+            cursor.miss_all(state.account.debts(context.store.began))
         for device in cursor.debts.keys() - self._live.config.devices.keys():
             del cursor.debts[device]
-        self._bd_seq, self._backlog, self._saved = note.bd_seq, Backlog(cursor), b""
+        self._bd_seq, self._backlog, self._saved = state.bd_seq, Backlog(cursor), b""
         self._connection = Connection(
             self._live.config, self._will, will_at_goodbye=True, suffix="-sparkplug", on_disconnect=self._on_loss
         )
@@ -106,7 +106,7 @@ class EdgeNode(Output):
         self._leaving = True
         if self._saving:
             await self._saving
-        await asyncio.gather(self._connection.stop(), save_note(self._note_file, self._note()))
+        await asyncio.gather(self._connection.stop(), save_state_file(self._state_file, self._state()))
 
     @property
     def _born(self) -> bool:
@@ -225,15 +225,18 @@ class EdgeNode(Output):
             log.exception("the Sparkplug backlog could not be sent, and waits")
             await asyncio.sleep(RETRY_S)
 
-    def _note(self) -> _Note:
-        return _Note(self._bd_seq)
+    def _state(self) -> _SavedSparkplug:
+        return _SavedSparkplug(self._bd_seq)
 
     def _save_if_changed(self) -> None:
         at = self._live.clock()
         if at - self._saved_at >= SAVE_GAP_S and (self._saving is None or self._saving.done()):
             self._saved_at = at
-            if (note := msgspec.json.encode(self._note())) != self._saved:
-                self._saved, self._saving = note, asyncio.create_task(save_note(self._note_file, msgspec.Raw(note)))
+            if (state := msgspec.json.encode(self._state())) != self._saved:
+                self._saved, self._saving = (
+                    state,
+                    asyncio.create_task(save_state_file(self._state_file, msgspec.Raw(state))),
+                )
 
 
 def _refuse_case_twins(live: LiveState) -> None:

@@ -7,7 +7,7 @@ from edge_agent import __version__
 from edge_agent.core.events import Reading
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, INT64, REBIRTH, STRING, Metric, encode, now_ms
-from edge_agent.outputs.sparkplug.tags import Reported, device_tags, node_tags
+from edge_agent.outputs.sparkplug.tags import ReportedMetrics, device_tags, node_tags
 
 REVIEWED_PER_BEAT = 100
 
@@ -24,8 +24,8 @@ class NodeSession:
     def __init__(self, live: LiveState, bd_seq: int, send: Send) -> None:
         self._live, self._send = live, send
         self._seq = itertools.cycle(range(256))
-        self._node = Reported()
-        self.devices: dict[str, Reported] = {}  # those that are born
+        self._node = ReportedMetrics()
+        self.devices: dict[str, ReportedMetrics] = {}  # those that are born
         self._touched: set[str] = set()
         sources = list(live.catalog.alarms)
         self._rota, self._share = itertools.cycle(sources), min(len(sources), REVIEWED_PER_BEAT)
@@ -68,7 +68,7 @@ class NodeSession:
     def _review_device(self, device: str, at: float) -> None:
         online = self._live.online(device, at)
         if online and device not in self.devices:
-            self.devices[device] = Reported()
+            self.devices[device] = ReportedMetrics()
             self.send("DBIRTH", device, self.devices[device].birth(device_tags(self._live, device, at)))
         elif not online and device in self.devices:
             del self.devices[device]

@@ -51,7 +51,7 @@ def device_tags(live: LiveState, device: str, at: float) -> Iterator[Tag]:
         yield signal.name, DOUBLE, live.value(f"{device}.{signal.name}", at).value, signal.units
 
 
-class Reported:
+class ReportedMetrics:
     """What the host was last told of a node or device, so that only changes are sent."""
 
     def __init__(self) -> None:

@@ -62,7 +62,7 @@ HELP = {
     "process_resident_bytes": "Resident memory",
 }
 
-Series = tuple[str, str, float | None]  # name, labels, value
+MetricSample = tuple[str, str, float | None]  # name, labels, value
 
 
 async def render_metrics(live: LiveState) -> bytes:
@@ -84,7 +84,7 @@ def _labels(**labels: str) -> str:
     return "{" + ",".join(f'{key}="{text}"' for key, text in zip(labels, escaped, strict=True)) + "}"
 
 
-def _series(live: LiveState, at: float) -> Iterator[Series]:
+def _series(live: LiveState, at: float) -> Iterator[MetricSample]:
     yield "info", _labels(gateway=live.config.gateway.name, version=__version__), 1
     yield "pipeline_alive", "", live.alive(at)
     for name, point in live.points.items():
@@ -123,7 +123,7 @@ def _series(live: LiveState, at: float) -> Iterator[Series]:
         yield from _health(live.health)
 
 
-def _health(health: Health) -> Iterator[Series]:
+def _health(health: Health) -> Iterator[MetricSample]:
     yield "clock_synced", "", health.clock_synced
     for bus_name, bus in health.buses.items():
         labels = _labels(bus=bus_name)

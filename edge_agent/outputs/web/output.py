@@ -20,10 +20,10 @@ from edge_agent.outputs.commands import answer
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output, OutputContext
 from edge_agent.outputs.web.access import Access, is_from_the_page
+from edge_agent.outputs.web.history import OVERVIEW_FROM_S, HistoryQueries
 from edge_agent.outputs.web.metrics import CONTENT_TYPE, render_metrics
-from edge_agent.outputs.web.past import OVERVIEW_FROM_S, Past
 from edge_agent.outputs.web.server import PacedServer, Pending, read_body
-from edge_agent.outputs.web.view import View
+from edge_agent.outputs.web.view import LiveView
 
 T = TypeVar("T")
 
@@ -45,14 +45,14 @@ _HEADERS = {
 log = structlog.get_logger()
 
 
-class Page(Output):
+class WebOutput(Output):
     def __init__(self, live: LiveState) -> None:
         assert live.config.web
         self._live, self._settings = live, live.config.web
         files = [*(resources.files(__package__) / "static").iterdir(), resources.files("edge_agent.core") / "theme.css"]
         self._files = {f"/{file.name}": file.read_bytes() for file in files}
         self._access = Access(self._settings, f"{live.config.file}: [web]", self._files.pop("/sign-in.html"))
-        self._view, self._past = View(live), Past(live)
+        self._view, self._past = LiveView(live), HistoryQueries(live)
         # In a frame, another site could lay its own buttons over ours.
         policy = f"{_POLICY}; frame-ancestors 'self'" if self._settings.commands else _POLICY
         self._server = PacedServer(self._settings.listen, self._route, _HEADERS | {"Content-Security-Policy": policy})

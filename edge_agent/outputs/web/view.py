@@ -10,14 +10,14 @@ import msgspec
 from edge_agent.core.alarm_kinds import ALARM_KINDS
 from edge_agent.core.events import Alarm
 from edge_agent.outputs.live import STALE_S, LiveState
-from edge_agent.outputs.web.past import Series
+from edge_agent.outputs.web.history import ChartSeries
 from edge_agent.outputs.web.trend import Trend
 
 MOST_POINTS = 300
 MOST_ALARMS = 100
 
 
-class View:
+class LiveView:
     def __init__(self, live: LiveState) -> None:
         config = live.config
         assert config.web
@@ -28,7 +28,7 @@ class View:
         self.names = sorted(live.points, key=lambda name: not self._watched(name))[:MOST_POINTS]
         self.trend = Trend(live, self.names, self.history_s)
 
-    def recall(self, stored: Series) -> None:
+    def recall(self, stored: ChartSeries) -> None:
         first_at = self._live.clock() - (time.time() - stored.start - stored.step_s / 2)
         self.trend.prepend(first_at, stored.step_s, stored.cells)
         self._run = secrets.token_hex(4)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from edge_agent.simulator.plants import machine
-from edge_agent.simulator.plants.disturbances import Fault
+from edge_agent.simulator.plants.disturbances import PlantFault
 from edge_agent.simulator.plants.machining import Operation
 from edge_agent.simulator.playback import Playback
 
@@ -32,7 +32,7 @@ def demo_shift() -> tuple[Playback, list[Cue]]:
     for index in range(_ROUNDS):
         begins = index * _ROUND_S
         kind, ramp_s, severity, news = _FAILURES[index % len(_FAILURES)]
-        faults.append(Fault(kind, begins + _FAILS_AT_S, ramp_s, severity, repaired_s=begins + _CUT.seconds))
+        faults.append(PlantFault(kind, begins + _FAILS_AT_S, ramp_s, severity, repaired_s=begins + _CUT.seconds))
         cues += [
             Cue(begins + _FAILS_AT_S, f"{news}. The agent is not told: it sees only its sensors."),
             Cue(begins + _CUT.seconds, "The operator stops the spindle, and the fault is repaired."),

@@ -18,8 +18,8 @@ from edge_agent.simulator.demo.ports import HOST, claim_port
 from edge_agent.simulator.demo.shift import SPEED, demo_shift
 from edge_agent.simulator.plants.machine import LIMIT
 from edge_agent.simulator.playback import Playback
-from edge_agent.simulator.slaves import Slaves
-from edge_agent.simulator.slaves_io import serve_pty
+from edge_agent.simulator.servers.slaves import Slaves
+from edge_agent.simulator.servers.slaves_io import serve_pty
 
 USUAL_MQTT_PORT, USUAL_WEB_PORT = 1883, 8080
 TOPIC = f"edge/{gateway.NAME}/"

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
-from edge_agent.simulator.plants.disturbances import Fault
+from edge_agent.simulator.plants.disturbances import PlantFault
 from edge_agent.simulator.recording import Recording
 
 
 class Plant(NamedTuple):
-    record: Callable[[int, float, Sequence[Fault]], Recording]
+    record: Callable[[int, float, Sequence[PlantFault]], Recording]
     faults: tuple[str, ...]
     hours: float  # the usual length of a recording
     most_hours: float

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_agent.simulator.plants.coils import PLANE_STRAIN, campaigns, coil_times, force_kn
-from edge_agent.simulator.plants.disturbances import DAY_S, Fault, damage, spells, wander
+from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, period_numbers, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
 from edge_agent.tables.table import Floats
 
@@ -24,12 +24,12 @@ INSTRUMENTS = (
 )
 
 
-def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[PlantFault] = ()) -> Recording:
     """About 15 coils an hour. Neither the steel's hardness nor the friction is measured, and both drift."""
     random = np.random.default_rng(seed)
     seconds = coil_times(hours, 240, random)
     coils = len(seconds)
-    order = spells(coils, 8, random)
+    order = period_numbers(coils, 8, random)
 
     def ordered(least: float, most: float, scatter: float) -> Floats:
         return random.uniform(least, most, coils)[order] * random.normal(1, scatter, coils)

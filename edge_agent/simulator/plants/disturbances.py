@@ -14,7 +14,7 @@ DAY_S = 86400
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantFault:
     """Something that worsens steadily from `onset_s`, and stays at `severity` (0 to 1) until it is repaired."""
 
     kind: str
@@ -24,14 +24,14 @@ class Fault:
     repaired_s: float = math.inf
 
 
-def draw_fault(kind: str, seed: int, hours: float) -> Fault:
+def draw_fault(kind: str, seed: int, hours: float) -> PlantFault:
     """A fault that starts in the middle part of a recording, takes 10 s to an hour to develop, and is mild to total."""
     random = np.random.default_rng([seed, *kind.encode()])
     onset_s = random.uniform(0.2, 0.6) * hours * 3600
-    return Fault(kind, onset_s, 10 * 360 ** random.uniform(), 1 - 0.4 * random.uniform() ** 2)
+    return PlantFault(kind, onset_s, 10 * 360 ** random.uniform(), 1 - 0.4 * random.uniform() ** 2)
 
 
-def damage(faults: Sequence[Fault], kind: str, seconds: Floats) -> Floats:
+def damage(faults: Sequence[PlantFault], kind: str, seconds: Floats) -> Floats:
     """How far the faults of one kind have gone at each time, from 0 to 1."""
     worst = np.zeros(len(seconds))
     for fault in faults:
@@ -56,13 +56,13 @@ def hall_temperature(seconds: Floats, random: np.random.Generator) -> Floats:
     return random.uniform(18, 28) + daily + wander(seconds, 0.4, 1800, random)
 
 
-def spells(rows: int, mean_length: float, random: np.random.Generator) -> NDArray[np.int64]:
-    """Each row's spell (an order, a die, an operator's setting), counted from 0; always less than `rows`."""
+def period_numbers(rows: int, mean_length: float, random: np.random.Generator) -> NDArray[np.int64]:
+    """Each row's period (an order, a die, an operator's setting), counted from 0; always less than `rows`."""
     starts = random.uniform(size=rows) < 1 / mean_length
     starts[0] = False
     return np.cumsum(starts)
 
 
 def setting(rows: int, least: float, most: float, mean_length: float, random: np.random.Generator) -> Floats:
-    """A value that is chosen, held for a spell, and chosen again."""
-    return random.uniform(least, most, rows)[spells(rows, mean_length, random)]
+    """A value that is chosen, held for a period, and chosen again."""
+    return random.uniform(least, most, rows)[period_numbers(rows, mean_length, random)]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.simulator.plants.coils import PLANE_STRAIN, campaigns, coil_times, force_kn
-from edge_agent.simulator.plants.disturbances import DAY_S, Fault, damage, spells, wander
+from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, period_numbers, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
 from edge_agent.tables.table import Floats
 
@@ -27,15 +27,15 @@ INSTRUMENTS = (
 )
 
 
-def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[PlantFault] = ()) -> Recording:
     """About 24 coils an hour. The mill's schedule sets the draft from the bar's thickness; it is not recorded."""
     random = np.random.default_rng(seed)
     seconds = coil_times(hours, 150, random)
     coils = len(seconds)
-    order, heat = spells(coils, 7, random), spells(coils, 6, random)
+    order, heat = period_numbers(coils, 7, random), period_numbers(coils, 6, random)
 
-    def per(spell: NDArray[np.int64], least: float, most: float) -> Floats:
-        return random.uniform(least, most, coils)[spell]
+    def per(period: NDArray[np.int64], least: float, most: float) -> Floats:
+        return random.uniform(least, most, coils)[period]
 
     entry = per(order, 32, 44) + random.normal(0, 0.15, coils)
     width = per(order, 950, 1350)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_agent.simulator.plants import machining
-from edge_agent.simulator.plants.disturbances import Fault, damage, hall_temperature
+from edge_agent.simulator.plants.disturbances import PlantFault, damage, hall_temperature
 from edge_agent.simulator.recording import Instrument, Recording, measure
 from edge_agent.tables.table import Floats
 
@@ -36,7 +36,7 @@ _OIL_SET_POINT = 24
 def record(
     seed: int,
     hours: float = 8,
-    faults: Sequence[Fault] = (),
+    faults: Sequence[PlantFault] = (),
     *,
     peak: float | None = None,
     operations: list[machining.Operation] | None = None,
@@ -54,7 +54,7 @@ def record(
     ambient = hall_temperature(steps, random)
     tolerances = random.uniform(0.93, 1.07, 3).tolist()
 
-    def heat_up(speed: Floats, broken: Sequence[Fault]) -> Floats:
+    def heat_up(speed: Floats, broken: Sequence[PlantFault]) -> Floats:
         harm = [damage(broken, kind, steps) for kind in FAULTS]
         return _integrate(np.column_stack([*_losses(speed, load, feed), ambient, *harm]), *tolerances)
 

@@ -1,4 +1,4 @@
-"""What a five-axis machine is asked to do: jobs that repeat a part programme, with idle spells between them."""
+"""What a five-axis machine is asked to do: jobs that repeat a part programme, with idle time between them."""
 
 from typing import NamedTuple
 
@@ -37,9 +37,9 @@ def long_finishing(seconds: int, random: np.random.Generator) -> list[Operation]
     while seconds > 0:
         lead_in = mixed_jobs(1, random)[: random.integers(1, 8)]
         die = Operation(int(random.uniform(1.5, 3.5) * 3600), 19000, random.uniform(20, 35), random.uniform(6, 12))
-        spell = [*lead_in, die, Operation(int(random.integers(600, 2400))), *mixed_jobs(3600, random)]
-        operations += spell
-        seconds -= sum(operation.seconds for operation in spell)
+        block = [*lead_in, die, Operation(int(random.integers(600, 2400))), *mixed_jobs(3600, random)]
+        operations += block
+        seconds -= sum(operation.seconds for operation in block)
     return operations
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_agent.simulator.plants.disturbances import DAY_S, Fault, damage, setting, wander
+from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, setting, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
 from edge_agent.tables.table import Floats
 
@@ -32,7 +32,7 @@ _LIQUIDUS, _SOLIDUS, _LATENT_K = 615, 555, 390  # A356; its latent heat is worth
 _CASTING, _FACE, _BULK = 14e3, 90e3, 350e3  # J/K
 
 
-def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[PlantFault] = ()) -> Recording:
     """About 14 shots an hour, from a preheated die."""
     random = np.random.default_rng(seed)
     most = math.ceil(hours * 20) + 1

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_agent.simulator.plants.disturbances import DAY_S, Fault, damage, setting, wander
+from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, setting, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
 from edge_agent.tables.table import Floats
 
@@ -27,7 +27,7 @@ _LITRES = 30000
 _ACID_PER_IRON = 2 * 36.46 / 55.85  # FeO + 2 HCl -> FeCl2 + H2O
 
 
-def record(seed: int, hours: float, faults: Sequence[Fault] = ()) -> Recording:
+def record(seed: int, hours: float, faults: Sequence[PlantFault] = ()) -> Recording:
     """A row a minute. `hcl` and `iron` are NaN but in every 240th row; `truth` has them throughout."""
     random = np.random.default_rng(seed)
     rows = math.ceil(hours * 3600 / _STEP_S)

@@ -38,12 +38,12 @@ class Missing(str):
     """The reason why there is no value, as opposed to a value that is text."""
 
 
-class Reply(NamedTuple):
+class ControlReply(NamedTuple):
     raws: Sequence[object]  # for each of a device's signals
     outage: str | None = None  # the server answers, but says that it has lost the machine
 
 
-class Refusal(UserError):
+class LastingRefusal(UserError):
     """Trouble that lasts until somebody acts, so that trying again soon would only burden the server."""
 
 
@@ -84,7 +84,7 @@ class _PolledDevice:
         if self.good_polls >= RECOVERED_AFTER_POLLS:
             self.problem = None
 
-    def decode(self, reply: Reply) -> tuple[Values, Faults]:
+    def decode(self, reply: ControlReply) -> tuple[Values, Faults]:
         values: Values = {}
         reasons: Faults = {}
         for (signal, conversion), raw in zip(self._signals, reply.raws, strict=True):
@@ -113,7 +113,7 @@ def _value(raw: object, signal: Signal, conversion: Conversion) -> float | str:
 
 class ControlSource(Source[C]):
     @abstractmethod
-    async def read(self, devices: Sequence[Device]) -> list[Reply]:
+    async def read(self, devices: Sequence[Device]) -> list[ControlReply]:
         """Connects if need be. Raises `UserError` if the server cannot be read."""
 
     @abstractmethod
@@ -175,12 +175,12 @@ class ControlSource(Source[C]):
             if each.problem or not each.health.online:
                 each.extra_poll_at = min(each.extra_poll_at, at + RETRY_REFUSAL_S)
 
-    async def _request(self, due: list[_PolledDevice], began: float) -> list[Reply] | None:
+    async def _request(self, due: list[_PolledDevice], began: float) -> list[ControlReply] | None:
         replies = None
         try:
             replies = await self.read([each.device for each in due])
         except UserError as error:
-            self._fail(str(error), began, refused=isinstance(error, Refusal))
+            self._fail(str(error), began, refused=isinstance(error, LastingRefusal))
         took_s = monotonic() - began
         self._busy_s += took_s
         if replies and not self._health.connected and self._retry_at > -math.inf:

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.table import Floats
 
 DAY = 86400
 ORDERS = ("dmy", "mdy", "ymd")
-Span = tuple[int, int]
+CharacterSpan = tuple[int, int]
 Positions = NDArray[np.int64]
 _ZEROED = str.maketrans("123456789", "0" * 9)
 _OFFSET = re.compile(r"(?:(?<=[0 m])|(?<=utc)|(?<=gmt))([-+])(00?):?(00)?(?: ?[a-z]{3,4}| ?[(\[][^0]*[)\]])?\)?$")
@@ -30,14 +30,14 @@ _WORD = re.compile(r"[年月日时時分秒년월일]|[^\W\d_年月日时時分�
 
 
 @dataclass(frozen=True)
-class Spelling:
+class DateFormat:
     """Where the fields of one spelling stand."""
 
-    date: tuple[Span, ...]  # none, three, or day and year beside a month's name
+    date: tuple[CharacterSpan, ...]  # none, three, or day and year beside a month's name
     month: int
-    clock: tuple[Span, ...]  # hours, minutes, seconds, fraction; as many as there are
+    clock: tuple[CharacterSpan, ...]  # hours, minutes, seconds, fraction; as many as there are
     afternoon: bool | None
-    offset: tuple[Span, ...]  # hours, minutes
+    offset: tuple[CharacterSpan, ...]  # hours, minutes
     offset_sign: int
     zone_hours: int | None
     dotted: bool
@@ -67,7 +67,7 @@ class Timestamps:
         return np.any([np.isfinite(seconds) for seconds in self.by_order.values()], axis=0)
 
 
-def spelling_of(cell: str) -> Spelling | None:
+def date_format_of(cell: str) -> DateFormat | None:
     return _understand(unicodedata.normalize("NFKC", cell).translate(_ZEROED))
 
 
@@ -133,11 +133,11 @@ def _by_spelling(zeroed: str, count: int) -> tuple[dict[str, Positions], Positio
     return dict(zip(spellings, rows, strict=True)), np.cumsum(lengths) - lengths
 
 
-def _width(span: Span) -> int:
+def _width(span: CharacterSpan) -> int:
     return span[1] - span[0]
 
 
-def _integers(digits: NDArray[np.uint8], starts: Positions, span: Span) -> Floats:
+def _integers(digits: NDArray[np.uint8], starts: Positions, span: CharacterSpan) -> Floats:
     total = np.zeros(len(starts))
     for position in range(*span):
         total *= 10
@@ -145,7 +145,7 @@ def _integers(digits: NDArray[np.uint8], starts: Positions, span: Span) -> Float
     return total
 
 
-def _midnight(shape: Spelling, date: list[Floats], order: str) -> Floats:
+def _midnight(shape: DateFormat, date: list[Floats], order: str) -> Floats:
     if shape.month:
         day, year = reversed(date) if _width(shape.date[0]) == 4 else date
         month = np.full(len(day), float(shape.month))
@@ -154,7 +154,7 @@ def _midnight(shape: Spelling, date: list[Floats], order: str) -> Floats:
     return midnight(np.where(year < 100, year + np.where(year < 70, 2000, 1900), year) * 10000 + month * 100 + day)
 
 
-def _time_of_day(shape: Spelling, clock: list[Floats], minutes_first: bool) -> tuple[Floats, Floats, int]:
+def _time_of_day(shape: DateFormat, clock: list[Floats], minutes_first: bool) -> tuple[Floats, Floats, int]:
     """Whole seconds, their fraction, and the time after which such a clock wraps."""
     zero = np.zeros(1)
     hours, minutes, seconds, fraction = (*clock, zero, zero, zero, zero)[:4]
@@ -170,7 +170,7 @@ def _time_of_day(shape: Spelling, clock: list[Floats], minutes_first: bool) -> t
 
 
 @lru_cache(maxsize=4096)
-def _understand(spelling: str) -> Spelling | None:
+def _understand(spelling: str) -> DateFormat | None:
     text = _WEEKDAY.sub(lambda match: " " * len(match[0]), spelling.lower().rstrip(" \t\"'"))
     if "0" not in text or len(spelling.lower()) != len(spelling) or len(text) > 80:
         return None
@@ -181,13 +181,13 @@ def _understand(spelling: str) -> Spelling | None:
     text = text[: offset.start()] if offset else text
     month, afternoon, zone_hours = 0, None, None
     for word in _WORD.findall(text):
-        if word in words.MONTHS:
-            month = words.MONTHS[word]
-        elif word in words.MORNING or word in words.AFTERNOON:
-            afternoon = word in words.AFTERNOON
-        elif word in words.ZONE_HOURS:
-            zone_hours = words.ZONE_HOURS[word]
-        elif word not in words.FILLERS:
+        if word in vocabulary.MONTHS:
+            month = vocabulary.MONTHS[word]
+        elif word in vocabulary.MORNING or word in vocabulary.AFTERNOON:
+            afternoon = word in vocabulary.AFTERNOON
+        elif word in vocabulary.ZONE_HOURS:
+            zone_hours = vocabulary.ZONE_HOURS[word]
+        elif word not in vocabulary.FILLERS:
             return None
     if (fields := _fields(text, 2 if month else 3)) is None:
         return None
@@ -195,14 +195,14 @@ def _understand(spelling: str) -> Spelling | None:
     sign = -1 if offset and offset[1] == "-" else 1
     dotted = bool(date) and text[date[0][1] : date[0][1] + 1] == "."
     colon_fraction = len(clock) == 4 and text[clock[3][0] - 1] == ":" and _width(clock[3]) <= 3
-    return Spelling(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted, colon_fraction)
+    return DateFormat(date, month, clock, afternoon, _spans(offset, 2), sign, zone_hours, dotted, colon_fraction)
 
 
-def _spans(match: re.Match[str] | None, first: int) -> tuple[Span, ...]:
+def _spans(match: re.Match[str] | None, first: int) -> tuple[CharacterSpan, ...]:
     return tuple(map(match.span, range(first, (match.lastindex or 0) + 1))) if match else ()
 
 
-def _fields(text: str, date_fields: int) -> tuple[tuple[Span, ...], tuple[Span, ...]] | None:
+def _fields(text: str, date_fields: int) -> tuple[tuple[CharacterSpan, ...], tuple[CharacterSpan, ...]] | None:
     """The spans of the date and of the clock."""
     colons = _CLOCK.search(text)
     clock = _spans(colons, 1)
@@ -232,5 +232,5 @@ def _fields(text: str, date_fields: int) -> tuple[tuple[Span, ...], tuple[Span, 
     return date, clock or rest
 
 
-def _pairs(span: Span) -> list[Span]:
+def _pairs(span: CharacterSpan) -> list[CharacterSpan]:
     return [(start, start + 2) for start in range(span[0], span[1], 2)]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.names import fold, is_unit
 from edge_agent.tables.notes import quoted
 from edge_agent.tables.table import Floats
@@ -50,7 +50,7 @@ class Number(NamedTuple):
 
 
 @dataclass
-class Column:
+class NumberColumn:
     values: Floats
     unit: str = ""
     stray: Counter[str] | None = None  # the cells that are neither numbers nor blank
@@ -76,7 +76,7 @@ def parse_number(cell: str) -> Number | None:
 
 def means_no_reading(cell: str) -> bool:
     text = fold(cell)
-    return text in words.NO_READING or bool(_NO_READING.fullmatch(text))
+    return text in vocabulary.NO_READING or bool(_NO_READING.fullmatch(text))
 
 
 def decimal_mark(numbers: Iterable[Number | None]) -> str | None:
@@ -85,18 +85,20 @@ def decimal_mark(numbers: Iterable[Number | None]) -> str | None:
     return votes.most_common(1)[0][0] if votes else None
 
 
-def read_column(cells: pd.Series, place: str, stated: str | None, likely: str | None, usual: str | None) -> Column:
+def read_column(
+    cells: pd.Series, place: str, stated: str | None, likely: str | None, usual: str | None
+) -> NumberColumn:
     """The decimal mark is the `stated` one, else the column's own, else the `likely` one that other columns show.
 
     Where every cell is like 1.234, the separator's `usual` mark is taken as a decimal mark, and the other refused.
     """
     if cells.dtype.kind in "fiub":
-        return Column(cells.to_numpy(float))
+        return NumberColumn(cells.to_numpy(float))
     codes, unique = pd.factorize(cells.to_numpy(object))
     texts = {index: cell for index, cell in enumerate(unique) if isinstance(cell, str)}
     sample = [parse_number(cell) for cell in list(texts.values())[:: len(texts) // 500 + 1]]
     if len(texts) > max(5000, len(unique) / 2) and not any(sample):  # identifiers, or a second time
-        return Column(np.full(len(cells), nan), unread=_TEXT)
+        return NumberColumn(np.full(len(cells), nan), unread=_TEXT)
     mark = stated or decimal_mark(sample) or likely
     values = np.array([*(_plain(cell, mark) for cell in unique), nan], float)
     texts = {index: texts[index] for index in np.flatnonzero(np.isnan(values[:-1])).tolist()}
@@ -110,7 +112,7 @@ def read_column(cells: pd.Series, place: str, stated: str | None, likely: str | 
     read = np.isfinite(values)
     if np.isin(values[read], (0, 1)).all():  # among measurements, "off" is no zero
         for index in unknown:
-            values[index] = words.STATES.get(others[index].rstrip("."), nan)
+            values[index] = vocabulary.STATES.get(others[index].rstrip("."), nan)
         unknown = [index for index in unknown if np.isnan(values[index])]
         is_text = counts[unknown].sum() > max(2, 0.05 * len(cells)) or bool(unknown and np.isnan(values).all())
     else:
@@ -118,9 +120,9 @@ def read_column(cells: pd.Series, place: str, stated: str | None, likely: str | 
     units = sorted({number.unit for number in numbers.values()} - {""})
     if is_text or len(units) > 1:
         reason = _TEXT if is_text else f"mixes the units {units[0]} and {units[1]}"
-        return Column(np.full(len(cells), nan) if units[1:] else values[codes], unread=reason)
+        return NumberColumn(np.full(len(cells), nan) if units[1:] else values[codes], unread=reason)
     stray = Counter({quoted(texts[index]): int(counts[index]) for index in others if np.isnan(values[index])})
-    return Column(values[codes], "".join(units), stray)
+    return NumberColumn(values[codes], "".join(units), stray)
 
 
 def _plain(cell: str | float, mark: str | None) -> float:

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.kinds import (
-    Kind,
-    Row,
+    CellKind,
+    Cells,
     fits,
     has_data,
     is_names,
@@ -19,8 +19,8 @@ from edge_agent.tables.cells.numbers import decimal_mark, parse_number
 from edge_agent.tables.cells.sheets import Sheet
 from edge_agent.tables.layout.header import align_names, header_line, key_columns, named_row, read_labels
 from edge_agent.tables.layout.key_values import as_table
+from edge_agent.tables.layout.metadata import Metadata, read_settings
 from edge_agent.tables.layout.sample import column_kinds, data_rows, find_separator, sample_lines, top_lines
-from edge_agent.tables.layout.settings import Settings, read_settings
 from edge_agent.tables.names import fold, split_unit, unit_seconds
 from edge_agent.tables.notes import Notes
 from edge_agent.tables.options import MAX_COLUMNS, ReadOptions
@@ -35,20 +35,20 @@ class NoTable(UserError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     separator: str
-    names: Row  # "" where the header has none
-    units: Row
-    kinds: list[Kind]
+    names: Cells  # "" where the header has none
+    units: Cells
+    kinds: list[CellKind]
     header_line: int  # from 1; 0 if there is no header
     first_line: int
     offset: int  # of the first line of data in the text
     decimal: str | None  # the mark that the sample proves
-    preamble: list[Row]  # the lines above the data, but for the names
-    settings: Settings
+    preamble: list[Cells]  # the lines above the data, but for the names
+    settings: Metadata
 
 
-def find_table(sheet: Sheet, options: ReadOptions, notes: Notes) -> tuple[Sheet, Layout]:
+def find_table(sheet: Sheet, options: ReadOptions, notes: Notes) -> tuple[Sheet, TableLayout]:
     if options.header_line is None:
         lines = sample_lines(sheet.text, top_lines(sheet.text, MAX_PREAMBLE_LINES), 0)
         if table := as_table(sheet, lines, notes):
@@ -75,7 +75,7 @@ def find_table(sheet: Sheet, options: ReadOptions, notes: Notes) -> tuple[Sheet,
     return sheet, layout
 
 
-def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> Layout:
+def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> TableLayout:
     top = top_lines(sheet.text, MAX_PREAMBLE_LINES + (options.header_line or 0))
     lines = sample_lines(sheet.text, top, options.header_line or 0)
     separator = separator or find_separator(lines, top)
@@ -86,7 +86,7 @@ def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> L
     if max(map(len, sample)) > MAX_COLUMNS:
         raise UserError(sheet.place, f"has over {MAX_COLUMNS} columns", "Export fewer, with one row for each time")
     kinds = column_kinds(sample)
-    if Kind.TIME not in kinds and (last := _header_with_no_rows(top, separator)):
+    if CellKind.TIME not in kinds and (last := _header_with_no_rows(top, separator)):
         raise NoTable(sheet.at(last), "has names but no rows below them", "Export it again, for a time that has data")
     if options.header_line is None:
         above = _lines_above_data(sheet, top, separator, kinds)
@@ -97,7 +97,7 @@ def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> L
         header = options.header_line
     else:
         raise UserError(sheet.place, f"has no data below line {options.header_line}", "Correct --header-line")
-    if not header and len(sample) == 1 and Kind.TEXT in kinds and options.header_line is None:
+    if not header and len(sample) == 1 and CellKind.TEXT in kinds and options.header_line is None:
         raise NoTable(sheet.place, "has names but no rows below them", "Export it again, for a time that has data")
     first = _first_row(top, separator, kinds, header, len(above))
     rows = [split_line(line, separator) for line in top[:first]]
@@ -110,7 +110,7 @@ def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> L
         _refuse_split_numbers(sheet.at(header), sample, names, decimal)
     # Spaces also stand within the keys of settings.
     whole = [[line.strip()] for line in top[:first]] if separator == " " else rows
-    if kinds[:2] == [Kind.BLANK] * 2:
+    if kinds[:2] == [CellKind.BLANK] * 2:
         whole = whole + [split_line(line, separator)[:2] for line in top[first : first + 50]]
     settings = read_settings(whole, kinds, options.decimal or decimal)
     if (columns := key_columns(rows, header, kinds)) and (settings.steps or len(columns) > 1):
@@ -118,17 +118,17 @@ def _find_layout(sheet: Sheet, options: ReadOptions, separator: str | None) -> L
     offset = sum(len(line) + 1 for line in top[:first])
     width = max(len(names), len(kinds))
     names, units = (labels + [""] * (width - len(labels)) for labels in (names, units))
-    kinds += [Kind.BLANK] * (width - len(kinds))
+    kinds += [CellKind.BLANK] * (width - len(kinds))
     line, preamble = sheet.text.count("\n", 0, offset) + 1, [row for row in rows if [row] != rows[header - 1 : header]]
-    return Layout(separator, names, units, kinds, header, line, offset, decimal, preamble, settings)
+    return TableLayout(separator, names, units, kinds, header, line, offset, decimal, preamble, settings)
 
 
-def _first_row(top: list[str], separator: str, kinds: list[Kind], header: int, fitting: int) -> int:
+def _first_row(top: list[str], separator: str, kinds: list[CellKind], header: int, fitting: int) -> int:
     """Settings may stand between the names and the `fitting` row, and those with no key end at an empty line."""
     first = header or fitting
     while first < len(top) - 1:
         row = split_line(top[first], separator)
-        has_key = first < fitting and Kind.TIME not in kinds and is_setting(row, kinds)
+        has_key = first < fitting and CellKind.TIME not in kinds and is_setting(row, kinds)
         if has_data(row, kinds) and not has_key:
             break
         first += 1
@@ -137,7 +137,13 @@ def _first_row(top: list[str], separator: str, kinds: list[Kind], header: int, f
 
 
 def _name_times(
-    place: str, columns: list[int], names: Row, units: Row, settings: Settings, sample: list[Row], options: ReadOptions
+    place: str,
+    columns: list[int],
+    names: Cells,
+    units: Cells,
+    settings: Metadata,
+    sample: list[Cells],
+    options: ReadOptions,
 ) -> None:
     """Below the keys stands each channel's time, in the unit of its step, unless it counts from an epoch."""
     first = parse_number(sample[0][0])
@@ -160,13 +166,13 @@ def _header_with_no_rows(top: list[str], separator: str) -> int | None:
         # With no rows to tell the separator, the spaces in a title may have won.
         marks = ",;\t" if separator == " " and line == last else ""
         row = split_line(top[line - 1], next((mark for mark in marks if mark in top[line - 1]), separator))
-        numbers = [cell for cell in row if kind_of(cell) is Kind.NUMBER]
+        numbers = [cell for cell in row if kind_of(cell) is CellKind.NUMBER]
         if (
             len(row) > 1 + bool(numbers)
             and all(row[:2])
             and all(split_unit(cell)[1] for cell in numbers)  # "101 (C)" is a name
             and top[line - 1] not in top[: line - 1]
-            and any(words.PLAIN_TIME.fullmatch(fold(cell)) for cell in row)
+            and any(vocabulary.PLAIN_TIME.fullmatch(fold(cell)) for cell in row)
         ):
             return line
         if numbers:
@@ -174,17 +180,17 @@ def _header_with_no_rows(top: list[str], separator: str) -> int | None:
     return None
 
 
-def _lines_above_data(sheet: Sheet, top: list[str], separator: str, kinds: list[Kind]) -> list[Row]:
+def _lines_above_data(sheet: Sheet, top: list[str], separator: str, kinds: list[CellKind]) -> list[Cells]:
     """Data starts at the first two rows in succession that look like the sample, or else at the last such row."""
-    rows: list[Row] = []
+    rows: list[Cells] = []
     start, count, clean = None, 0, 0
     for index, line in enumerate(top):
         rows.append(row := split_line(line, separator))
         if any(row) and fits(row, kinds):
             start, count = start if count else index, count + 1
             # Rows with words among their numbers may be a table of events above the data.
-            numbers = (cell for cell, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER)
-            clean = (clean if count > 1 else 0) + (Kind.TEXT not in map(kind_of, numbers))
+            numbers = (cell for cell, kind in zip(row, kinds, strict=False) if kind is CellKind.NUMBER)
+            clean = (clean if count > 1 else 0) + (CellKind.TEXT not in map(kind_of, numbers))
             if clean > 1:
                 break
         elif any(row) and (count < 2 or is_names(row)):
@@ -195,18 +201,18 @@ def _lines_above_data(sheet: Sheet, top: list[str], separator: str, kinds: list[
     return rows[:start]
 
 
-def _refuse_split_numbers(place: str, sample: list[Row], names: Row, decimal: str | None) -> None:
-    longer = [row for row in sample if any(kind_of(cell) is Kind.NUMBER for cell in row[len(names) :])]
+def _refuse_split_numbers(place: str, sample: list[Cells], names: Cells, decimal: str | None) -> None:
+    longer = [row for row in sample if any(kind_of(cell) is CellKind.NUMBER for cell in row[len(names) :])]
     thousands = all(re.search(r"(^|,)-?[1-9]\d?,\d{3}(\.\d+)?(,|$)", ",".join(row)) for row in longer)
     if len(longer) > max(1, len(sample) / 10) and (decimal is None or thousands):
         cause = "the rows have more cells than there are names, as if commas also stood inside the numbers"
         raise UserError(place, cause, "Save it with semicolons between the cells, or name every column")
 
 
-def _mark_of_temperatures(sample: list[Row], names: Row, units: Row) -> str | None:
+def _mark_of_temperatures(sample: list[Cells], names: Cells, units: Cells) -> str | None:
     """21.576 °C is not 21,576 °C."""
     for index, label in enumerate(map(" ".join, zip(names, units, strict=False))):
-        if words.BOUNDED.search(fold(label)):
+        if vocabulary.BOUNDED.search(fold(label)):
             for number in (parse_number(row[index]) for row in sample if index < len(row)):
                 if number and number.point != number.comma and max(number.point, number.comma) > 5000:
                     return number.written

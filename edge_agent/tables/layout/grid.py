@@ -12,37 +12,42 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, Row, is_labelled, kind_of, split_line
-from edge_agent.tables.cells.numbers import Column, parse_number, read_column
+from edge_agent.tables import vocabulary
+from edge_agent.tables.cells.kinds import CellKind, Cells, is_labelled, kind_of, split_line
+from edge_agent.tables.cells.numbers import NumberColumn, parse_number, read_column
 from edge_agent.tables.cells.sheets import Sheet
-from edge_agent.tables.layout.find import Layout
-from edge_agent.tables.layout.settings import Settings, read_settings
+from edge_agent.tables.layout.find import TableLayout
+from edge_agent.tables.layout.metadata import Metadata, read_settings
 from edge_agent.tables.names import distinct, fold
 from edge_agent.tables.notes import Notes, counted
 from edge_agent.tables.options import ReadOptions
 
 _USUAL_MARK = {";": ","}
 # Named to pandas, these keep a column on its fast path.
-_GAPS = ["", "NaN", "#N/A", *(case(word) for word in words.NO_READING for case in (str.lower, str.upper, str.title))]
+_GAPS = [
+    "",
+    "NaN",
+    "#N/A",
+    *(case(word) for word in vocabulary.NO_READING for case in (str.lower, str.upper, str.title)),
+]
 
 
 @dataclass(frozen=True)
 class Grid:
     sheet: Sheet
-    layout: Layout
+    layout: TableLayout
     options: ReadOptions
     names: list[str]  # every column has one, and no two the same
     cells: pd.DataFrame  # by line number and column number
     bad_lines: dict[int, pd.Index] = field(default_factory=dict)  # a column of quality -> the lines that it calls bad
-    sections: dict[int, Settings] = field(default_factory=dict)  # a line where settings come again -> those
+    sections: dict[int, Metadata] = field(default_factory=dict)  # a line where settings come again -> those
 
     def place(self, column: int) -> str:
         return f'{self.sheet.place}, column "{self.names[column]}"'
 
     def texts(self, column: int) -> list[str]:
         cells = self.cells[column].to_numpy(object, na_value="").tolist()
-        is_text = self.layout.kinds[column] is Kind.TIME
+        is_text = self.layout.kinds[column] is CellKind.TIME
         return cells if is_text else [str(cell).removesuffix(".0") for cell in cells]
 
     def labels(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
@@ -53,12 +58,12 @@ class Grid:
         same, labels = pd.factorize(np.array([*texts, None], object))
         return same[codes], labels.tolist()
 
-    def numbers(self, column: int) -> Column:
+    def numbers(self, column: int) -> NumberColumn:
         usual = _USUAL_MARK.get(self.layout.separator, ".")
         return read_column(self.cells[column], self.place(column), self.options.decimal, self.layout.decimal, usual)
 
 
-def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) -> Grid:
+def read_grid(sheet: Sheet, layout: TableLayout, options: ReadOptions, notes: Notes) -> Grid:
     width = len(layout.names)
     numbered = layout.separator.join(map(str, range(width + 1)))
     text, sections = _without_settings(f"{numbered}\n{_whole_lines(sheet, layout, notes)}", layout)
@@ -66,7 +71,7 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) 
     del text
     # Where the decimal mark is in doubt, pandas gets one that no cell has and so leaves such cells as text.
     sure = layout.separator == "," or sheet.from_workbook
-    stamps = [index for index, kind in enumerate(layout.kinds) if kind is Kind.TIME]
+    stamps = [index for index, kind in enumerate(layout.kinds) if kind is CellKind.TIME]
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells = pd.read_csv(
@@ -77,7 +82,7 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) 
                 decimal=options.decimal or layout.decimal or ("." if sure else "\x01"),
                 dtype=dict.fromkeys(map(str, stamps), object),
                 na_values={
-                    str(at): _GAPS if stamps and kind is Kind.NUMBER else [""]
+                    str(at): _GAPS if stamps and kind is CellKind.NUMBER else [""]
                     for at, kind in enumerate([*layout.kinds, None])
                 },
                 keep_default_na=False,
@@ -96,14 +101,14 @@ def read_grid(sheet: Sheet, layout: Layout, options: ReadOptions, notes: Notes) 
     return _with_owners(Grid(replace(sheet, text=""), layout, options, names, cells, sections=sections))
 
 
-def _without_settings(text: str, layout: Layout) -> tuple[str, dict[int, Settings]]:
+def _without_settings(text: str, layout: TableLayout) -> tuple[str, dict[int, Metadata]]:
     """Empty the lines that repeat a key of the preamble, as each segment of a recording may, and read them."""
     keys = {re.split("[:=]", row[0])[0].strip() for row in layout.preamble if is_labelled(row)} - {""}
-    if layout.kinds[0] is Kind.TEXT:
+    if layout.kinds[0] is CellKind.TEXT:
         keys = {key for key in keys if any(row and row[0].startswith(f"{key}:") for row in layout.preamble)}
     if not (keys := keys - {*layout.names[:1]}):
         return text, {}
-    blocks: dict[int, list[Row]] = {}
+    blocks: dict[int, list[Cells]] = {}
     line, seen, previous = layout.first_line - 1, 0, -10
 
     def take(match: re.Match[str]) -> str:
@@ -130,12 +135,14 @@ def _with_owners(grid: Grid) -> Grid:
     labels = np.array([label for _, label in owners.values()], object)
     cells = grid.cells.copy(deep=False)
     cells[len(grid.names)] = labels[np.searchsorted(list(owners), cells.index, side="right") - 1]
-    name = "tag" if words.TAG.fullmatch(owners[0][0]) and len(grid.names) == 2 else "machine"
-    layout = replace(layout, names=[*layout.names, name], units=[*layout.units, ""], kinds=[*layout.kinds, Kind.TEXT])
+    name = "tag" if vocabulary.TAG.fullmatch(owners[0][0]) and len(grid.names) == 2 else "machine"
+    layout = replace(
+        layout, names=[*layout.names, name], units=[*layout.units, ""], kinds=[*layout.kinds, CellKind.TEXT]
+    )
     return replace(grid, layout=layout, names=distinct([*grid.names, name]), cells=cells)
 
 
-def _whole_lines(sheet: Sheet, layout: Layout, notes: Notes) -> str:
+def _whole_lines(sheet: Sheet, layout: TableLayout, notes: Notes) -> str:
     """The lines of data, without a last one that a copy or a power cut broke off."""
     text, end = sheet.text, len(sheet.text)
     start = text.rfind("\n") + 1
@@ -147,7 +154,7 @@ def _whole_lines(sheet: Sheet, layout: Layout, notes: Notes) -> str:
     return text[layout.offset : end]
 
 
-def _is_cut(rows: list[Row]) -> bool:
+def _is_cut(rows: list[Cells]) -> bool:
     """The last row lacks cells, or its last number has lost whole digits: 12 below 1207."""
     *above, row = rows
     if not row or len(row) != len(above[-1]):
@@ -158,19 +165,19 @@ def _is_cut(rows: list[Row]) -> bool:
     return len(row[-1]) < min(len(re.split("[.,]", number)[0]) for number in numbers)
 
 
-def _swallows_rows(cells: pd.DataFrame, layout: Layout) -> bool:
+def _swallows_rows(cells: pd.DataFrame, layout: TableLayout) -> bool:
     """Whether a cell of several lines holds rows of the table, not a remark."""
     separators = max(1, len(layout.names) - 1)
     texts = (cell for _, column in cells.items() if column.dtype.kind == "O" for cell in column.unique())
     return any(isinstance(cell, str) and "\n" in cell and cell.count(layout.separator) >= separators for cell in texts)
 
 
-def _open_quote(sheet: Sheet, layout: Layout, body: bytes) -> UserError:
+def _open_quote(sheet: Sheet, layout: TableLayout, body: bytes) -> UserError:
     line = next((n for n, line in enumerate(io.BytesIO(body), layout.first_line - 1) if line.count(b'"') % 2), 1)
     return UserError(sheet.at(line), "a quotation mark is never closed", "Remove it")
 
 
-def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+def _without_misfits(sheet: Sheet, layout: TableLayout, cells: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     """Drop empty rows, the header where it comes again, and rows whose cells have slipped."""
     width = len(layout.names)
     beyond = cells.pop(width).dropna()
@@ -189,10 +196,10 @@ def _without_misfits(sheet: Sheet, layout: Layout, cells: pd.DataFrame, notes: N
     return cells.drop(unwanted, errors="ignore") if len(unwanted) else cells
 
 
-def _repeated_headers(sheet: Sheet, layout: Layout, cells: pd.DataFrame) -> pd.Index:
-    key = next((index for index, kind in enumerate(layout.kinds) if kind in (Kind.TIME, Kind.NUMBER)), 0)
+def _repeated_headers(sheet: Sheet, layout: TableLayout, cells: pd.DataFrame) -> pd.Index:
+    key = next((index for index, kind in enumerate(layout.kinds) if kind in (CellKind.TIME, CellKind.NUMBER)), 0)
     names = [fold(name) for name in layout.names]
-    named = (index for index, name in enumerate(layout.names) if kind_of(name) is Kind.TEXT)
+    named = (index for index, name in enumerate(layout.names) if kind_of(name) is CellKind.TEXT)
     # A name that came again would have made text of its column.
     if cells[key].dtype.kind != "O" or any(cells[index].dtype.kind != "O" for index in islice(named, 2)):
         return cells.index[:0]
@@ -200,7 +207,7 @@ def _repeated_headers(sheet: Sheet, layout: Layout, cells: pd.DataFrame) -> pd.I
     for line, *row in rows.drop_duplicates().itertuples():
         again = [fold(cell) if isinstance(cell, str) else None for cell in row]
         changed = any(cell not in (None, name) for cell, name in zip(again, names, strict=True) if name)
-        if changed and not any(words.SUMMARY.fullmatch(cell or "") for cell in again) and all(again[: key + 2]):
+        if changed and not any(vocabulary.SUMMARY.fullmatch(cell or "") for cell in again) and all(again[: key + 2]):
             raise UserError(
                 sheet.at(line), "a second header names other columns", "Split the file there, and give both"
             )

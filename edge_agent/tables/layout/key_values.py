@@ -15,8 +15,8 @@ from itertools import takewhile
 from typing import Any
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, kind_of
+from edge_agent.tables import vocabulary
+from edge_agent.tables.cells.kinds import CellKind, kind_of
 from edge_agent.tables.cells.sheets import Sheet
 from edge_agent.tables.names import fold
 from edge_agent.tables.notes import Notes, counted
@@ -24,7 +24,7 @@ from edge_agent.tables.options import MAX_COLUMNS
 
 Pairs = list[tuple[str, str]]
 Parser = Callable[[str], Pairs]  # no pairs for a line of another form
-Record = dict[str, str]
+NamedCells = dict[str, str]
 
 MAX_LOG_BYTES = 100_000_000
 _TIME, _SOURCE = "time", "source"
@@ -54,9 +54,9 @@ def as_table(sheet: Sheet, sample: list[str], notes: Notes) -> Sheet | None:
     if len(keys) > MAX_COLUMNS:
         raise UserError(sheet.place, f"has over {MAX_COLUMNS} different keys", "Export fewer")
     notes.add(f"Read {sheet.place} as a log of keys and values.")
-    time = next((key for key in keys if words.PLAIN_TIME.fullmatch(fold(key)) or key == "ts"), None)
-    labels = [key for key in keys if key == _SOURCE or words.MACHINE.fullmatch(fold(key))]
-    named_in_values = any(words.VALUE.fullmatch(fold(key)) for key in keys)
+    time = next((key for key in keys if vocabulary.PLAIN_TIME.fullmatch(fold(key)) or key == "ts"), None)
+    labels = [key for key in keys if key == _SOURCE or vocabulary.MACHINE.fullmatch(fold(key))]
+    named_in_values = any(vocabulary.VALUE.fullmatch(fold(key)) for key in keys)
     rows: Iterable[tuple[int, Iterable[str]]]
     if time is None or named_in_values or all(len(record) == len(keys) for record in records.values()):
         rows = ((line, [record.get(key, "") for key in keys]) for line, record in records.items())
@@ -80,13 +80,15 @@ def as_table(sheet: Sheet, sample: list[str], notes: Notes) -> Sheet | None:
 def _parsed(parse: Parser, sample: list[str]) -> list[Pairs]:
     """Nothing, unless most lines have the form and some have numbers."""
     parsed = [pairs for line in sample if (pairs := parse(line))]
-    numbers = any(kind_of(value) is Kind.NUMBER for pairs in parsed for key, value in pairs if key != _TIME)
+    numbers = any(kind_of(value) is CellKind.NUMBER for pairs in parsed for key, value in pairs if key != _TIME)
     return parsed if numbers and len(parsed) > len(sample) / 2 else []
 
 
 def _repeats_keys(parse: Parser, sample: list[str]) -> bool:
     """A list of settings has each key once, and rows of numbers below it."""
-    keys = Counter(key for pairs in _parsed(parse, sample) for key, value in pairs if kind_of(value) is not Kind.TIME)
+    keys = Counter(
+        key for pairs in _parsed(parse, sample) for key, value in pairs if kind_of(value) is not CellKind.TIME
+    )
     rows_below = any(re.fullmatch(r"[-+\d\s.,;:/eETZ|]+", line) for line in sample[-2:])
     return 0 < len(keys) <= keys.total() / 2 and not rows_below
 
@@ -96,7 +98,7 @@ def _alternates(mark: str, sample: list[str], sheet: Sheet) -> bool:
     if not (parsed := _parsed(parse := partial(_alternating, mark), sample)):
         return False
     above = takewhile(lambda line: not parse(line), sheet.text[:20_000].split("\n"))
-    if any(line.count(mark) >= 2 and kind_of(line.split(mark)[0]) is not Kind.TIME for line in above):
+    if any(line.count(mark) >= 2 and kind_of(line.split(mark)[0]) is not CellKind.TIME for line in above):
         return False
     places = {(key, place) for pairs in parsed for place, (key, _) in enumerate(pairs[1:])}
     widest = max(map(len, parsed)) - 1
@@ -105,9 +107,9 @@ def _alternates(mark: str, sample: list[str], sheet: Sheet) -> bool:
     return mark == "|" or (widest > 1 and not repeats and (moving or fixed))
 
 
-def _records(sheet: Sheet, parse: Parser, notes: Notes, last_wins: bool) -> Iterator[tuple[int, Record]]:
+def _records(sheet: Sheet, parse: Parser, notes: Notes, last_wins: bool) -> Iterator[tuple[int, NamedCells]]:
     """By line number. Lines with no time of their own make one record, until a key comes again."""
-    record: Record = {}
+    record: NamedCells = {}
     first, skipped = 0, []
     for index, line in enumerate(sheet.text.split("\n"), 1):
         if not (pairs := parse(line)):
@@ -128,7 +130,7 @@ def _records(sheet: Sheet, parse: Parser, notes: Notes, last_wins: bool) -> Iter
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
 def _is_key(cell: str) -> bool:
-    return bool(_KEY.fullmatch(cell)) and kind_of(cell) is Kind.TEXT
+    return bool(_KEY.fullmatch(cell)) and kind_of(cell) is CellKind.TEXT
 
 
 def _alternating(mark: str, line: str) -> Pairs:
@@ -161,7 +163,7 @@ def _assignments(line: str) -> Pairs:
         *re.split(r"[,;|\t ]", source),
         *(cell for _, value in pairs for cell in re.split(r"[;|\t]|,(?!\d+$)", value)[1:]),
     ]
-    if any(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in outside):
+    if any(kind_of(cell) in (CellKind.NUMBER, CellKind.TIME) for cell in outside):
         return []
     head = [(_TIME, time), (_SOURCE, source.strip(_PUNCTUATION))]
     return [(key, value.replace("\t", " ")) for key, value in (*(pair for pair in head if pair[1]), *pairs)]
@@ -171,7 +173,7 @@ def _split_time(head: str) -> tuple[str, str]:
     """The longest start that is a time, and the rest."""
     for end in reversed([match.end() for match in re.finditer(r"[^\s,;|\]]+(?:,\d{3}(?=[\s\]]))?", head)][:6]):
         time = head[:end].strip(_PUNCTUATION)
-        if kind_of(time) is Kind.TIME or re.fullmatch(r"\d{10,}(\.\d+)?", time):
+        if kind_of(time) is CellKind.TIME or re.fullmatch(r"\d{10,}(\.\d+)?", time):
             return time.replace("\t", " "), head[end:].lstrip(_PUNCTUATION + ":")
     return "", head
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import groupby, takewhile
 
-from edge_agent.tables.cells.kinds import Kind, Row, is_labelled, kind_of, split_line
+from edge_agent.tables.cells.kinds import CellKind, Cells, is_labelled, kind_of, split_line
 
 _SAMPLE_LINES = 120
 
@@ -40,7 +40,7 @@ def find_separator(lines: list[str], top: list[str]) -> str:
 
     def understood(separator: str) -> int:
         rows = [row for line in lower if len(row := split_line(line, separator)) > 1]
-        values = (cell for row in rows for cell in row if kind_of(cell) in (Kind.NUMBER, Kind.TIME))
+        values = (cell for row in rows for cell in row if kind_of(cell) in (CellKind.NUMBER, CellKind.TIME))
         return sum(len(cell) + 1 for cell in values)
 
     best = max("\t;,|", key=understood)
@@ -48,21 +48,21 @@ def find_separator(lines: list[str], top: list[str]) -> str:
     width = len(split_line(lower[0], best)) if lower else 0
     headers = (row for line in top[:200] if len(row := split_line(line, best)) == width > 1)
     if not any(
-        all(kind_of(cell) in (Kind.TEXT, Kind.BLANK) and not re.search(r"\d \d", cell) for cell in row)
+        all(kind_of(cell) in (CellKind.TEXT, CellKind.BLANK) and not re.search(r"\d \d", cell) for cell in row)
         for row in headers
     ):
         best = max((best, " "), key=understood)
-    whole = [line for line in lower if kind_of(line) is Kind.NUMBER]
+    whole = [line for line in lower if kind_of(line) is CellKind.NUMBER]
     if len(whole) > len(lower) / 2:  # 21,5 is one column unless the header is split too
-        first = next((index for index, line in enumerate(top) if kind_of(line) is Kind.NUMBER), 0)
+        first = next((index for index, line in enumerate(top) if kind_of(line) is CellKind.NUMBER), 0)
         if first and not any(best in line for line in top[:first]):
             return ";"
     return best if understood(best) else ","
 
 
-def data_rows(rows: list[Row]) -> list[Row]:
+def data_rows(rows: list[Cells]) -> list[Cells]:
     """The sampled rows that surely are data: low in the sheet, and timed if the sheet is."""
-    groups = groupby(rows, lambda row: any(kind_of(cell) in (Kind.NUMBER, Kind.TIME) for cell in row))
+    groups = groupby(rows, lambda row: any(kind_of(cell) in (CellKind.NUMBER, CellKind.TIME) for cell in row))
     blocks = [list(block) for has_values, block in groups if has_values]
     # Settings may be longer than the data. They stand above it, and each has a key of its own, or no time.
     last = next((block for block in reversed(blocks) if sum(not is_labelled(row) for row in block) > 1), None)
@@ -78,11 +78,11 @@ def data_rows(rows: list[Row]) -> list[Row]:
     return timed if len(timed) >= len(rows) / 5 else rows
 
 
-def _is_timed(row: Row) -> bool:
-    return {Kind.TIME, Kind.NUMBER} <= set(map(kind_of, row))
+def _is_timed(row: Cells) -> bool:
+    return {CellKind.TIME, CellKind.NUMBER} <= set(map(kind_of, row))
 
 
-def _is_settings(block: list[Row], data: list[Row]) -> bool:
+def _is_settings(block: list[Cells], data: list[Cells]) -> bool:
     timed = sum(map(_is_timed, block)) > len(block) / 2
     if not timed and all(map(_is_timed, data[:2])):
         return True
@@ -90,11 +90,11 @@ def _is_settings(block: list[Row], data: list[Row]) -> bool:
     return len(keys) > len(block) / 2 and not (timed and _is_timed(data[0]) and len(block[-1]) == len(data[0]))
 
 
-def column_kinds(sample: list[Row]) -> list[Kind]:
+def column_kinds(sample: list[Cells]) -> list[CellKind]:
     kinds = []
     for index in range(sorted(map(len, sample))[len(sample) // 2]):
         votes = Counter(kind_of(row[index]) for row in sample if index < len(row))
-        kinds.append(max((Kind.TIME, Kind.NUMBER, Kind.TEXT), key=lambda kind: votes[kind]))
+        kinds.append(max((CellKind.TIME, CellKind.NUMBER, CellKind.TEXT), key=lambda kind: votes[kind]))
         if not votes[kinds[-1]]:
-            kinds[-1] = Kind.BLANK
+            kinds[-1] = CellKind.BLANK
     return kinds

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.dates import DAY, Timestamps, parse_dates
-from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables.cells.kinds import CellKind
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit, unit_seconds
 from edge_agent.tables.table import Floats
@@ -31,17 +31,19 @@ def header_of(grid: Grid, column: int) -> str:
 def choose_columns(grid: Grid) -> tuple[int, ...]:
     """Written times before numbers; of several, the one that tells the most rows apart."""
     head = replace(grid, cells=grid.cells.iloc[:: max(1, len(grid.cells) // 200_000)].iloc[:2000])
-    written = [column for column in grid.cells if grid.layout.kinds[column] is Kind.TIME]
+    written = [column for column in grid.cells if grid.layout.kinds[column] is CellKind.TIME]
     stamps = {column: parse_dates(head.texts(column)) for column in written}
     named = [column for column in grid.cells if column not in written and _names_time(grid, column)]
     numeric = {column: values for column in named if np.isfinite(values := head.numbers(column).values).any()}
     dates = [column for column in written if stamps[column].dated and _is_date_only(stamps[column])]
     dates += [
-        column for column in numeric if words.DATE.search(fold(grid.names[column])) and _is_date_number(numeric[column])
+        column
+        for column in numeric
+        if vocabulary.DATE.search(fold(grid.names[column])) and _is_date_number(numeric[column])
     ]
     clocks = [column for column in written if not stamps[column].dated or is_dateless(stamps[column])]
-    plain = [column for column in named if words.PLAIN_TIME.fullmatch(fold(split_unit(grid.names[column])[0]))]
-    unknown = [column for column in plain if grid.layout.kinds[column] is Kind.TEXT]
+    plain = [column for column in named if vocabulary.PLAIN_TIME.fullmatch(fold(split_unit(grid.names[column])[0]))]
+    unknown = [column for column in plain if grid.layout.kinds[column] is CellKind.TEXT]
     hours = [c for c in grid.cells if c in plain or re.fullmatch(PARTS[3], fold(grid.names[c]))]
     choices: list[tuple[int, ...]] = [(column,) for column in written if column not in dates + clocks]
     for date in dates:
@@ -68,7 +70,7 @@ def choose_columns(grid: Grid) -> tuple[int, ...]:
     if grid.options.period_s:  # "time" may be a row count, which the period then explains
         rising = [c for c in rising if unit_seconds(header_of(grid, c)) or np.nanmedian(numeric[c]) > 25569]
     first = grid.cells.columns[0]
-    if not rising and grid.layout.kinds[first] is Kind.NUMBER and not grid.layout.names[first]:
+    if not rising and grid.layout.kinds[first] is CellKind.NUMBER and not grid.layout.names[first]:
         values = head.numbers(first).values
         rising = [first] if _advances(values) and unix_unit(values) else []
     rising.sort(key=lambda column: (column in numeric and not unix_unit(numeric[column]), column not in plain))
@@ -78,7 +80,9 @@ def choose_columns(grid: Grid) -> tuple[int, ...]:
 def _names_time(grid: Grid, column: int) -> bool:
     name, unit = split_unit(grid.names[column])
     is_t = name in ("t", "T") and unit_seconds(unit or grid.layout.units[column]) is not None
-    return is_t or (name, unit) == ("t", "") or fold(name) in ("t_s", "t_ms") or bool(words.TIME.search(fold(name)))
+    return (
+        is_t or (name, unit) == ("t", "") or fold(name) in ("t_s", "t_ms") or bool(vocabulary.TIME.search(fold(name)))
+    )
 
 
 def _advances(values: Floats) -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.core.errors import UserError, suggest
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.dates import DAY, Timestamps, midnight, parse_dates, unix_seconds
-from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables.cells.kinds import CellKind
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, matches, unit_seconds
 from edge_agent.tables.notes import Notes, quoted
@@ -84,7 +84,7 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Timestamps, str]:
         return _one_column(grid, columns[0])
     # Some loggers write the date only when it changes.
     date, _ = _one_column(replace(grid, cells=grid.cells[[columns[0]]].ffill()), columns[0])
-    if grid.layout.kinds[columns[1]] is Kind.NUMBER:
+    if grid.layout.kinds[columns[1]] is CellKind.NUMBER:
         return _shifted(date, _numeric_time_of_day(grid, columns[1])), ""
     time, _ = _one_column(grid, columns[1])
     if time.dated and not date.dated:
@@ -95,7 +95,7 @@ def _read(grid: Grid, columns: tuple[int, ...]) -> tuple[Timestamps, str]:
 
 def _one_column(grid: Grid, column: int) -> tuple[Timestamps, str]:
     header = header_of(grid, column)
-    if grid.layout.kinds[column] is not Kind.TIME and np.isfinite((numbers := grid.numbers(column)).values).any():
+    if grid.layout.kinds[column] is not CellKind.TIME and np.isfinite((numbers := grid.numbers(column)).values).any():
         header = f"{header} {numbers.unit}"
         if not (grid.options.time_format or unit_seconds(header)) and (step := _counted_step(grid, numbers.values)):
             return Timestamps({"": np.round(numbers.values * step[0], 6)}, dated=False), step[1]
@@ -103,7 +103,7 @@ def _one_column(grid: Grid, column: int) -> tuple[Timestamps, str]:
     minutes_first = bool(re.search(r"(?<!h:)\bm+(in)?:s+", fold(header)))
     texts = grid.texts(column)
     beside = grid.cells[column + 1].head(1) if column + 1 in grid.cells else ()
-    if any(fold(str(cell)) in words.MORNING | words.AFTERNOON for cell in beside):
+    if any(fold(str(cell)) in vocabulary.MORNING | vocabulary.AFTERNOON for cell in beside):
         texts = [f"{time} {half}" for time, half in zip(texts, grid.texts(column + 1), strict=True)]
     if (elapsed := _days_and_clock(texts)) is not None:
         return Timestamps({"": elapsed}, dated=False), "days, hours, minutes and seconds"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge_agent.core.errors import UserError
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.dates import DAY, Timestamps, midnight
 from edge_agent.tables.names import fold, unit_seconds
 from edge_agent.tables.table import Floats
@@ -61,7 +61,7 @@ def _is_serial(values: Floats, header: str, place: str) -> bool:
         return not np.allclose(known, np.round(known, 6), rtol=0, atol=1e-12) and _whole(known * DAY, 1, 1e-3)
     if not (_SERIAL_RANGE[0] < known.min() and known.max() < _SERIAL_RANGE[1]):
         return False
-    if round_numbers and not words.DATE.search(fold(header)):
+    if round_numbers and not vocabulary.DATE.search(fold(header)):
         cause = f"{known[0]:g} could be a spreadsheet's date or a number of seconds"
         raise UserError(place, cause, "Give --time-format excel or --time-format s")
     return True

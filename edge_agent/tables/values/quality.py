@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.tables import words
+from edge_agent.tables import vocabulary
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit
 
@@ -17,7 +17,7 @@ def with_quality(grid: Grid) -> Grid:
     """Judged over all rows, before tags are told apart: one tag may never have had a good code."""
     headers = {column: fold(grid.names[column]) for column in grid.cells}
     columns = [
-        column for column, header in headers.items() if words.QUALITY.search(header) or header.endswith("status")
+        column for column, header in headers.items() if vocabulary.QUALITY.search(header) or header.endswith("status")
     ]
     return replace(grid, bad_lines={column: grid.cells.index[_is_bad(grid, column)] for column in columns})
 
@@ -25,7 +25,7 @@ def with_quality(grid: Grid) -> Grid:
 def quality_columns(grid: Grid, index: int) -> list[int]:
     """ "Quality" speaks for "Value", and "T1 Quality" for the "T1" before it."""
     name = fold(split_unit(grid.names[index])[0])
-    if words.VALUE.fullmatch(name):
+    if vocabulary.VALUE.fullmatch(name):
         return list(grid.bad_lines)
     beside = index + 1 in grid.bad_lines
     return (

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.text.states import to_number
-from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind, kind_of
-from edge_agent.tables.cells.numbers import Column, drop_marks, means_no_reading, parse_number
+from edge_agent.tables import vocabulary
+from edge_agent.tables.cells.kinds import CellKind, kind_of
+from edge_agent.tables.cells.numbers import NumberColumn, drop_marks, means_no_reading, parse_number
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, is_unit, matches
 from edge_agent.tables.notes import Notes, counted, quoted
@@ -27,14 +27,14 @@ from edge_agent.tables.values.tags import Rows, Tags, find_tags, is_marker, mach
 def untimed_run(grid: Grid, notes: Notes) -> Run:
     """With no time to go by, a footer is known by its words."""
     texts = grid.cells.select_dtypes(["object", "str"])
-    numeric = [column for column in grid.cells if grid.layout.kinds[column] is Kind.NUMBER]
+    numeric = [column for column in grid.cells if grid.layout.kinds[column] is CellKind.NUMBER]
     data = np.zeros(len(grid.cells), bool)
     for column in numeric:
         data |= np.isfinite(grid.numbers(column).values)
     for row in np.flatnonzero(~data).tolist():  # a row of "NaN" is still a step in time
         data[row] = all(means_no_reading(cell) for cell in texts.iloc[row] if isinstance(cell, str))
     for row in range(len(data) - 1, max(0, len(data) - 20), -1):
-        if any(isinstance(cell, str) and words.SUMMARY.fullmatch(fold(cell)) for cell in texts.iloc[row]):
+        if any(isinstance(cell, str) and vocabulary.SUMMARY.fullmatch(fold(cell)) for cell in texts.iloc[row]):
             data[row] = False
         elif data[row]:
             break
@@ -46,10 +46,10 @@ def untimed_run(grid: Grid, notes: Notes) -> Run:
 
 def _refuse_untimed_machines(grid: Grid) -> None:
     """Only their times could put them side by side."""
-    tags = [column for column in grid.cells if words.TAG.fullmatch(fold(grid.names[column]))]
-    is_long = any(words.VALUE.fullmatch(fold(name)) for name in grid.names)
+    tags = [column for column in grid.cells if vocabulary.TAG.fullmatch(fold(grid.names[column]))]
+    is_long = any(vocabulary.VALUE.fullmatch(fold(name)) for name in grid.names)
     for column in machine_columns(grid) + tags * is_long if not grid.options.time_columns else ():
-        labels = grid.labels(column)[1] if grid.layout.kinds[column] is Kind.TEXT else []
+        labels = grid.labels(column)[1] if grid.layout.kinds[column] is CellKind.TEXT else []
         if 1 < len(labels) <= len(grid.cells) / 2:
             cause = f"has rows of {quoted(labels[0])} and of {quoted(labels[1])}, and no times to lay them side by side"
             cure = "Give --time-column, or export each to a file of its own; --time-column none reads them as one"
@@ -119,11 +119,11 @@ def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, notes: Notes) -> G
 
 def _refuse_second_table(grid: Grid, lost: pd.DataFrame, kept: pd.Index) -> None:
     """Rows below a new line of names are not of the columns above it."""
-    numeric = [column for column in grid.cells if grid.layout.kinds[column] in (Kind.NUMBER, Kind.TIME)]
+    numeric = [column for column in grid.cells if grid.layout.kinds[column] in (CellKind.NUMBER, CellKind.TIME)]
     if len(numeric) < 2 or not len(kept):
         return
     for line, *cells in lost.loc[kept[0] : kept[-1], numeric].dropna().drop_duplicates().head(100).itertuples():
-        names = {cell for cell in cells if isinstance(cell, str) and kind_of(cell) is Kind.TEXT}
+        names = {cell for cell in cells if isinstance(cell, str) and kind_of(cell) is CellKind.TEXT}
         if len(names) == len(cells) and sum(map(is_unit, names)) < len(names) / 2:
             raise UserError(grid.sheet.at(line), "a second table starts here", "Split the file there")
 
@@ -132,12 +132,15 @@ def _is_no_signal(grid: Grid, column: int, values: Floats) -> str:
     """Why a column of numbers is left out; "" if it is not."""
     name, unit = fold(grid.layout.names[column]), fold(grid.layout.units[column])
     if name and np.isnan(values[:1]).all() and np.isnan(values).all():
-        is_part = any(key.fullmatch(name) for key in (words.PLAIN_TIME, words.COMMENT, words.STEP, words.START))
+        is_part = any(
+            key.fullmatch(name)
+            for key in (vocabulary.PLAIN_TIME, vocabulary.COMMENT, vocabulary.STEP, vocabulary.START)
+        )
         return "is empty" if is_part else ""
-    if not name and column == 1 and grid.layout.kinds[:2] == [Kind.BLANK] * 2 and grid.cells[0].notna().any():
+    if not name and column == 1 and grid.layout.kinds[:2] == [CellKind.BLANK] * 2 and grid.cells[0].notna().any():
         return "holds settings"
     unnamed = not name and column == 0 and grid.layout.header_line
-    if (unnamed or words.ROW_NUMBER.fullmatch(name) or unit == "sequence") and len(values) > 2:
+    if (unnamed or vocabulary.ROW_NUMBER.fullmatch(name) or unit == "sequence") and len(values) > 2:
         return "only numbers the rows" if np.mean(np.abs(np.diff(values)) == 1) > 0.9 else ""
     return ""
 
@@ -150,7 +153,7 @@ def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
         states = next((each for wanted, each in grid.options.states.items() if matches(wanted, [name])), None)
         column = _states(grid, index, states) if states else grid.numbers(index)
         if column.unread:
-            notes.unread[name] = "holds times" if grid.layout.kinds[index] is Kind.TIME else column.unread
+            notes.unread[name] = "holds times" if grid.layout.kinds[index] is CellKind.TIME else column.unread
         elif reason := _is_no_signal(grid, index, column.values):
             notes.unread[name] = reason
         elif grid.layout.names[index] or not np.isnan(column.values).all():
@@ -166,7 +169,7 @@ def _numbers(grid: Grid, columns: dict[int, str], notes: Notes) -> Run:
     return Run(grid.sheet.place, names, units, values[:, : len(names)], None, dated=False)
 
 
-def _states(grid: Grid, column: int, states: dict[str, float]) -> Column:
+def _states(grid: Grid, column: int, states: dict[str, float]) -> NumberColumn:
     """A column that has no text in it holds the states' numbers already."""
     codes, labels = grid.labels(column)
     listed = {fold(state) for state in states}
@@ -174,7 +177,7 @@ def _states(grid: Grid, column: int, states: dict[str, float]) -> Column:
     if all(text is None or parse_number(text) for text in texts):
         return grid.numbers(column)
     numbers = [to_number(text, states) for text in (*texts, None)]
-    return Column(np.array([np.nan if isinstance(number, str) else number for number in numbers])[codes])
+    return NumberColumn(np.array([np.nan if isinstance(number, str) else number for number in numbers])[codes])
 
 
 def _clean(run: Run, grid: Grid, notes: Notes) -> Run:
@@ -191,10 +194,10 @@ def _clean(run: Run, grid: Grid, notes: Notes) -> Run:
 
 def _by_tag(grid: Grid, columns: list[int], tags: Tags, notes: Notes) -> list[tuple[Run, Rows]]:
     others = [column for column in columns if column not in tags.columns]
-    unit = next((column for column in others if words.UNIT.fullmatch(fold(grid.names[column]))), None)
+    unit = next((column for column in others if vocabulary.UNIT.fullmatch(fold(grid.names[column]))), None)
     wanted = tags.values or others
     for column in others:
-        if column not in wanted and column != unit and not words.QUALITY.search(fold(grid.names[column])):
+        if column not in wanted and column != unit and not vocabulary.QUALITY.search(fold(grid.names[column])):
             notes.unread[grid.names[column]] = "is neither the tag, its time nor its value"
     series = []
     for tag, rows in tags.rows.items():

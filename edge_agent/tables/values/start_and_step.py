@@ -7,7 +7,7 @@ import numpy as np
 from edge_agent.core.errors import UserError
 from edge_agent.tables.cells.dates import parse_dates
 from edge_agent.tables.layout.grid import Grid
-from edge_agent.tables.layout.settings import Settings
+from edge_agent.tables.layout.metadata import Metadata
 from edge_agent.tables.notes import Notes, quoted
 from edge_agent.tables.table import Floats
 from edge_agent.tables.time.timeline import to_utc, usual_step
@@ -55,7 +55,7 @@ def from_start(grid: Grid, runs: list[Run], notes: Notes) -> list[Run]:
     return [replace(runs[0], times=times + utc[0], dated=True)]
 
 
-def _start(grid: Grid, settings: Settings) -> tuple[float, bool] | None:
+def _start(grid: Grid, settings: Metadata) -> tuple[float, bool] | None:
     """Seconds, and whether they are UTC. None also where the day and the month could be swapped."""
     if not settings.start:
         return None

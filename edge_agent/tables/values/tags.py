@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.core.series import last_known
-from edge_agent.tables import words
-from edge_agent.tables.cells.kinds import Kind
+from edge_agent.tables import vocabulary
+from edge_agent.tables.cells.kinds import CellKind
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit
 from edge_agent.tables.notes import Notes, quoted
@@ -28,16 +28,18 @@ class Tags:
 def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
     """A column of tags either has such a name, or is what tells apart the rows of one time."""
     headers = {column: fold(split_unit(grid.names[column])[0]) for column in columns}
-    named = [column for column in columns if words.TAG.fullmatch(headers[column])]
+    named = [column for column in columns if vocabulary.TAG.fullmatch(headers[column])]
     texts = [
         column
         for column in columns
-        if grid.layout.kinds[column] is Kind.TEXT and not words.QUALITY.search(headers[column])
+        if grid.layout.kinds[column] is CellKind.TEXT and not vocabulary.QUALITY.search(headers[column])
     ]
-    valued = [column for column in columns if words.VALUE.fullmatch(headers[column])]
-    numeric = [c for c in columns if grid.layout.kinds[c] is Kind.NUMBER and not words.QUALITY.search(headers[c])]
+    valued = [column for column in columns if vocabulary.VALUE.fullmatch(headers[column])]
+    numeric = [
+        c for c in columns if grid.layout.kinds[c] is CellKind.NUMBER and not vocabulary.QUALITY.search(headers[c])
+    ]
     machines = [column for column in machine_columns(grid) if column in columns]
-    states = [column for column in texts if words.STATE.search(headers[column])]
+    states = [column for column in texts if vocabulary.STATE.search(headers[column])]
     labels = [c for c in numeric if re.search(r"(^|[ _.])id$", headers[c]) or c in named + machines]
     found = []
     for column in dict.fromkeys(named + machines + texts + labels):
@@ -47,7 +49,7 @@ def find_tags(grid: Grid, columns: list[int], times: Floats) -> Tags | None:
         if column == value:
             continue
         codes, uniques = _labels(grid, column, column in machines)
-        alone = sum(not words.TIME.search(headers[other]) for other in others) < 2  # no further signals in the row
+        alone = sum(not vocabulary.TIME.search(headers[other]) for other in others) < 2  # no further signals in the row
         by_name = column in named and column not in labels and bool(valued) and (len(uniques) > 1 or alone)
         if not by_name and not 1 < len(uniques) <= min(len(codes) / 2, 5000):
             continue
@@ -98,10 +100,10 @@ def machine_columns(grid: Grid) -> list[int]:
     return [
         column
         for column, header in headers.items()
-        if words.MACHINE.fullmatch(header)
+        if vocabulary.MACHINE.fullmatch(header)
         or (
-            grid.layout.kinds[column] is Kind.TEXT
-            and (words.PLACE.fullmatch(header) or (column > after and not words.STATE.search(header)))
+            grid.layout.kinds[column] is CellKind.TEXT
+            and (vocabulary.PLACE.fullmatch(header) or (column > after and not vocabulary.STATE.search(header)))
         )
     ]
 

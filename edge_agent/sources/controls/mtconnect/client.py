@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 from edge_agent.config.sections.controls import MtConnectBus
 from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.mtconnect.documents import DocumentError, parse
-from edge_agent.sources.controls.polling import Refusal, link_error
+from edge_agent.sources.controls.polling import LastingRefusal, link_error
 
 LARGEST_REPLY = 4 * 2**20  # about 25,000 data items
 HEADERS = {"Accept": "application/xml, text/xml", "Cache-Control": "no-cache"}
@@ -51,7 +51,7 @@ class AgentClient:
             raise UserError(url, f"the reply {error}", CHECK_ADDRESS) from None
         except ssl.SSLCertVerificationError as error:
             cure = "Check ca_file, the name in the address, and this gateway's clock"
-            raise Refusal(url, f"its certificate was refused ({error.verify_message})", cure) from None
+            raise LastingRefusal(url, f"its certificate was refused ({error.verify_message})", cure) from None
         except OSError as error:
             raise link_error(url, error, self._bus.timeout) from None
         except (http.client.HTTPException, ValueError) as error:
@@ -86,5 +86,5 @@ class AgentClient:
             body = response.read(LARGEST_REPLY + 1) if announced <= LARGEST_REPLY else b""
         if max(announced, len(body)) > LARGEST_REPLY:
             cure = "Ask for one machine, by adding /NAME to the address"
-            raise Refusal(self._bus.mtconnect, f"the reply is too large, over {LARGEST_REPLY >> 20} MiB", cure)
+            raise LastingRefusal(self._bus.mtconnect, f"the reply is too large, over {LARGEST_REPLY >> 20} MiB", cure)
         return response.status, body

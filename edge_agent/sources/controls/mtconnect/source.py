@@ -10,7 +10,7 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.system.threads import Worker
 from edge_agent.sources.controls.mtconnect.client import AgentClient
 from edge_agent.sources.controls.mtconnect.documents import UNAVAILABLE, Machine, read_current
-from edge_agent.sources.controls.polling import ControlSource, Missing, Reply, link_error
+from edge_agent.sources.controls.polling import ControlReply, ControlSource, Missing, link_error
 from edge_agent.sources.source import SourceContext
 
 NO_VALUE = Missing(UNAVAILABLE)
@@ -35,7 +35,7 @@ class MtConnectSource(ControlSource[MtConnectBus]):
         self._worker = Worker(f"mtconnect {self.bus.name}")
         super().start(context)
 
-    async def read(self, devices: Sequence[Device]) -> list[Reply]:
+    async def read(self, devices: Sequence[Device]) -> list[ControlReply]:
         try:
             async with asyncio.timeout(self.bus.timeout):
                 return await self._worker.run(lambda: self._read(devices))
@@ -51,24 +51,24 @@ class MtConnectSource(ControlSource[MtConnectBus]):
         self._client.interrupt()
         self._worker.run(self._client.close)
 
-    def _read(self, devices: Sequence[Device]) -> list[Reply]:
+    def _read(self, devices: Sequence[Device]) -> list[ControlReply]:
         machines = self._client.get("current", read_current)
         return [_reply(self.bus.mtconnect, device, machines) for device in devices]
 
 
-def _reply(url: str, device: Device, machines: list[Machine]) -> Reply:
+def _reply(url: str, device: Device, machines: list[Machine]) -> ControlReply:
     own = [machine for machine in machines if device.machine in (None, machine.name, machine.uuid)]
     if not own:
         cause = f'it has no machine "{device.machine}"' if device.machine else "it has no machine"
         error = UserError(url, cause, suggest(device.machine or "", (machine.name for machine in machines)))
-        return Reply([NO_MACHINE] * len(device.signal), str(error))
+        return ControlReply([NO_MACHINE] * len(device.signal), str(error))
     found = [_look_up(signal, own) for signal in device.signal]
     used = {machine for machine, _ in found if machine}
     outage = None
     if used and all(machine.lost for machine in used):
         cause = f"the agent has lost {', '.join(sorted(machine.name for machine in used))}"
         outage = str(UserError(url, cause, "Check that the control and its adapter are on"))
-    return Reply([raw for _, raw in found], outage)
+    return ControlReply([raw for _, raw in found], outage)
 
 
 def _look_up(signal: Signal, machines: list[Machine]) -> tuple[Machine | None, str]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from asyncua import ua
 
-from edge_agent.sources.controls.opcua.session import Session, value_of
+from edge_agent.sources.controls.opcua.session import OpcUaSession, value_of
 
 MOST_NODES = 5000
 NODES_A_BROWSE = 10  # within what small PLCs allow, also of continuation points
@@ -18,7 +18,7 @@ class Variable(NamedTuple):
     units: str | None
 
 
-async def list_variables(session: Session, root: ua.NodeId) -> tuple[list[Variable], bool]:
+async def list_variables(session: OpcUaSession, root: ua.NodeId) -> tuple[list[Variable], bool]:
     """Those below `root`, nearest first, and whether that is all. The server's own diagnostics are left out."""
     paths: dict[ua.NodeId, tuple[str, ...]] = {root: ()}
     queue, variables, unit_nodes = [root], list[ua.NodeId](), dict[ua.NodeId, ua.NodeId]()
@@ -42,7 +42,7 @@ async def list_variables(session: Session, root: ua.NodeId) -> tuple[list[Variab
     return [Variable(_name(session, node), paths[node], value, units.get(node)) for node, value in found], not queue
 
 
-async def _children(session: Session, parents: list[ua.NodeId]) -> list[list[ua.ReferenceDescription]]:
+async def _children(session: OpcUaSession, parents: list[ua.NodeId]) -> list[list[ua.ReferenceDescription]]:
     wanted = [
         ua.BrowseDescription(
             NodeId=parent,
@@ -66,7 +66,7 @@ async def _children(session: Session, parents: list[ua.NodeId]) -> list[list[ua.
     return found
 
 
-def _name(session: Session, node: ua.NodeId) -> str:
+def _name(session: OpcUaSession, node: ua.NodeId) -> str:
     """If namespaces are renumbered, a bare number could come to mean another variable. Its URI rules that out."""
     uri = dict(enumerate(session.namespaces)).get(node.NamespaceIndex)
     if isinstance(node.Identifier, int) and uri and ";" not in uri:

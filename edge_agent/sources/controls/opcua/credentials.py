@@ -13,7 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from edge_agent.config.sections.controls import OpcUaBus
 from edge_agent.core.system.files import replacing
-from edge_agent.sources.controls.polling import Refusal
+from edge_agent.sources.controls.polling import LastingRefusal
 
 VALID_FROM = datetime(2000, 1, 1, tzinfo=UTC)  # a PLC's clock has often never been set
 VALID_FOR = timedelta(days=20 * 365)
@@ -42,13 +42,13 @@ class Credentials(NamedTuple):
 def load_credentials(bus: OpcUaBus) -> Credentials:
     gateway = _load_pair(bus.cert_file, bus.key_file)
     if gateway and not gateway.uri:
-        raise Refusal(bus.cert_file, "it names no application URI", "Let `edge-agent scan` make a certificate")
+        raise LastingRefusal(bus.cert_file, "it names no application URI", "Let `edge-agent scan` make a certificate")
     password = None
     if path := bus.password_path:
         try:
             password = _read(path).decode("utf-8-sig").rstrip("\r\n")
         except UnicodeError:
-            raise Refusal(path, "the password is not UTF-8 text", "Save it as UTF-8") from None
+            raise LastingRefusal(path, "the password is not UTF-8 text", "Save it as UTF-8") from None
     return Credentials(gateway, _load_pair(bus.user_cert_file, bus.user_key_file), password)
 
 
@@ -90,9 +90,11 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
     except OSError as error:
-        raise Refusal(path, f"it cannot be read ({error.strerror})", "Check the path and who may read it") from None
+        raise LastingRefusal(
+            path, f"it cannot be read ({error.strerror})", "Check the path and who may read it"
+        ) from None
     if len(data) > LARGEST_FILE:
-        raise Refusal(path, "it is too large for a certificate, key or password", "Check the path")
+        raise LastingRefusal(path, "it is too large for a certificate, key or password", "Check the path")
     return data
 
 
@@ -103,12 +105,16 @@ def _load_pair(cert_file: Path | None, key_file: Path | None) -> KeyPair | None:
         data = _read(cert_file)
         certificate = (x509.load_pem_x509_certificate if _PEM in data else x509.load_der_x509_certificate)(data)
     except ValueError:
-        raise Refusal(cert_file, "it is not a certificate", "Give one in PEM or DER") from None
+        raise LastingRefusal(cert_file, "it is not a certificate", "Give one in PEM or DER") from None
     try:
         data = _read(key_file)
         key = (serialization.load_pem_private_key if _PEM in data else serialization.load_der_private_key)(data, None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise Refusal(key_file, "it is not an open private key", "Give one in PEM or DER, with no passphrase") from None
+        raise LastingRefusal(
+            key_file, "it is not an open private key", "Give one in PEM or DER, with no passphrase"
+        ) from None
     if not isinstance(key, rsa.RSAPrivateKey) or key.public_key() != certificate.public_key():
-        raise Refusal(key_file, f"it is not the RSA key of {cert_file.name}", "Give the two that belong together")
+        raise LastingRefusal(
+            key_file, f"it is not the RSA key of {cert_file.name}", "Give the two that belong together"
+        )
     return KeyPair(certificate, key)

@@ -14,7 +14,7 @@ from edge_agent.config.sections.controls import NodeName, OpcUaBus
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.decode import shortest
 from edge_agent.sources.controls.opcua.credentials import Credentials, thumbprints
-from edge_agent.sources.controls.polling import Missing, Refusal, link_error
+from edge_agent.sources.controls.polling import LastingRefusal, Missing, link_error
 
 PORT = 4840
 SESSION_TIMEOUT_S = 30  # a PLC has few sessions, so one that a broken link leaves behind must lapse soon
@@ -40,7 +40,7 @@ _CURES = {
 logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)  # what matters reaches us as an exception
 
 
-class UntrustedServer(Refusal):
+class UntrustedServer(LastingRefusal):
     def __init__(self, bus: OpcUaBus, certificate: x509.Certificate) -> None:
         self.certificate = certificate
         cause = "its certificate is not the trusted one" if bus.thumbprint else "its certificate is not trusted yet"
@@ -49,7 +49,7 @@ class UntrustedServer(Refusal):
         super().__init__(bus.opcua, cause, cure)
 
 
-class Session:
+class OpcUaSession:
     """Each method raises `UserError` when it fails, and the session is then of no further use."""
 
     def __init__(self, bus: OpcUaBus) -> None:
@@ -76,7 +76,9 @@ class Session:
             except (AssertionError, ConnectionError):  # how asyncua meets a secure channel that is refused
                 if self._bus.security == "none":
                     raise
-                raise Refusal(self._bus.opcua, "the server broke off the secure connection", _TRUST_GATEWAY) from None
+                raise LastingRefusal(
+                    self._bus.opcua, "the server broke off the secure connection", _TRUST_GATEWAY
+                ) from None
         limit = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead
         [namespaces] = await self.read([value_of(ua.NodeId(ua.ObjectIds.Server_NamespaceArray))])
         [most] = await self.read([value_of(ua.NodeId(limit))])
@@ -123,7 +125,7 @@ class Session:
         except ua.UaStatusCodeError as error:
             name = _status_name(error.code)
             if cure := next((cure for start, cure in _CURES.items() if name.startswith(start)), None):
-                raise Refusal(url, f"the server refused the gateway ({name})", cure) from None
+                raise LastingRefusal(url, f"the server refused the gateway ({name})", cure) from None
             raise UserError(url, f"the server answered {name}", "See the server's own log") from error
         except OSError as error:
             raise link_error(url, error, self._bus.timeout) from error
@@ -142,12 +144,12 @@ class Session:
             names = {f"{each.SecurityMode.name} {each.SecurityPolicyUri.rpartition('#')[2]}" for each in endpoints}
             listed = ", ".join(sorted(name.replace("None_ ", "") for name in names))
             cure = "Turn on Basic256Sha256 with SignAndEncrypt on the server, or choose another security"
-            raise Refusal(bus.opcua, f'it does not offer security "{bus.security}", only: {listed:.300}', cure)
+            raise LastingRefusal(bus.opcua, f'it does not offer security "{bus.security}", only: {listed:.300}', cure)
         certificate = uacrypto.x509_from_der(offered[policy.URI].ServerCertificate)
         if bus.thumbprint not in thumbprints(certificate):
             raise UntrustedServer(bus, certificate)
         if not (own := credentials.gateway):
-            raise Refusal(bus.opcua, "the gateway has no certificate", "Make one with `edge-agent scan --opcua`")
+            raise LastingRefusal(bus.opcua, "the gateway has no certificate", "Make one with `edge-agent scan --opcua`")
         self.client.application_uri = own.uri
         self.client.security_policy = policy(certificate, own.certificate, own.key, MODES[bus.security])
         self.client.uaclient.set_security(self.client.security_policy)

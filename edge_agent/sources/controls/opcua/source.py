@@ -11,10 +11,10 @@ from edge_agent.config.sections.controls import OpcUaBus, parse_node
 from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
-from edge_agent.sources.controls.polling import ControlSource, Missing, Refusal, Reply
+from edge_agent.sources.controls.polling import ControlReply, ControlSource, LastingRefusal, Missing
 
 if TYPE_CHECKING:
-    from edge_agent.sources.controls.opcua.session import Session
+    from edge_agent.sources.controls.opcua.session import OpcUaSession
 
 # What a server says of every node when the machine behind it is gone.
 LOST = frozenset(
@@ -36,7 +36,7 @@ class OpcUaSource(ControlSource[OpcUaBus]):
         super().__init__(config, bus, devices)
         self._place = f'{config.file}: bus "{bus.name}"'
         require_asyncua(self._place)
-        self._session: Session | None = None
+        self._session: OpcUaSession | None = None
 
     def describe(self) -> list[str]:
         from edge_agent.sources.controls.opcua.credentials import load_credentials
@@ -50,13 +50,13 @@ class OpcUaSource(ControlSource[OpcUaBus]):
         nodes = sum(len(device.signal) for device in self.devices)
         return [f'Bus "{bus.name}": OPC UA at {bus.opcua}, {SECURITY[bus.security]}, as {login}. Nodes: {nodes}.']
 
-    async def read(self, devices: Sequence[Device]) -> list[Reply]:
+    async def read(self, devices: Sequence[Device]) -> list[ControlReply]:
         if self._session:
             try:
                 return await self._read(self._session, devices)
             except UserError as error:
                 await self._drop()
-                if isinstance(error, Refusal) or isinstance(error.__cause__, TimeoutError):
+                if isinstance(error, LastingRefusal) or isinstance(error.__cause__, TimeoutError):
                     raise
         try:  # a session that lapsed, or a server that restarted between two polls, costs no reading
             return await self._read(await self._open(), devices)
@@ -67,11 +67,11 @@ class OpcUaSource(ControlSource[OpcUaBus]):
     async def close(self) -> None:
         await self._drop(politely=True)
 
-    async def _open(self) -> "Session":
+    async def _open(self) -> "OpcUaSession":
         from edge_agent.sources.controls.opcua.credentials import load_credentials
-        from edge_agent.sources.controls.opcua.session import Session, value_of
+        from edge_agent.sources.controls.opcua.session import OpcUaSession, value_of
 
-        session = self._session = Session(self.bus)
+        session = self._session = OpcUaSession(self.bus)
         await session.open(load_credentials(self.bus))
         self._nodes = {
             device.name: [value_of(session.resolve(parse_node(signal.node or ""))) for signal in device.signal]
@@ -84,12 +84,14 @@ class OpcUaSource(ControlSource[OpcUaBus]):
         if session:
             await session.close(politely)
 
-    async def _read(self, session: "Session", devices: Sequence[Device]) -> list[Reply]:
+    async def _read(self, session: "OpcUaSession", devices: Sequence[Device]) -> list[ControlReply]:
         raws = iter(await session.read([node for device in devices for node in self._nodes[device.name]]))
         return [self._reply(list(itertools.islice(raws, len(device.signal)))) for device in devices]
 
-    def _reply(self, raws: list[object]) -> Reply:
+    def _reply(self, raws: list[object]) -> ControlReply:
         if all(isinstance(raw, Missing) and raw in LOST for raw in raws):
             cure = "Check that the control is on, and its link to the server"
-            return Reply(raws, str(UserError(self.bus.opcua, f"the server has lost the control ({raws[0]})", cure)))
-        return Reply(raws)
+            return ControlReply(
+                raws, str(UserError(self.bus.opcua, f"the server has lost the control ({raws[0]})", cure))
+            )
+        return ControlReply(raws)

@@ -15,13 +15,13 @@ from edge_agent.sources.running import build_sources
 
 
 @dataclass
-class Plan:
+class PreparedConfig:
     config: Config
     pipeline: Pipeline
     problems: list[UserError]  # one for each model that was left out, and for a limit that cannot work
 
 
-def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
+def prepare_config(file: Path, skip_broken_models: bool = False) -> PreparedConfig:
     config, problems = load_config(file), list[UserError]()
     try:
         pipeline = Pipeline(config)
@@ -39,7 +39,7 @@ def make_plan(file: Path, skip_broken_models: bool = False) -> Plan:
     if not skip_broken_models:  # else a source or output that cannot be built is left out as it starts, with an alarm
         build_sources(config)
         build_outputs(config, pipeline.catalog)
-    return Plan(config, pipeline, problems)
+    return PreparedConfig(config, pipeline, problems)
 
 
 def _without_broken_models(config: Config) -> tuple[Config, list[UserError]]:

@@ -14,7 +14,7 @@ FAULT_HELP = (
 )
 
 
-class Faults(Struct, frozen=True, kw_only=True):
+class SlaveFaults(Struct, frozen=True, kw_only=True):
     dead: bool = False
     late: float = 0.0  # extra seconds before the reply; on a serial line the slave is deaf meanwhile
     queued: bool = False  # a late slave keeps listening, and answers in order
@@ -31,7 +31,7 @@ class Faults(Struct, frozen=True, kw_only=True):
     every: Annotated[int, Meta(ge=1)] = 1  # only every n-th request suffers
 
 
-def parse_faults(text: str) -> tuple[int, Faults]:
+def parse_faults(text: str) -> tuple[int, SlaveFaults]:
     """A unit and its faults, from a text such as "2:late=250ms,every=5"."""
     place = f"--fault {text}"
     unit, _, settings = text.partition(":")
@@ -39,8 +39,8 @@ def parse_faults(text: str) -> tuple[int, Faults]:
     try:
         for setting in settings.split(","):
             key, _, value = setting.strip().partition("=")
-            if key not in Faults.__struct_fields__:
-                raise UserError(place, f'there is no fault "{key}"', suggest(key, Faults.__struct_fields__))
+            if key not in SlaveFaults.__struct_fields__:
+                raise UserError(place, f'there is no fault "{key}"', suggest(key, SlaveFaults.__struct_fields__))
             fields[key] = (
                 parse_duration(value)
                 if key in ("late", "busy")
@@ -48,6 +48,6 @@ def parse_faults(text: str) -> tuple[int, Faults]:
                 if key == "holes"
                 else value or True
             )
-        return int(unit), msgspec.convert(fields, Faults, strict=False)
+        return int(unit), msgspec.convert(fields, SlaveFaults, strict=False)
     except ValueError:
         raise UserError(place, "this is not a unit and its faults", "Write it as 2:late=250ms,every=5") from None

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from edge_agent.modbus import pdu
 from edge_agent.modbus.framing import FRAMINGS, Frame, NoFrame, silence
-from edge_agent.simulator.faults import Faults
+from edge_agent.simulator.servers.slave_faults import SlaveFaults
 
 # A map of address -> word, the same in all four tables, or a function that answers a read. A bit is a word's lowest.
 Registers = Mapping[int, int] | Callable[[pdu.Read], Sequence[int] | None]
 
 TURNAROUND = 0.001
 PIECE_BYTES, PIECE_DELAY = 8, 0.016
-_HEALTHY = Faults()
+_HEALTHY = SlaveFaults()
 
 
 class Slaves:
@@ -27,17 +27,17 @@ class Slaves:
 
     def __init__(self, units: Mapping[int, Registers], framing: str = "rtu", baud: int | None = None) -> None:
         self.units, self.framing, self.baud = units, framing, baud
-        self.faults: dict[int, Faults] = {}
+        self.faults: dict[int, SlaveFaults] = {}
         self.requests: Counter[int] = Counter()
         self.short_gaps = 0  # requests that came before the standard's silence had passed
 
-    def suffering(self, unit: int) -> Faults:
+    def suffering(self, unit: int) -> SlaveFaults:
         """Count a request, and say what goes wrong with it."""
         self.requests[unit] += 1
         faults = self.faults.get(unit, _HEALTHY)
         return faults if self.requests[unit] % faults.every == 0 else _HEALTHY
 
-    def answer(self, unit: int, request: bytes, faults: Faults) -> bytes:
+    def answer(self, unit: int, request: bytes, faults: SlaveFaults) -> bytes:
         def fetch(function: int, address: int, quantity: int) -> list[int] | None:
             registers, span = self.units[unit], range(address, address + quantity)
             # One call of map() cannot be interleaved with another thread's update(), so no value is torn.
@@ -135,7 +135,7 @@ class Wire:
         self._bursts.append(burst)
         return burst
 
-    def _deliver(self, frame: bytes, burst: _Burst, faults: Faults) -> float:
+    def _deliver(self, frame: bytes, burst: _Burst, faults: SlaveFaults) -> float:
         """Queue a frame for when its last byte leaves the wire; return when its last piece arrives."""
         size = min(PIECE_BYTES, len(frame) // 2 + 1) if faults.split else len(frame)
         for index, start in enumerate(range(0, len(frame), size)):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from edge_agent.config.values import Endpoint
 from edge_agent.core.errors import UserError
-from edge_agent.simulator.slaves import Slaves, Wire
+from edge_agent.simulator.servers.slaves import Slaves, Wire
 
 MOST_MASTERS = 64
 _STOP_CHECK = 0.05

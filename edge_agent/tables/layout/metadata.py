@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from edge_agent.tables import words
-from edge_agent.tables.cells.dates import spelling_of
-from edge_agent.tables.cells.kinds import Kind, Row, is_names, kind_of
+from edge_agent.tables import vocabulary
+from edge_agent.tables.cells.dates import date_format_of
+from edge_agent.tables.cells.kinds import CellKind, Cells, is_names, kind_of
 from edge_agent.tables.cells.numbers import parse_number
 from edge_agent.tables.names import fold, unit_seconds
 
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class Metadata:
     steps: tuple[Step, ...] = ()  # each different one
     start: str = ""  # a date with a time of day
     offset_s: float = 0  # where the time axis begins
@@ -40,30 +40,30 @@ def key_of(cell: str) -> str:
     return fold(match[1].replace("_", " ")) if match else ""
 
 
-def read_settings(rows: list[Row], kinds: list[Kind], decimal: str | None) -> Settings:
+def read_settings(rows: list[Cells], kinds: list[CellKind], decimal: str | None) -> Metadata:
     steps: dict[object, Step] = {}
     starts, dates, offset_s, owner, of_time = list[str](), list[str](), 0.0, None, True
     for key, values in _settings(rows, kinds):
         name, *units = _UNIT_IN_KEY.fullmatch(key).groups("")  # type: ignore[union-attr]
-        if words.STEP.fullmatch(name):
+        if vocabulary.STEP.fullmatch(name):
             for step in _steps(name, "".join(units), values, decimal):
                 steps.setdefault(round(step.seconds, 9) if step.seconds else step, step)
-        elif words.START.fullmatch(name):
+        elif vocabulary.START.fullmatch(name):
             starts += values
-        elif words.PLAIN_TIME.fullmatch(name):
+        elif vocabulary.PLAIN_TIME.fullmatch(name):
             dates = values + dates  # the nearest to the rows comes first
         elif name == "x0":
             offset_s = _number(values[0], decimal) or 0
         elif name == "x dimension":
             of_time = fold(values[0]) == "time"
-        elif words.MACHINE.fullmatch(name) or words.TAG.fullmatch(name):
+        elif vocabulary.MACHINE.fullmatch(name) or vocabulary.TAG.fullmatch(name):
             owner = owner if owner and name == "name" else (name, values[0])
     # A bare date may be that of the export, unless the file gives its times as a start and a step.
     start = _instant(starts + dates if steps else starts)
-    return Settings(tuple(steps.values()) if of_time else (), start, offset_s, owner)
+    return Metadata(tuple(steps.values()) if of_time else (), start, offset_s, owner)
 
 
-def _settings(rows: list[Row], kinds: list[Kind]) -> Iterator[tuple[str, Row]]:
+def _settings(rows: list[Cells], kinds: list[CellKind]) -> Iterator[tuple[str, Cells]]:
     """A value stands in its key's cell, to the right of it, or below it."""
     # Settings may have another separator than the data.
     rows = [_DELIMITER.split(row[0]) if len(row) == 1 else row for row in rows]
@@ -72,7 +72,7 @@ def _settings(rows: list[Row], kinds: list[Kind]) -> Iterator[tuple[str, Row]]:
             if (match := _KEY_AND_VALUE.fullmatch(cell)) and (column < 8 or cell == row[0]):
                 # One value for each channel: those of empty channels mean nothing.
                 cells = zip(row[column + 1 :], kinds[column + 1 :], strict=False)
-                per_channel = [value for value, kind in cells if kind is Kind.NUMBER]
+                per_channel = [value for value, kind in cells if kind is CellKind.NUMBER]
                 all_numbers = all(parse_number(value) for value in row[column + 1 :] if value)
                 right = per_channel if all_numbers and any(per_channel) and len(row) > 2 else row[column + 1 :]
                 if values := [value for value in (match[2], *right) if value]:
@@ -80,11 +80,11 @@ def _settings(rows: list[Row], kinds: list[Kind]) -> Iterator[tuple[str, Row]]:
     for upper, lower in pairwise(rows):
         if len(upper) > 2 and is_names(upper):
             for key, value in zip(upper[1:], lower[1:], strict=False):
-                if kind_of(value) in (Kind.NUMBER, Kind.TIME):
+                if kind_of(value) in (CellKind.NUMBER, CellKind.TIME):
                     yield key_of(key), [value]
 
 
-def _steps(key: str, unit_in_key: str, values: Row, decimal: str | None) -> Iterator[Step]:
+def _steps(key: str, unit_in_key: str, values: Cells, decimal: str | None) -> Iterator[Step]:
     for value, following in zip(map(fold, values), [*map(fold, values[1:]), ""], strict=True):
         if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)", value):
             number, unit = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]), "s"
@@ -94,7 +94,7 @@ def _steps(key: str, unit_in_key: str, values: Row, decimal: str | None) -> Iter
         else:
             return
         if number:
-            size = unit_seconds(unit) if unit else 1 if words.STEP_IN_SECONDS.fullmatch(key) else None
+            size = unit_seconds(unit) if unit else 1 if vocabulary.STEP_IN_SECONDS.fullmatch(key) else None
             rate = _RATE.fullmatch(unit)
             seconds = 1 / number / (1000 if rate[1] else 1) if rate else None if "/" in unit else size and size * number
             yield Step(key, number, unit, seconds)
@@ -108,8 +108,8 @@ def _number(text: str, decimal: str | None) -> float | None:
     return number.comma if mark else None
 
 
-def _instant(cells: Row) -> str:
-    spelt = [(cell, spelling) for cell in cells if (spelling := spelling_of(cell))]
+def _instant(cells: Cells) -> str:
+    spelt = [(cell, spelling) for cell in cells if (spelling := date_format_of(cell))]
     date, has_clock = next(((cell, bool(spelling.clock)) for cell, spelling in spelt if spelling.date), ("", False))
     clock = next((cell for cell, spelling in spelt if not spelling.date), "")
     return date if has_clock else f"{date} {clock}" if date and clock else ""

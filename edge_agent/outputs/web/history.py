@@ -25,21 +25,21 @@ MOST_CHARTS = 9  # of one incident
 MOST_LAB_VALUES, LAB_VALUES_S = 5, 7 * DAY_S
 
 
-class Series(msgspec.Struct):
+class ChartSeries(msgspec.Struct):
     start: float
     step_s: float
     cells: dict[str, list[Cell]]
     whole: bool  # False while the overview is still being made
 
 
-class Past:
+class HistoryQueries:
     def __init__(self, live: LiveState) -> None:
         self._config, self._estimates, self._inputs = live.config, live.catalog.estimates, live.catalog.inputs
 
     def update_overview(self) -> bool:
         return update_overview(HistoryReader(self._config.gateway.state_dir), bool(self._estimates))
 
-    def series(self, names: Collection[str], since: float, until: float, steps: int = STEPS) -> Series:
+    def series(self, names: Collection[str], since: float, until: float, steps: int = STEPS) -> ChartSeries:
         history, estimates = self._history(since, until), any(name in self._estimates for name in names)
         if until - since >= OVERVIEW_FROM_S:
             extremes, whole = read_overview(history, names, steps, estimates)
@@ -47,7 +47,7 @@ class Past:
             extremes, whole = read_extremes(history, names, steps, estimates), True
         found = {name: both for name, both in extremes.by_name().items() if name in names}
         cells = {name: list(map(cell, low.tolist(), high.tolist())) for name, (low, high) in found.items()}
-        return Series(extremes.start / 1e6, extremes.step / 1e6, cells, whole)
+        return ChartSeries(extremes.start / 1e6, extremes.step / 1e6, cells, whole)
 
     def incidents(self, since: float, until: float) -> dict[str, Any]:
         """Those that stood at some time in the span, the newest first."""

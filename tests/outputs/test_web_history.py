@@ -10,9 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from edge_agent.core.errors import UserError
+from edge_agent.outputs.web.history import HistoryQueries
 from edge_agent.outputs.web.incidents import find_incidents
-from edge_agent.outputs.web.output import Page
-from edge_agent.outputs.web.past import Past
+from edge_agent.outputs.web.output import WebOutput
 from edge_agent.store.reading import overview
 from tests.outputs.plant import BEARING, live_state, signal_state
 from tests.outputs.rig import Rig
@@ -44,7 +44,7 @@ def transition(at, change, kind, occurrence, **fields):
 def test_each_step_of_any_span_has_the_extremes_of_its_readings(tmp_path, monkeypatch, span_s):
     monkeypatch.setattr(overview, "BATCHES_AT_ONCE", 3)
     times, bearing = three_days(live := live_state("", tmp_path))
-    stored, since = Past(live), times[2000] - span_s / 2
+    stored, since = HistoryQueries(live), times[2000] - span_s / 2
     assert stored.series({BEARING}, since, since + span_s).whole == (span_s < DAY)
     while stored.update_overview():
         pass
@@ -57,7 +57,7 @@ def test_each_step_of_any_span_has_the_extremes_of_its_readings(tmp_path, monkey
 
 def test_the_overview_is_made_again_when_it_is_damaged_or_of_another_history(tmp_path):
     three_days(live := live_state("", tmp_path))
-    stored, span, folder = Past(live), (time.time() - 4 * DAY, time.time()), live.config.gateway.state_dir
+    stored, span, folder = HistoryQueries(live), (time.time() - 4 * DAY, time.time()), live.config.gateway.state_dir
     stored.update_overview()
     for file in folder.glob("history.db*"):
         file.unlink()
@@ -100,7 +100,7 @@ def test_an_alarm_that_began_long_before_a_span_and_ended_long_after_it_is_liste
             for ago, change in zip(both, changes, strict=True)
         ),
     )
-    (found,) = Past(live).incidents(now - 11 * DAY, now - 10 * DAY)["incidents"]
+    (found,) = HistoryQueries(live).incidents(now - 11 * DAY, now - 10 * DAY)["incidents"]
     assert (found.id, found.ended.timestamp()) == ("long", now - 2 * DAY)
 
 
@@ -111,7 +111,7 @@ def test_the_page_draws_a_span_zooms_into_it_and_leads_to_its_incident(tmp_path,
     past.record(
         live.config, state, transition(at, "raised", "overheat", "a"), transition(at + 60, "cleared", "overheat", "a")
     )
-    with Rig(Page, live):
+    with Rig(WebOutput, live):
         browser.open(f"{url}#history")
         browser.press("7 days")
         browser.shows("#history .note", "to 99 °C")

@@ -20,10 +20,10 @@ log = structlog.get_logger()
 
 @functools.cache
 def _thread() -> Worker:
-    return Worker("notes")
+    return Worker("state-files")
 
 
-def load_note(file: Path, kind: type[T]) -> T:
+def load_state_file(file: Path, kind: type[T]) -> T:
     """An empty one if the file is missing or damaged."""
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
@@ -31,13 +31,13 @@ def load_note(file: Path, kind: type[T]) -> T:
         return kind()
 
 
-async def read_note(file: Path, kind: type[T]) -> T:
-    """As `load_note`, off the event loop, and after the writes that are still under way."""
-    return await _thread().run(lambda: load_note(file, kind))
+async def read_state_file(file: Path, kind: type[T]) -> T:
+    """As `load_state_file`, off the event loop, and after the writes that are still under way."""
+    return await _thread().run(lambda: load_state_file(file, kind))
 
 
-async def save_note(file: Path, note: object) -> None:
-    content = msgspec.json.encode(note)
+async def save_state_file(file: Path, state: object) -> None:
+    content = msgspec.json.encode(state)
     await asyncio.wait([_thread().run(lambda: _replace(file, content))], timeout=PATIENCE_S)
 
 

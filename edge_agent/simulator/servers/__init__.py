@@ -1,0 +1,1 @@
+"""The devices that a playback can be served as: Modbus slaves, an MTConnect agent, an OPC UA server."""
