@@ -59,7 +59,7 @@ def run_replay(
             if type(event) is Forecast:
                 if event.risk is not None:
                     log.latest[event.signal] = event
-                    risks[event.signal].extend((at, event.risk, event.horizon_s[-1], event.model != BUILTIN))
+                    risks[event.signal].fromlist([at, event.risk, event.horizon_s[-1], event.model != BUILTIN])
             elif isinstance(event, Alarm | SignalState):
                 log.add(event, at)
             elif type(event) is Reading:
