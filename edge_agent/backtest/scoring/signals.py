@@ -32,11 +32,11 @@ class ScoredSignal:
     @cached_property
     def rules(self) -> dict[str, TunedRule]:
         """Empty where there is no crossing to tune them on."""
-        if not self.score.crossings:
-            return {}
         known = self.scored & np.isfinite(self.distance)
+        if not (self.score.crossings and known.any()):
+            return {}
         rules = PlainRules(self.at[known], self.distance[known], self.overheats.horizon_s, self.units)
-        return rules.tuned(self.overheats) if known.any() else {}
+        return rules.tuned(self.overheats)
 
     @cached_property
     def distance(self) -> Floats:
