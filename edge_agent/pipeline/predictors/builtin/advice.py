@@ -30,7 +30,7 @@ def advise(features: Features, row: int, drivers: Sequence[str], driver: str, li
     rises = pending @ -np.expm1(-TIMES / heat.lag_steps[:, None])
     # What the drivers have not explained lately is taken to go on for as long again, unless it was a fall.
     unexplained = max(features.rises[row, 0, -1] - features.rises[row, 1, -1], 0)
-    paths = features.trends.means[row, 0] + rises + unexplained * -np.expm1(-TIMES / TIMES[-2])
+    paths = features.trends.mean[row] + rises + unexplained * -np.expm1(-TIMES / TIMES[-2])
     safe = (paths.max(axis=1) < limit) & (paths[:, -1] < limit - MARGIN * (limit - paths[0, -1]))
     count = int(safe.argmin())  # up to the first that is not safe; none if all are, for then this is not the cause
     return Advice(driver, _round_down(values[count - 1], highest)) if count else None

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
@@ -19,8 +20,8 @@ from edge_agent.pipeline.predictors.builtin.state import Memory
 from edge_agent.pipeline.predictors.prediction import (
     BUILTIN,
     OFF,
+    Floats,
     Result,
-    is_limited,
     mark_unlimited,
     nearest_limits,
     no_forecast,
@@ -53,8 +54,9 @@ class SignalGroup:
         self.due = self._publish_at = self._predicted_at = -math.inf
         self._made: list[Forecast | None] = []  # at the last step
         self._bounds: list[tuple[float, float]] = []
+        self._ceilings = np.zeros(len(rows))  # the bound that each row looks at
         self._limits: list[Limits] = []
-        self._near: list[list[float]] = []  # for each signal, the values within which its last risk holds
+        self._near: list[tuple[float, float]] = []  # for each signal, the values within which its last risk holds
         self._were_hot = names
 
     def step(self, at: float, time: datetime) -> list[Result]:
@@ -88,29 +90,30 @@ class SignalGroup:
         self.model.solve()
 
     def _outdated(self) -> bool:
-        return any(
-            channel.value < low or channel.value > high or channel.limits is not limits
-            for channel, (low, high), limits in zip(self._signals, self._near, self._limits, strict=True)
-        )
+        for channel, (low, high), limits in zip(self._signals, self._near, self._limits, strict=True):
+            if channel.value < low or channel.value > high or channel.limits is not limits:
+                return True
+        return False
 
     def _predict(self, steps: int, at: float, time: datetime) -> None:
+        self._made, model = [], self.model  # nothing old outlives a failure
         self._follow_recipes()
-        self._limits = [channel.limits for channel in self._signals]
-        self._bounds = bounds = [nearest_limits(channel, self._channels) for channel in self._signals]
-        self._made, model, floors, tops = [], self.model, *np.array(bounds).T  # nothing old outlives a failure
-        ceilings = np.where(model.signs > 0, tops[model.signals], -floors[model.signals])
+        self._follow_limits()
         if steps:
-            model.advance(*self._sampler.take(steps > LONGEST_GAP), steps, ceilings)
-        now = np.array([channel.value for channel in self._signals], float).clip(-LARGEST_VALUE, LARGEST_VALUE)
-        self._near, self._predicted_at = (now + NEARER * ((floors, tops) - now)).T.tolist(), at
+            model.advance(*self._sampler.take(steps > LONGEST_GAP), steps, self._ceilings)
+        values, self._predicted_at = [channel.value for channel in self._signals], at
+        self._near = [
+            (value + NEARER * (floor - value), value + NEARER * (ceiling - value))
+            for value, (floor, ceiling) in zip(values, self._bounds, strict=True)
+        ]
         # Between steps the trend stands as it was, and a climb past the last peak brings the limit so much nearer.
-        moved = np.fmax(model.signs * now[model.signals] - model.features.trends.crests()[:, 0], 0)
-        lines, risk, steps_left = model.predict(ceilings - moved)
-        risk = np.where(ceilings < np.inf, np.minimum(risk.round(3), 0.999), -1)
-        order = np.lexsort((ceilings - model.features.latest, -risk, model.signals))
-        worst = order[np.searchsorted(model.signals[order], np.arange(len(bounds)))]
-        risks, limits = risk[worst].tolist(), (model.signs * ceilings)[worst].tolist()
-        left_s = np.minimum(steps_left[worst].astype(float) * self.timing.step_s, self.timing.horizon_s).tolist()
+        now = np.minimum(model.signs * np.array(values).take(model.signals), LARGEST_VALUE)
+        lines, risk, steps_left = model.predict(self._ceilings - np.fmax(now - model.features.trends.crest(), 0.0))
+        risk = np.minimum(np.rint(1000.0 * risk), 999.0) / 1000.0
+        left_s = np.minimum(np.multiply(steps_left, self.timing.step_s, dtype=float), self.timing.horizon_s)
+        risks = np.array((risk, left_s, model.signs * self._ceilings))
+        if len(risk) > len(values):
+            risks = risks[:, self._worst_rows(risk)]
         self._made = [
             path
             and Forecast(
@@ -127,9 +130,23 @@ class SignalGroup:
                 limit=limit,
             )
             for name, path, (floor, ceiling), risk, left, limit in zip(
-                self.names, rounded(lines[: len(bounds)]), bounds, risks, left_s, limits, strict=False
+                self.names, rounded(lines[: len(values)]), self._bounds, *risks.tolist(), strict=True
             )
         ]
+
+    def _worst_rows(self, risk: Floats) -> NDArray[np.intp]:
+        """For each signal, the row with a limit that has the highest risk; among equals, the nearest to its limit."""
+        signals, gaps = self.model.signals, self._ceilings - self.model.features.latest
+        order = np.lexsort((gaps, np.where(self._ceilings < np.inf, -risk, 1), signals))
+        return order[signals[order].searchsorted(np.arange(len(self.names)))]
+
+    def _follow_limits(self) -> None:
+        limits = [channel.limits for channel in self._signals]
+        if limits != self._limits or any(each.rise for each in limits):
+            self._bounds = [nearest_limits(channel, self._channels) for channel in self._signals]
+            (floors, tops), model = np.array(self._bounds).T, self.model
+            self._ceilings = np.where(model.signs > 0, tops[model.signals], -floors[model.signals])
+        self._limits = limits
 
     def _follow_recipes(self) -> None:
         changed = [each for each in zip(self._memories, self._signals, strict=True) if each[0].recipe != each[1].recipe]
@@ -141,7 +158,7 @@ class SignalGroup:
     def _forecasts(self, at: float, time: datetime) -> list[Forecast]:
         """Between steps the last forecast is said again, with the time that has passed taken off."""
         age_s, risk_age_s = at - self._sampler.stepped_at, at - self._predicted_at
-        horizon_s = [round(max(ahead_s - age_s, 0.0), 2) for ahead_s in self._horizon_s] if age_s else self._horizon_s
+        horizon_s = _sooner(self._horizon_s, age_s) if age_s else self._horizon_s
         forecasts = []
         for channel, made, (floor, ceiling) in zip(self._signals, self._made, self._bounds, strict=True):
             if made is None or channel.fault or channel.off:
@@ -153,10 +170,11 @@ class SignalGroup:
                 if not floor < channel.value < ceiling:
                     forecast.risk, forecast.time_to_limit_s = 1.0, 0.0
                     forecast.limit = ceiling if channel.value >= ceiling else floor
-                elif not is_limited(floor, ceiling):
+                elif math.isinf(made.limit or 0):
                     mark_unlimited(forecast, channel, self._channels)
                 elif forecast.risk and forecast.time_to_limit_s:
-                    forecast.time_to_limit_s = max(round(forecast.time_to_limit_s - risk_age_s, 1), 0.1)
+                    tenths = (10 * (forecast.time_to_limit_s - risk_age_s) + 0.5) // 1  # far quicker than `round`
+                    forecast.time_to_limit_s = tenths / 10 if tenths > 0 else 0.1
             forecasts.append(forecast)
         return forecasts
 
@@ -183,8 +201,12 @@ def _views(index: int, name: str, config: Config) -> list[Row]:
     return [
         Row(index, sign, blind, is_temperature, sensitivity, seasons)
         for blind in ((False, True) if signal.drivers else (False,))
-        for sign in ((1, -1) if config.has_low_limit(name) else (1,))
+        for sign in ((1.0, -1.0) if config.has_low_limit(name) else (1.0,))
     ]
+
+
+def _sooner(times_s: list[float], by_s: float) -> list[float]:
+    return [(100 * (each - by_s) + 0.5) // 1 / 100 if each > by_s else 0.0 for each in times_s]
 
 
 def _reason(channel: Channel) -> str:

@@ -1,7 +1,6 @@
 """Polls, which come at any rate and with gaps, become the network's even steps."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +15,7 @@ LONGEST_GAP = STEPS // 2  # that is bridged, in steps
 FIRST_READINGS_S = 5  # how long the first step waits to hear from every signal
 SLACK = 0.4  # of a poll that is slower than a step: how early or late its reading may come
 LARGEST_VALUE, LARGEST_DRIVER = 1e15, 1e8  # the state holds squares of the first, and fourth powers of the second
+NOTHING = (math.nan,) * 5
 
 
 @dataclass(frozen=True)
@@ -75,24 +75,26 @@ class Sampler:
 
     def take(self, after_gap: bool) -> tuple[Floats, Floats]:
         """Each signal's latest, mean, highest, lowest and largest leap, and each driver's mean. NaN for none."""
-        signals = np.array(list(self._summaries(after_gap)), float).T
-        signals[:, ~(np.abs(signals) <= LARGEST_VALUE).all(axis=0)] = np.nan
-        drivers = np.array(
-            [(tap.take(), channel.value) for tap, channel in zip(self._driver_taps, self._drivers, strict=True)]
-        )
-        if not self._drivers:
-            return signals, drivers
-        means = np.where(after_gap | np.isnan(drivers[:, 0]), drivers[:, 1], drivers[:, 0])
-        return signals, np.where(np.abs(means) <= LARGEST_DRIVER, means, np.nan)
+        signals = np.array(self._summaries(after_gap)).reshape(-1, 5).T
+        drivers = []
+        for tap, channel in zip(self._driver_taps, self._drivers, strict=True):
+            mean = tap.take()
+            mean = channel.value if after_gap or math.isnan(mean) else mean
+            drivers.append(mean if abs(mean) <= LARGEST_DRIVER else math.nan)
+        return signals, np.array(drivers)
 
-    def _summaries(self, after_gap: bool) -> Iterator[tuple[float, ...]]:
+    def _summaries(self, after_gap: bool) -> list[float]:
+        found: list[float] = []
         for tap, channel in zip(self._taps, self._signals, strict=True):
-            highest, lowest, leap, heard = tap.highest, tap.lowest, tap.leap, tap.count
+            highest, lowest, leap, heard = tap.highest, tap.lowest, tap.leap if tap.count > 2 else 0.0, tap.count
             mean, value = tap.take(), math.nan if channel.off else channel.value
-            if heard and not (after_gap or channel.off):
-                yield mean if channel.fault else value, mean, highest, lowest, leap if heard > 2 else 0
-            else:  # a channel that is slower than the step holds its value
-                yield value, value, value, value, 0
+            if not heard or after_gap or channel.off:  # a channel that is slower than the step holds its value
+                mean, highest, lowest, leap = value, value, value, 0.0
+            elif channel.fault:
+                value = mean
+            sound = lowest >= -LARGEST_VALUE and highest <= LARGEST_VALUE and leap <= LARGEST_VALUE
+            found += (value, mean, highest, lowest, leap) if sound else NOTHING
+        return found
 
     def _heard_all(self) -> bool:
         return all(tap.count or channel.fault for tap, channel in zip(self._taps, self._signals, strict=True))

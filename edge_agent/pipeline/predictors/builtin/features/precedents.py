@@ -7,48 +7,58 @@ from edge_agent.pipeline.predictors.prediction import Floats, Mask
 KEPT = 384  # lessons
 # Three meanings of "alike", as weights on the level, three rises from brief to long, and the drivers' push.
 LIKENESS = np.array([[1, 0.5, 0.1, 0, 0], [0.3, 4, 1, 0.3, 1], [0, 6, 2, 0.5, 1]], np.float32)
+MEANINGS, KEY = LIKENESS.shape
 NEAR = 0.05  # nearer than this squared distance, one precedent is as good as another
-PLACES = np.arange(KEPT)
+LARGEST = 1e18  # of a key, so that its square is still a float32
 
 
 class Precedents:
+    """Here alone the rows come second to last, before the lessons kept."""
+
     def __init__(self, rows: int) -> None:
-        self.keys = np.zeros((rows, LIKENESS.shape[1], KEPT), np.float32)
-        self.outcomes = np.zeros((rows, 3, KEPT), np.float32)  # the change, its size, and the rise to the peak
+        self.keys = np.zeros((KEY, rows, KEPT), np.float32)
         self.count = np.zeros(rows)
-        self._filled = np.zeros((rows, 1, KEPT), np.float32)
+        # A 1 for each lesson lies between the weights and the outcomes, so that one product also gives their totals.
+        table = np.zeros((MEANINGS + 4, rows, KEPT), np.float32)
+        self._weights, self._filled, self.outcomes = table[:MEANINGS], table[MEANINGS], table[MEANINGS + 1 :]
+        self._weights_and_one, self._one_and_outcomes = table[: MEANINGS + 1], table[MEANINGS:]
         self._squares = np.empty_like(self.keys)
-        self._weights = np.zeros((rows, len(LIKENESS), KEPT), np.float32)
+        self._totals = np.ones((MEANINGS + 1, rows), np.float32)  # of the weights under each likeness, then of all
 
     def learn(self, key: Floats, change: Floats, rise: Floats, known: Mask) -> None:
+        """The outcomes are the change, its size, and the rise to the peak."""
         rows, places = known.nonzero()[0], self.count[known].astype(int) % KEPT
-        self.keys[rows, :, places] = key[known]
-        self.outcomes[rows, :, places] = np.array((change, np.abs(change), rise)).T[known]
+        self.keys[:, rows, places] = key[:, rows]
+        self.outcomes[:, rows, places] = np.array((change, np.abs(change), rise))[:, rows]
+        self._filled[rows, places] = 1
         self.count += known
+        self._totals[-1] = np.minimum(self.count, KEPT) + 1
 
+    def recount(self) -> None:
+        """Call it after changing `count`."""
+        self._filled[:] = np.arange(KEPT) < self.count[:, None]
+        self._totals[-1] = np.minimum(self.count, KEPT) + 1
+
+    @np.errstate(over="ignore")  # a precedent that is infinitely far has no weight
     def recall(self, key: Floats, scale: Floats) -> tuple[Floats, Floats]:
         """The mean outcomes under each likeness, and how much like the present the precedents are."""
-        squares, weights = self._squares, self._weights
-        np.less(PLACES, self.count[:, None], out=self._filled[:, 0])
+        squares, weights, totals = self._squares, self._weights, self._totals[:MEANINGS]
         np.subtract(self.keys, key.astype(np.float32)[:, :, None], out=squares)
-        squares *= (1 / scale).astype(np.float32)[:, None, None]
-        np.clip(squares, -1e6, 1e6, out=squares)
         np.square(squares, out=squares)
-        np.matmul(LIKENESS, squares, out=weights)
+        likeness = np.multiply((scale**-2)[:, None, None], LIKENESS, dtype=np.float32)
+        np.matmul(likeness, squares.swapaxes(0, 1), out=weights.swapaxes(0, 1))
         weights += NEAR
         np.divide(self._filled, weights, out=weights)
         np.square(weights, out=weights)
-        total = weights.sum(axis=2, keepdims=True) + 0.01
-        weights /= total
-        return weights @ self.outcomes.swapaxes(1, 2), np.log(total[:, :, 0]) / 4
+        sums = np.vecdot(weights[:, None], self._one_and_outcomes)
+        np.add(sums[:, 0], 0.01, out=totals)
+        return sums[:, 1:] / totals[:, None], np.log(totals) / 4
 
     def reached(self, limit: Floats, gap: Floats) -> Floats:
         """Of the precedents last recalled: the shares that rose by the gap, and that reached the limit; then of all."""
-        rise = self.outcomes[:, 2:]
-        rose, hot = (
-            rise >= gap.astype(np.float32)[:, None, None],
-            rise + self.keys[:, :1] >= limit.astype(np.float32)[:, None, None],
-        )
-        events = np.concatenate([rose, hot], axis=1) * self._filled
-        among_all = events.sum(axis=2) / (np.minimum(self.count, KEPT) + 1)[:, None]
-        return np.concatenate([(events @ self._weights.swapaxes(1, 2)).reshape(len(gap), -1), among_all], axis=1)
+        events = self._squares[:2]
+        events[0] = rise = self.outcomes[-1]
+        np.add(rise, self.keys[0], out=events[1])
+        events[:] = events >= np.array((gap, limit), np.float32)[:, :, None]
+        shares = np.vecdot(events[:, None], self._weights_and_one) / self._totals
+        return np.concatenate([shares[0, :MEANINGS], shares[1, :MEANINGS], shares[:, MEANINGS]])
