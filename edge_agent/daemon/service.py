@@ -29,18 +29,18 @@ log = structlog.get_logger()
 
 
 def serve(file: Path, skip_broken_models: bool = False) -> None:
-    prepared = prepare_config(file, skip_broken_models)
-    configure_logs(prepared.config.gateway.log_level)
-    uvloop.run(_serve([prepared]))
+    handed_over = [prepare_config(file, skip_broken_models)]
+    configure_logs(handed_over[0].config.gateway.log_level)
+    uvloop.run(_serve(handed_over))
 
 
-async def _serve(plans: list[PreparedConfig]) -> None:
+async def _serve(handed_over: list[PreparedConfig]) -> None:
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(lambda _, context: log.error(context["message"], exc_info=context.get("exception")))
     stop, reload = asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
         loop.add_signal_handler(number, event.set)
-    gateway = RunningGateway(plans.pop())  # no other reference, so that a reload frees the old models
+    gateway = RunningGateway(handed_over.pop())  # no other reference, so that a reload frees the old models
     try:
         await gateway.start()
         gc.freeze()  # collections need not walk the imported modules again

@@ -14,7 +14,7 @@ from edge_agent.store.store import Store
 class OutputContext:
     store: Store  # an output that must miss nothing takes a cursor of it
     uplink: Uplink
-    carry_out: Callable[[Command], str]  # returns the reply, or raises `Refused`
+    carry_out: Callable[[Command], str]  # returns the reply, or raises `CommandRefused`
     report: Callable[[Condition], None]
 
 

@@ -20,11 +20,11 @@ from tests.support.processes import free_port
 def test_an_absent_output_is_not_even_imported():
     script = f"""
 import sys
-from edge_agent.core.signal_catalog import Catalog
+from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.outputs.hub import build_outputs
 from tests.support.configs import config_from
 
-assert len(build_outputs(config_from({PLANT!r}), Catalog({{}}, {{}}, {{}}))) == 1
+assert len(build_outputs(config_from({PLANT!r}), SignalCatalog({{}}, {{}}, {{}}))) == 1
 print(*sys.modules)
 """
     root = __file__.rsplit("/", 3)[0]

@@ -39,7 +39,7 @@ class Predictor(Protocol):
     def step(self, at: float, time: datetime) -> Sequence[Result]: ...
 
     def command(self, command: LabValue | ResetBaseline, at: float, time: datetime) -> str | None:
-        """The reply, or None if the command is for another predictor. Raises `Refused`."""
+        """The reply, or None if the command is for another predictor. Raises `CommandRefused`."""
 
     def explain(self, forecast: Forecast) -> None:
         """Add what it knows of a warning's cause and cure."""
