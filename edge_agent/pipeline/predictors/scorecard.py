@@ -15,7 +15,7 @@ TAIL = 0.05  # the share of truths that should fall beyond each edge of the band
 NARROWEST, WIDEST = 0.1, 30.0  # so that neither an idle weekend nor a wild hour is remembered for long
 
 
-class Tally:
+class RunningScores:
     """Running errors, and an adaptive conformal band: a miss widens that edge, a hit narrows it a little.
 
     The arrays have one row a series and one column a horizon.
@@ -74,8 +74,8 @@ class Tally:
             state[:] = np.frombuffer(saved, np.float32).reshape(state.shape)
 
 
-class Scorecard(Tally):
-    """A tally of forecast paths. At each step call `advance`, then `record`."""
+class Scorecard(RunningScores):
+    """The running scores of forecast paths. At each step call `advance`, then `record`."""
 
     def __init__(
         self, series: int, ahead: Sequence[int], memory: float = 500, rate: float = 0.15, batch: int = 1

@@ -31,10 +31,11 @@ class Heat:
         self.missing = np.full(signals, np.inf)  # steps since all drivers were last known
         self.followed = np.zeros(signals)  # steps since the lags started
         self.range = np.full((signals, 2, self.drivers), np.nan)  # the lowest and highest size that each has held
+        self._no_loads = is_temperature.all(axis=1)
         self.working = np.zeros(signals, bool)
 
     def expand(self, drivers: Floats, rows: int | slice = slice(None)) -> Floats:
-        products = drivers[:, self._first] * drivers[:, self._second] * self._products[rows]
+        products = drivers.take(self._first, 1) * drivers.take(self._second, 1) * self._products[rows]
         return np.concatenate([drivers, products], axis=1)
 
     def advance(self, drivers: Floats, restart: Mask) -> Floats:
@@ -43,7 +44,7 @@ class Heat:
         self._tell_work(np.abs(drivers), np.where(self.missing[:, None] == 0, self.loads, np.nan))
         np.copyto(self.inputs[:, 0], self.expand(drivers), where=known[:, None])
         self.followed += 1
-        if (lost := restart | (self.missing > STEPS // 2)).any():
+        if np.count_nonzero(lost := restart | (self.missing > STEPS // 2)):
             self.lagged[lost], self.followed[lost] = self.inputs[lost], 0
         self.missing += 1
         self.missing[known] = 0
@@ -70,7 +71,7 @@ class Heat:
         np.fmin(lowest, np.maximum(now, before), out=lowest)
         np.fmax(highest, np.minimum(now, before), out=highest)
         moving = (now >= self.rest_below) & (now > 0) & ~self.is_temperature
-        self.working = moving.any(axis=1) | self.is_temperature.all(axis=1)
+        np.logical_or(moving.any(axis=1), self._no_loads, out=self.working)
 
 
 def ridged(moments: Floats, sizes: Floats, ridge: float) -> Floats:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from edge_agent.config.sections.limits import Limits
@@ -165,8 +166,7 @@ class SignalGroup:
                 forecast = no_forecast(channel.name, BUILTIN, _reason(channel), time)
                 forecast.limit = ceiling if ceiling < math.inf else floor if floor > -math.inf else None
             else:
-                forecast = made.__copy__()
-                forecast.time, forecast.horizon_s = time, horizon_s
+                forecast = replace(made, time=time, horizon_s=horizon_s)
                 if not floor < channel.value < ceiling:
                     forecast.risk, forecast.time_to_limit_s = 1.0, 0.0
                     forecast.limit = ceiling if channel.value >= ceiling else floor

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.pipeline.predictors.builtin.baseline import Baseline
 from edge_agent.pipeline.predictors.builtin.features.features import Features
@@ -64,7 +65,7 @@ class BuiltinModel:
             self.scores.advance(np.full(len(self.signs), np.nan), len(AHEAD))
             steps = 1
         reading, leap = samples[0].copy(), signals[4].take(self.signals)
-        lost, restart, returned = np.isnan(reading), self._none, []
+        lost, restart, returned = np.isnan(reading), self._none, list[tuple[int, int]]()
         if np.count_nonzero(lost) or np.count_nonzero(self.missing):
             restart, returned = self._count_missing(lost, steps)
             samples[:, lost], leap[restart] = self.samples[1, lost], 0
@@ -136,6 +137,6 @@ class BuiltinModel:
             self.baseline.solve()
 
 
-def _interpolation(wanted: Floats, known: Floats) -> Floats:
+def _interpolation(wanted: Floats, known: NDArray[np.integer]) -> Floats:
     """The matrix that reads a line, which starts at zero, at other points."""
     return np.array([np.interp(wanted, [0, *known], [0, *unit]) for unit in np.eye(len(known))])

@@ -16,7 +16,7 @@ from edge_agent.core.events import Estimate, HeldLabValue
 from edge_agent.core.manifest import Manifest, Target
 from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.predictors.prediction import OFF, Result
-from edge_agent.pipeline.predictors.scorecard import Tally
+from edge_agent.pipeline.predictors.scorecard import RunningScores
 from edge_agent.pipeline.predictors.trained.history import Records, from_columns, step_fields, to_columns
 from edge_agent.pipeline.predictors.trained.lab_correction import LabCorrection
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
@@ -40,7 +40,7 @@ class Estimator(TrainedModel):
         super().__init__(folder, manifest, streams, sampler, channels)
         self._targets = manifest.targets * len(streams)
         self.estimates = {name: target.units for (_, name), target in zip(self.series, self._targets, strict=True)}
-        self.tally = Tally(len(self.series), np.array([BAND_RATE]), MEMORY)
+        self.scores = RunningScores(len(self.series), np.array([BAND_RATE]), MEMORY)
         self._extrapolations = [Extrapolation(manifest, stream.signals) for stream in streams]
         fields = step_fields(self.runner.embedding.shape[1], self._extrapolations[0].size)
         self._corrections: list[LabCorrection] = []
@@ -111,7 +111,7 @@ class Estimator(TrainedModel):
         usual = max(deviation**2 - moment.cold_error**2, target.kernel.noise)
         variance = deviation**2 + usual * (max(factor, self.widening[stream]) ** 2 - 1)
         width = target.spread[0] * math.sqrt(variance) * spread
-        edges = [edge * correction.residuals.scale for edge in self.tally.edges[:, series, 0].tolist()]
+        edges = [edge * correction.residuals.scale for edge in self.scores.edges[:, series, 0].tolist()]
         if extrapolation.caution or cold:  # hits in usual times say nothing of these
             edges = [max(edge, 1) for edge in edges]
         figures = value, value - edges[0] * width, value + edges[1] * width
@@ -140,11 +140,11 @@ class Estimator(TrainedModel):
 
     def _score(self, series: int, labs: Records, afresh: bool) -> None:
         if afresh:
-            self.tally.restore(series, self._untaught[series].scores)
+            self.scores.restore(series, self._untaught[series].scores)
         figures = np.full((5, len(self.series), 1), math.nan)
         for lab in labs[["value", "estimate", "low", "high", "last_lab"]].tolist():
             figures[:, series, 0] = lab
-            self.tally.score(*figures)
+            self.scores.score(*figures)
 
     @contextmanager
     def _as_at(self, series: int, sampled_at: float) -> Iterator[LabCorrection]:

@@ -29,7 +29,7 @@ SETTLING = 10  # steps after a restart over which the path grows to its full siz
 
 
 class Forecaster(TrainedModel):
-    tally: Scorecard
+    scores: Scorecard
 
     def __init__(
         self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
@@ -38,7 +38,7 @@ class Forecaster(TrainedModel):
         self.forecasts = {signal: model for model, signal in self.series}
         self._all_channels = channels
         steps = range(1, manifest.steps + 1)
-        self.tally = Scorecard(
+        self.scores = Scorecard(
             len(self.series),
             steps,
             MEMORY_HORIZONS * max(manifest.steps, 5),
@@ -86,7 +86,7 @@ class Forecaster(TrainedModel):
             self._cycles_s.append(at - self._stepped_at)
             self._horizon_s = self._ahead_s(statistics.median(self._cycles_s))
         self._stepped_at = at
-        scored = self.tally.advance(now, steps)
+        scored = self.scores.advance(now, steps)
         members = self._members.reshape(len(now), -1, self.manifest.steps)
         self._embeddings_by_stream[:] = self.runner.embedding
         value = self._correction.apply(now, members, self._embeddings, steps)
@@ -105,7 +105,7 @@ class Forecaster(TrainedModel):
         for index, disagreement in enumerate(self._correction.disagreement.tolist()):
             if (factor := disagreement * self.widening[index // targets]) != 1:
                 self._widths[index] *= factor
-        paths = rounded(self.tally.record(now, value, self._widths).swapaxes(0, 1))
+        paths = rounded(self.scores.record(now, value, self._widths).swapaxes(0, 1))
         results = (
             self.review(LEAST_HORIZONS * max(self.manifest.steps, 5)) if scored or not self._verdicts_stated else []
         )

@@ -19,7 +19,7 @@ from edge_agent.core.manifest import MANIFEST_FILE, Manifest, check_networks
 from edge_agent.inference.runner import Runner
 from edge_agent.inference.window import RESTART, measure_gap
 from edge_agent.pipeline.predictors.prediction import MOST_RECIPES, Result
-from edge_agent.pipeline.predictors.scorecard import Tally
+from edge_agent.pipeline.predictors.scorecard import RunningScores
 from edge_agent.pipeline.predictors.trained.ranges import ROUNDING, TrainingRanges
 from edge_agent.pipeline.predictors.trained.sampler import Sampler
 from edge_agent.pipeline.predictors.trained.state import (
@@ -45,7 +45,7 @@ class TrainedModel(ABC):
     """A series is one target of one stream; series are numbered stream by stream."""
 
     section = "trained"
-    tally: Tally
+    scores: RunningScores
 
     def __init__(
         self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
@@ -119,7 +119,7 @@ class TrainedModel(ABC):
         return None
 
     def health(self) -> list[ModelHealth]:
-        return [self.tally.health(index, *names, self.benched[index]) for index, names in enumerate(self.series)]
+        return [self.scores.health(index, *names, self.benched[index]) for index, names in enumerate(self.series)]
 
     def snapshot(self, at: float) -> dict[str, Any]:
         self._catch_up()
@@ -170,7 +170,7 @@ class TrainedModel(ABC):
     def review(self, least_scored: int) -> list[Result]:
         """Bench what has done clearly worse than "no change", and recall what has recovered."""
         conditions: list[Result] = []
-        figures = zip(*(array.tolist() for array in self.tally.errors()), self._typical_errors, strict=True)
+        figures = zip(*(array.tolist() for array in self.scores.errors()), self._typical_errors, strict=True)
         for index, (scored, error, no_change, typical) in enumerate(figures):
             # The margin keeps a model in play on an idle machine, where "no change" is perfect.
             bar = (RETURN_AT if self.benched[index] else BENCH_AT) * no_change + typical / 2
@@ -223,13 +223,13 @@ class TrainedModel(ABC):
         self._untaught = self._untaught or [self._learned(series) for series in range(len(self.series))]
 
     def _learned(self, series: int) -> Learned:
-        scores, benched = self.tally.snapshot(series), self.benched[series]
+        scores, benched = self.scores.snapshot(series), self.benched[series]
         return Learned(recipe=self.recipes[series], scores=scores, benched=benched, arrays=self._save(series))
 
     def _take_up(self, series: int, learned: Learned) -> None:
         self._verdicts_stated &= learned.benched == self.benched[series]
         self.recipes[series], self.benched[series] = learned.recipe, learned.benched
-        self.tally.restore(series, learned.scores)
+        self.scores.restore(series, learned.scores)
         self._load(series, learned.arrays)
 
     def _series_state(self, series: int, at: float) -> SeriesState:

@@ -94,10 +94,11 @@ class Features:
     def arrays(self) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """What tells of the present, and what has been learned, as views with the rows first."""
         trends = self.trends
-        present = {"recent": trends.recent.T, "smoothed": trends.smoothed.T, "sizes": trends.sizes.T, "age": trends.age}
-        present |= {"lessons": trends.lessons, "pending": self._guesses.lessons[1:].T}
+        present: dict[str, Floats] = {"recent": trends.recent.T, "smoothed": trends.smoothed.T, "age": trends.age}
+        present |= {"sizes": trends.sizes.T, "lessons": trends.lessons, "pending": self._guesses.lessons[1:].T}
         present |= {"resolution": self.resolution, "latest": self.latest}
-        learned = self._guesses.learned() | {"highest": trends.highest.T, "lowest": trends.lowest.T}
+        learned = self._guesses.learned()
+        learned |= {"highest": trends.highest.T, "lowest": trends.lowest.T}
         if heat := self.heat:
             present |= {"inputs": heat.inputs, "lagged": heat.lagged, "rises": self.rises}
             present |= {"drivers_missing": heat.missing, "followed": heat.followed}

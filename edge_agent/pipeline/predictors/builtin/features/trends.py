@@ -1,6 +1,7 @@
 """A signal's recent shape, its extremes and how much it usually moves."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Trends:
         rate = known / np.minimum(np.maximum(self.lessons, 1), AVERAGING)
         self.sizes += rate * (np.abs(changes).sum(axis=1) / LESSON - self.sizes)
 
-    def shape(self) -> list[Floats]:
+    def shape(self) -> Sequence[Floats]:
         """The shape: the rise above each smoothed level and since each stretch, then each parabola's level, slope
         and bend. Their paces, now and over their spans. For each size of block, the last rise and the one before."""
         np.subtract(self.mean, self.smoothed, out=self._filtered[: len(SMOOTHING)])
