@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.predict import Predictions, mask_invalid
+from edge_agent.core.arrays import Floats, Indices, Mask
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import forward_fill
 from edge_agent.inference.window import BREAK
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Accuracy:
         return Accuracy(self.target, *paths)
 
     @cached_property
-    def known(self) -> NDArray[np.bool_]:
+    def known(self) -> Mask:
         return np.isfinite(self.truth)
 
     @property
@@ -88,7 +88,7 @@ class Accuracy:
     def no_change_by_step(self) -> list[float]:
         return self._by_step(self.no_change_errors)
 
-    def _mean(self, values: NDArray[np.float64] | NDArray[np.bool_]) -> float:
+    def _mean(self, values: Floats | Mask) -> float:
         return _ratio(values[self.known].sum(), self.count)
 
     def _by_step(self, errors: Floats) -> list[float]:
@@ -122,7 +122,7 @@ def score_predictions(predictions: Predictions, table: Table, given: Table | Non
     return scores
 
 
-def _later(measured: Floats, rows: NDArray[np.intp], table: Table, manifest: Manifest) -> Floats:
+def _later(measured: Floats, rows: Indices, table: Table, manifest: Manifest) -> Floats:
     """The measured value at each step after each of `rows`."""
     clock, steps = row_clock(table), np.arange(1, manifest.steps + 1)
     if manifest.per_row:

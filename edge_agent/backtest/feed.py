@@ -11,11 +11,12 @@ import numpy as np
 from edge_agent.config.load import build_config
 from edge_agent.config.settings import Config
 from edge_agent.core import faults
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Event, Reading
 from edge_agent.core.jump_confirmation import patience
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.signals.shortcut import RUN_UP
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 DEVICE = "file"
 BETWEEN_RUNS_S = 30 * 86400.0

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.backtest.feed import DEVICE, Progress, feed, offline_config, row_clock
 from edge_agent.backtest.scoring.event_log import EventLog
@@ -18,6 +17,7 @@ from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.backtest.scoring.spans import within
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, OVERHEAT
+from edge_agent.core.arrays import Floats, Indices, Mask
 from edge_agent.core.commands import CommandRefused, LabValue
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Estimate, Forecast
@@ -26,7 +26,7 @@ from edge_agent.core.text.durations import format_duration
 from edge_agent.core.text.units import same_units
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.streams import POLL_TOLERANCE
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 MODEL = "model"
 
@@ -36,11 +36,11 @@ class Predictions:
     """One entry for each step of the model. The figures are entries x targets x steps, and NaN where there is none."""
 
     manifest: Manifest
-    rows: NDArray[np.intp]  # the table's row at which each was made
+    rows: Indices  # the table's row at which each was made
     value: Floats
     low: Floats
     high: Floats
-    warning: NDArray[np.bool_]  # entries x targets
+    warning: Mask  # entries x targets
 
     def only(self, wanted: Any) -> "Predictions":
         fields = ("rows", "value", "low", "high", "warning")

@@ -10,10 +10,11 @@ import numpy as np
 from rich.cells import cell_len
 
 from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.core.arrays import Floats
 from edge_agent.core.text.durations import format_duration
 from edge_agent.tables.notes import counted
 from edge_agent.tables.read import read_table
-from edge_agent.tables.table import Floats, Table, format_times
+from edge_agent.tables.table import Table, format_times
 
 _GAP_PERIODS = 5
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from edge_agent.core.arrays import Floats, Indices, Mask
 
 
-def last_known(known: NDArray[np.bool_]) -> NDArray[np.intp]:
+def last_known(known: Mask) -> Indices:
     """For each cell, the last row at or before it that is known; row 0 if none is."""
     rows = np.arange(len(known)).reshape(-1, *[1] * (known.ndim - 1))
     return np.maximum.accumulate(np.where(known, rows, 0))

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_agent.core.arrays import Singles
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, Manifest
 from edge_agent.inference.session import Session, broken, open_session
-from edge_agent.inference.window import RESTART, Singles, filler
+from edge_agent.inference.window import RESTART, filler
 
 WINDOW, VALUE, SPREAD, EMBEDDING, MEMBERS, NEXT = "window", "value", "spread", "embedding", "members", "next_"
 

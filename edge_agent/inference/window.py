@@ -6,11 +6,10 @@ The window has one row for each of the model's columns and a last one for the pa
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Singles
 from edge_agent.core.manifest import Manifest
 
-Singles = NDArray[np.float32]
 RESTART = 0
 LONGEST_PAUSE = 6.0  # as a logarithm of steps
 BREAK = math.log(3)  # a row that takes longer than this was a stoppage, which no forecast is asked to foresee

@@ -17,14 +17,15 @@ from edge_agent.config.load import build_config
 from edge_agent.config.sections.warnings import MOST_DRIVERS
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import HOTTER
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.events import Alarm
 from edge_agent.core.manifest import Manifest
 from edge_agent.daemon.saved_state import restore_state
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.retraining.faults import Mask, states_at
+from edge_agent.retraining.faults import states_at
 from edge_agent.retraining.recording import read_signals
 from edge_agent.store.reading.history import HistoryReader
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 LEAD_S = 3600  # a fault is older than its discovery
 RECIPE = "recipe-in-force"

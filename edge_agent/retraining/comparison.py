@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from edge_agent.backtest.accuracy import score_predictions
 from edge_agent.backtest.predict import Predictions, predict_table
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import forward_fill
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 LEAST_GAIN = 0.05  # over all targets; a swap costs what the running model has learnt live
 TOLERATED = 1.05  # on any one target, and in either half of the rows

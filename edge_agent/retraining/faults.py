@@ -7,17 +7,14 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.core.alarm_kinds import HOTTER, LIMIT_KINDS, SENSOR
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.events import Alarm
 from edge_agent.store.reading.history import HistoryReader
-from edge_agent.tables.table import Floats
 
 # A fault is older than its alarm: so many seconds before each kind are left out too.
 LEAD_S = {HOTTER: 86400, SENSOR: 0} | dict.fromkeys(LIMIT_KINDS.values(), 3600)
-
-Mask = NDArray[np.bool_]
 
 
 def find_faults(state_dir: Path, signals: Collection[str], times: Floats) -> tuple[Mask, Mask]:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.config.settings import Config
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import held_at, step_means
 from edge_agent.pipeline.predictors.trained.lab_correction import is_credible
 from edge_agent.pipeline.predictors.trained.streams import Stream, poll_of
 from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.reading.rows import SECOND, survey
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 SPAN_CELLS = 1_000_000  # readings in memory at once
 LONGEST_S = 2 * 365 * 86400

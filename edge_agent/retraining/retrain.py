@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from edge_agent.config.sections.models import Model
 from edge_agent.config.settings import Config
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
 from edge_agent.pipeline.pipeline import Pipeline
@@ -22,7 +23,7 @@ from edge_agent.retraining.abnormal import find_abnormal
 from edge_agent.retraining.comparison import TOLERATED_IN_FAULTS, compare, rows_of
 from edge_agent.retraining.faults import find_faults, states_at
 from edge_agent.retraining.recording import read_steps
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 from edge_agent.training.methods import METHODS
 from edge_agent.training.options import TrainingOptions
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from edge_agent.tables.table import Floats, Table
+from edge_agent.core.arrays import Floats
+from edge_agent.tables.table import Table
 
 SIMULATED_START = 1767592800  # the date given to simulated rows: a Monday at six in the morning, UTC
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.tables.names import matches
 
-Floats = NDArray[np.float64]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

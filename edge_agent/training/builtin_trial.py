@@ -7,10 +7,11 @@ import numpy as np
 from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.feed import DEVICE, feed, offline_config
 from edge_agent.config.sections.warnings import MOST_DRIVERS
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.trained.ranges import span_of
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.results import Trial
 

@@ -9,15 +9,15 @@ import numpy as np
 from edge_agent.backtest.accuracy import score_predictions, thin_labels
 from edge_agent.backtest.predict import mask_invalid, predict_table, score_warnings
 from edge_agent.backtest.scoring.signals import ScoredSignal
+from edge_agent.core.arrays import Floats, Indices
 from edge_agent.core.manifest import Manifest, write_manifest
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.tables.table import Table
 from edge_agent.training.builtin_trial import try_builtin
 from edge_agent.training.calibration.calibrate import calibrate
 from edge_agent.training.calibration.uncertainty import with_uncertainty
 from edge_agent.training.data.description import draft_manifest
 from edge_agent.training.data.problem import Fitted, Problem, Progress
-from edge_agent.training.data.samples import Indices, cut_samples
+from edge_agent.training.data.samples import cut_samples
 from edge_agent.training.data.season import find_season
 from edge_agent.training.data.split import on_all_samples, split_problem
 from edge_agent.training.export.folder import staged

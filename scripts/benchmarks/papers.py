@@ -19,9 +19,10 @@ from msgspec.structs import replace
 
 from benchmarks.rigs import paper_rivals as rivals
 from benchmarks.rigs.cli import options
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.tables.read import read_table
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 from edge_agent.training.data.problem import Fitted
 from edge_agent.training.data.split import on_all_samples
 from edge_agent.training.methods import Method, aegru_gpr, bp, deep_lstm, fwa_lstm

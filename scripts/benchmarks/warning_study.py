@@ -21,10 +21,11 @@ from edge_agent.backtest.scoring.rules import SLOPE, THRESHOLD, PlainRules
 from edge_agent.backtest.scoring.spans import merge
 from edge_agent.backtest.scoring.warnings import Overheats
 from edge_agent.config.load import build_config
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants import machine
 from edge_agent.simulator.plants.disturbances import draw_fault
 from edge_agent.simulator.plants.machining import Operation
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 BEFORE_H, SHIFT_H, ROW_S, HORIZON_S, BATCH = 11, 8, 10, 600, 50
 HEALTHY_S, FAULTY_S = BEFORE_H * 3600, (BEFORE_H + SHIFT_H) * 3600

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from edge_agent.config.sections.device import Signal
 from edge_agent.config.settings import Config
 from edge_agent.config.values import Duration
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.core.series import held_at
 from edge_agent.core.text.durations import format_duration
 from edge_agent.core.text.units import same_units
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 SPARSE = 1.5  # a column whose values are this many rows apart was logged more slowly than the rest
 

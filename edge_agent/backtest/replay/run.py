@@ -12,11 +12,12 @@ from edge_agent.backtest.replay.recording import fit_recording, good_values
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.config.settings import Config
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Alarm, Event, Forecast, Reading, SignalState
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.prediction import BUILTIN
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ import numpy as np
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.backtest.scoring.spans import as_spans, merge, spans_where, within
 from edge_agent.backtest.scoring.warnings import WarningScore
+from edge_agent.core.arrays import Floats
 from edge_agent.pipeline.alarms.early_warning import Latch
-from edge_agent.tables.table import Floats
 
 SENSITIVITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 WORTH_CHANGING = 0.03  # of merit, and more where crossings are few

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.scoring.spans import runs_of
-from edge_agent.tables.table import Floats
+from edge_agent.core.arrays import Floats
 
 MOST_TICKS = 6  # what a phone has room for
 DAY = 86400

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from edge_agent.backtest.report.axes import NumberAxis, TimeAxis
 from edge_agent.backtest.report.blocks import Html
-from edge_agent.tables.table import Floats
+from edge_agent.core.arrays import Floats
 
 Colour = Literal["measured", "model", "plain", "warning", "alarm", "fault", "good"]
 Axis = NumberAxis | TimeAxis

@@ -13,9 +13,9 @@ from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.config.sections.warnings import WarningKeys
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Alarm, Forecast, SignalState
 from edge_agent.pipeline.predictors.prediction import BUILTIN
-from edge_agent.tables.table import Floats
 
 EASED = 0.85  # of a load's mean in the half horizon before a warning, for its mean in the horizon after
 

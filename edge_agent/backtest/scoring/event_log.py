@@ -6,8 +6,8 @@ import numpy as np
 
 from edge_agent.backtest.scoring.spans import as_spans, merge
 from edge_agent.core.alarm_kinds import EARLY_WARNING
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Alarm, Forecast, SignalState
-from edge_agent.tables.table import Floats
 
 
 class EventLog:

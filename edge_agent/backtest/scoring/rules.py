@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.backtest.scoring.spans import Flags, merge, runs_of, spans_where
+from edge_agent.backtest.scoring.spans import merge, runs_of, spans_where
 from edge_agent.backtest.scoring.warnings import Overheats, WarningScore, longest_gap_s
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.text.durations import format_duration
-from edge_agent.tables.table import Floats
 
 THRESHOLD, SLOPE = "Lowered threshold", "Slope rule"
 MARGINS = np.geomspace(0.005, 0.6, 24)  # of the distance from cold to the limit
@@ -84,7 +84,7 @@ class PlainRules:
     def _off_delay(self, horizons: float) -> str:
         return f", off-delay {format_duration(horizons * self._horizon_s)}" if horizons else ""
 
-    def _held(self, warns: Flags, off_delay: float) -> Floats:
+    def _held(self, warns: Mask, off_delay: float) -> Floats:
         spans = spans_where(self._at, warns)
         last_warning = self._at[np.searchsorted(self._at, spans[:, 1]) - 1]
         ends = np.append(self._at, np.inf)[np.searchsorted(self._at, last_warning + off_delay * self._horizon_s)]

@@ -7,12 +7,12 @@ import numpy as np
 
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.rules import PlainRules, TunedRule
-from edge_agent.backtest.scoring.spans import Flags, merge, spans_where, within
+from edge_agent.backtest.scoring.spans import merge, spans_where, within
 from edge_agent.backtest.scoring.warnings import Overheats, WarningScore
 from edge_agent.config.sections.limits import Limits
 from edge_agent.core.alarm_kinds import EARLY_WARNING, HOTTER, LIMIT_KINDS
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.events import Forecast
-from edge_agent.tables.table import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class ScoredSignal:
     values: Floats
     floor: Floats  # the limits in force at each of them; infinite for none
     ceiling: Floats
-    scored: Flags  # false while the machine was off, or its alarms were suppressed or shelved
+    scored: Mask  # false while the machine was off, or its alarms were suppressed or shelved
     overheats: Overheats
     score: WarningScore
     hotter_than_load: Floats
@@ -95,7 +95,7 @@ def score_signal(
     )
 
 
-def _backdated(alarms: Floats, at: Floats, past: Flags, on_delay: float) -> Floats:
+def _backdated(alarms: Floats, at: Floats, past: Mask, on_delay: float) -> Floats:
     """To the reading that first passed the limit. The wait for `on_delay`, or for a jump's confirmation, is no lead."""
     if not len(alarms) or not past.any():
         return alarms
@@ -105,7 +105,7 @@ def _backdated(alarms: Floats, at: Floats, past: Flags, on_delay: float) -> Floa
     return np.column_stack([np.minimum(raised, np.maximum(passed, earliest)), alarms[:, 1]])
 
 
-def _in_force(name: str, limits: Limits, log: EventLog, at: Floats) -> tuple[Floats, Floats, Flags]:
+def _in_force(name: str, limits: Limits, log: EventLog, at: Floats) -> tuple[Floats, Floats, Mask]:
     """At each reading: the first limit on either side, and whether the machine was off or its alarms suppressed."""
     states = sorted(log.states[name], key=lambda pair: pair[0])
     levels = [limits.levels, *(state.limits for _, state in states)]

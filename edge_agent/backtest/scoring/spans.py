@@ -1,11 +1,9 @@
 """Stretches of time, as sorted rows of start and end. The end is the first moment outside, and may be infinite."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from edge_agent.tables.table import Floats
-
-Flags = NDArray[np.bool_]
+from edge_agent.core.arrays import Floats, Mask
 
 
 def as_spans(edges: ArrayLike) -> Floats:
@@ -14,7 +12,7 @@ def as_spans(edges: ArrayLike) -> Floats:
     return np.append(flat, [np.inf] * (len(flat) % 2)).reshape(-1, 2)
 
 
-def spans_where(at: Floats, flags: Flags) -> Floats:
+def spans_where(at: Floats, flags: Mask) -> Floats:
     return as_spans(at[np.flatnonzero(np.diff(flags, prepend=False))])
 
 
@@ -28,7 +26,7 @@ def merge(spans: Floats, bridge_s: float = 0) -> Floats:
     return np.column_stack([starts[np.append(True, apart)], ends[np.append(apart, True)]])
 
 
-def within(spans: Floats, at: Floats) -> Flags:
+def within(spans: Floats, at: Floats) -> Mask:
     return np.searchsorted(spans.ravel(), at, side="right") % 2 == 1
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from edge_agent.backtest.scoring.spans import Flags, overlap_s, runs_of, without
-from edge_agent.tables.table import Floats
+from edge_agent.backtest.scoring.spans import overlap_s, runs_of, without
+from edge_agent.core.arrays import Floats, Mask
 
 SHORTEST_LEAD, EARLY_LEAD, LONGEST_LEAD = 0.1, 0.5, 2
 RUN_IN = 0.5  # of readings before an overheat can be foreseen; a longer gap starts a new run
@@ -25,8 +25,8 @@ class WarningScore:
 
     horizon_s: float
     warnings: Floats
-    true: Flags
-    false: Flags
+    true: Mask
+    false: Mask
     stood_s: Floats  # for each warning, without the gaps in the readings
     leads_s: Floats  # for each crossing, that of the warning which still stood; zero if none did
     watched_s: float
@@ -34,7 +34,7 @@ class WarningScore:
     warned_inside_s: float
 
     @property
-    def in_time(self) -> Flags:
+    def in_time(self) -> Mask:
         """For each crossing, whether it was caught. A warning that stands for hours does not say when to act."""
         leads = (self.leads_s / self.horizon_s).round(6)
         return (leads >= SHORTEST_LEAD) & (leads <= LONGEST_LEAD)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from edge_agent.config.sections.warnings import MOST_DRIVERS
-from edge_agent.core.series import Floats, step_means
+from edge_agent.core.arrays import Floats
+from edge_agent.core.series import step_means
 
 STEPS, LAGS = 4, 3  # steps in a horizon; how many of them a signal's effect may take
 FOLDS, LEAST_ROWS, MOST_ROWS = 5, 60, 5000

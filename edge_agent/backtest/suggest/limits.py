@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.backtest.report.words import duration, level
 from edge_agent.backtest.suggest.series import Series, changes_over
-from edge_agent.tables.table import Floats
+from edge_agent.core.arrays import Floats
 
 MARGIN, LEAST_MARGIN_K = 0.1, 3  # of the usual range, and for a temperature
 LEAST_ROWS_AHEAD = 6

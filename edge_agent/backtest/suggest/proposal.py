@@ -16,8 +16,9 @@ from edge_agent.backtest.suggest.drivers import choose_drivers
 from edge_agent.backtest.suggest.limits import propose_horizon, propose_limits
 from edge_agent.backtest.suggest.series import Series, why_no_limit, why_useless
 from edge_agent.config.sections.warnings import MOST_DRIVERS
+from edge_agent.core.arrays import Floats
 from edge_agent.core.text import toml_writer
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 CAUTION = (
     "A limit from the maker of the machine comes first: where you have one, use it instead. "

@@ -9,9 +9,10 @@ import numpy as np
 from edge_agent.backtest.replay.recording import columns_of, good_values, held, require_times
 from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables.names import split_unit
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
 UNNAMED_DEVICE = "machine"
 LEAST_READINGS, MOST_STATES = 100, 4

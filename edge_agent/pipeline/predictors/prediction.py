@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.commands import LabValue, ResetBaseline
 from edge_agent.core.events import Condition, Estimate, Forecast
 from edge_agent.core.health import ModelHealth
@@ -20,8 +20,6 @@ DIGITS = 5
 _SIZES = 10.0 ** np.arange(-14, DIGITS)
 _UNITS = 10.0 ** np.arange(DIGITS + 14, -1, -1)  # for a signal below each size, and above the last
 
-Floats = NDArray[np.floating[Any]]
-Mask = NDArray[np.bool_]
 Result = Forecast | Estimate | Condition
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.health import ModelHealth
-from edge_agent.pipeline.predictors.prediction import Floats
 
 TAIL = 0.05  # the share of truths that should fall beyond each edge of the band
 NARROWEST, WIDEST = 0.1, 30.0  # so that neither an idle weekend nor a wild hour is remembered for long

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from edge_agent.config.settings import Config
-from edge_agent.core.series import Floats
+from edge_agent.core.arrays import Floats
 from edge_agent.pipeline.signals.channels import Channel
 from edge_agent.pipeline.signals.conditioning import Input
 from edge_agent.pipeline.signals.probes import JUMP_DEGREES, FreezeCheck

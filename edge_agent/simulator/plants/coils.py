@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.tables.table import Floats
+from edge_agent.core.arrays import Floats
 
 PLANE_STRAIN = 2 / math.sqrt(3)
 

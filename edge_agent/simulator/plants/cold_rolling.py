@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants.coils import PLANE_STRAIN, campaigns, coil_times, force_kn
 from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, period_numbers, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
-from edge_agent.tables.table import Floats
 
 FAULTS = ("emulsion",)  # the lubricant thins, and friction rises by up to a half
 INSTRUMENTS = (

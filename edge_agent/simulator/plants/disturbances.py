@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.tables.table import Floats
+from edge_agent.core.arrays import Floats
 
 DAY_S = 86400
 

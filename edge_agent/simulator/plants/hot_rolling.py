@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants.coils import PLANE_STRAIN, campaigns, coil_times, force_kn
 from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, period_numbers, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
-from edge_agent.tables.table import Floats
 
 FAULTS = ("leak",)  # roll-cooling water chills the bar by up to 40 K, after the pyrometer
 INSTRUMENTS = (

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants import machining
 from edge_agent.simulator.plants.disturbances import PlantFault, damage, hall_temperature
 from edge_agent.simulator.recording import Instrument, Recording, measure
-from edge_agent.tables.table import Floats
 
 LIMIT = 70
 FAULTS = ("cooler", "chiller", "bearing")  # loss of oil flow, loss of refrigeration, friction from starved grease

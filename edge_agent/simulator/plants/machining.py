@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.tables.table import Floats
+from edge_agent.core.arrays import Floats
 
 
 class Operation(NamedTuple):

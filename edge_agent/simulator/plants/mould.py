@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, setting, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
-from edge_agent.tables.table import Floats
 
 LIMIT = 470
 FAULTS = ("channel",)  # scale blocks up to five of the water channels

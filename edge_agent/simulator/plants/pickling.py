@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants.disturbances import DAY_S, PlantFault, damage, setting, wander
 from edge_agent.simulator.recording import Instrument, Recording, measure
-from edge_agent.tables.table import Floats
 
 FAULTS = ("dosing",)  # the acid pump delivers as little as half of what is asked
 LAB_EVERY = 240  # rows

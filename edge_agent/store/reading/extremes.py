@@ -9,12 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats
 from edge_agent.store.formats.batches import payloads_of
 from edge_agent.store.formats.codec import DamagedBatch, microseconds, unpack
 from edge_agent.store.formats.database import Batch, RecordKind
 from edge_agent.store.reading.history import HistoryReader
-
-Floats = NDArray[np.float64]
 
 
 class Ranges(NamedTuple):

@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from edge_agent.config.settings import Config
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Alarm, Forecast, SignalState
 from edge_agent.store.formats.codec import EPOCH, MICROSECOND, microseconds
-from edge_agent.store.reading.extremes import Floats, read_extremes
+from edge_agent.store.reading.extremes import read_extremes
 from edge_agent.store.reading.history import HistoryReader
 
 MOST_CELLS = 6_000_000  # steps times signals; each takes 16 bytes

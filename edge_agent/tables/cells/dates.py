@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.tables import vocabulary
-from edge_agent.tables.table import Floats
 
 DAY = 86400
 ORDERS = ("dmy", "mdy", "ymd")
@@ -57,13 +57,13 @@ class Timestamps:
 
     by_order: dict[str, Floats]  # date order ("" if there is no doubt) -> seconds; NaN where unreadable
     dated: bool
-    zoned: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(1, bool))  # rows that are UTC already
+    zoned: Mask = field(default_factory=lambda: np.zeros(1, bool))  # rows that are UTC already
     wrap_s: int = 0  # a time of day starts again after this long
     customary: str = ""  # the order that this spelling always has
     east_s: int = 0  # the offset from UTC that the first row names
 
     @property
-    def readable(self) -> NDArray[np.bool_]:
+    def readable(self) -> Mask:
         return np.any([np.isfinite(seconds) for seconds in self.by_order.values()], axis=0)
 
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables import vocabulary
 from edge_agent.tables.names import fold, is_unit
 from edge_agent.tables.notes import quoted
-from edge_agent.tables.table import Floats
 
 _NUMBER = re.compile(r"([-+]?) *([.,]?\d(?:[\d.,'’ ]*\d)?[.,]?)([eE][-+]?\d+)?(-?) ?(\D.*)?", re.ASCII)
 _DIGITS = {

@@ -9,8 +9,8 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Indices
 from edge_agent.core.errors import UserError
 from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.kinds import CellKind, Cells, is_labelled, kind_of, split_line
@@ -50,7 +50,7 @@ class Grid:
         is_text = self.layout.kinds[column] is CellKind.TIME
         return cells if is_text else [str(cell).removesuffix(".0") for cell in cells]
 
-    def labels(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
+    def labels(self, column: int) -> tuple[Indices, list[str]]:
         """Each row's index into the column's different labels; -1 if it has none."""
         codes, cells = pd.factorize(self.cells[column].to_numpy(object))
         written = (f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.dates import DAY, Timestamps, parse_dates
 from edge_agent.tables.cells.kinds import CellKind
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit, unit_seconds
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.numeric import unix_unit
 
 PARTS = (

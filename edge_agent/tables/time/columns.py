@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.dates import DAY, Timestamps, midnight, parse_dates, unix_seconds
@@ -13,7 +14,6 @@ from edge_agent.tables.cells.kinds import CellKind
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, matches, unit_seconds
 from edge_agent.tables.notes import Notes, quoted
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.choose import HEADER_ZONE, PARTS, choose_columns, header_of, is_dateless
 from edge_agent.tables.time.numeric import numeric_stamps, packed_clock
 from edge_agent.tables.time.timeline import usual_step

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables.cells.dates import DAY, midnight
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.notes import Notes, quoted
-from edge_agent.tables.table import Floats, instant
+from edge_agent.tables.table import instant
 from edge_agent.tables.time.columns import TimeColumns
 
 _SPOKEN = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}

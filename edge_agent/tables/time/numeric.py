@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.dates import DAY, Timestamps, midnight
 from edge_agent.tables.names import fold, unit_seconds
-from edge_agent.tables.table import Floats
 
 _UNIX_RANGE = (3e8, 4.2e9)  # 1979 to 2103
 _SERIAL_RANGE = (25569, 73051)  # 1970 to 2100

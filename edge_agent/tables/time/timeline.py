@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.core.errors import UserError
 from edge_agent.tables.cells.dates import DAY
 from edge_agent.tables.notes import Notes
-from edge_agent.tables.table import Floats, instant
+from edge_agent.tables.table import instant
 
 HOUR = 3600
 Place = Callable[[int], str]  # of a row
@@ -51,7 +51,7 @@ def unwrap(seconds: Floats, wrap_s: int, place: Place) -> Floats:
     return seconds + wrap_s * np.concatenate([[0], np.cumsum(wraps)])
 
 
-def to_utc(seconds: Floats, zoned: NDArray[np.bool_], zone: ZoneInfo | None, place: Place, notes: Notes) -> Floats:
+def to_utc(seconds: Floats, zoned: Mask, zone: ZoneInfo | None, place: Place, notes: Notes) -> Floats:
     if zoned.all():
         return seconds
     _refuse_twelve_hours(seconds, place)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.series import held_at
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import distinct
 from edge_agent.tables.notes import Notes, counted, quoted
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.timeline import HOUR, usual_step
 from edge_agent.tables.values.run import Run, check_size, empty_values
 

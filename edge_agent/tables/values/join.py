@@ -7,11 +7,12 @@ from datetime import UTC
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables.names import fold, matches, split_unit
 from edge_agent.tables.notes import Notes, counted
 from edge_agent.tables.options import ReadOptions
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 from edge_agent.tables.time.timeline import HOUR, is_irregular, usual_step
 from edge_agent.tables.values.run import Run, collapse, empty_values
 

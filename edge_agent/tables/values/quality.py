@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Mask
 from edge_agent.tables import vocabulary
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit
@@ -35,7 +35,7 @@ def quality_columns(grid: Grid, index: int) -> list[int]:
     )
 
 
-def _is_bad(grid: Grid, column: int) -> NDArray[np.bool_]:
+def _is_bad(grid: Grid, column: int) -> Mask:
     codes, labels = grid.labels(column)
     marks, header = [fold(label) for label in labels], fold(grid.names[column])
     if "192" in marks and np.mean(codes == marks.index("192")) > 0.1:  # a score passes 192 only now and then

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats, Indices, Mask
 from edge_agent.core.errors import UserError
 from edge_agent.core.text.states import to_number
 from edge_agent.tables import vocabulary
@@ -14,14 +14,13 @@ from edge_agent.tables.cells.numbers import NumberColumn, drop_marks, means_no_r
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, is_unit, matches
 from edge_agent.tables.notes import Notes, counted, quoted
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.columns import FORMAT_CURE, TimeColumns
 from edge_agent.tables.time.timeline import is_newest_first, to_utc, unwrap, usual_step
 from edge_agent.tables.values.align import side_by_side
 from edge_agent.tables.values.quality import quality_columns, with_quality
 from edge_agent.tables.values.run import Run, empty_values, one_row_per_time
 from edge_agent.tables.values.start_and_step import stepped_times
-from edge_agent.tables.values.tags import Rows, Tags, find_tags, is_marker, machine_columns
+from edge_agent.tables.values.tags import Tags, find_tags, is_marker, machine_columns
 
 
 def untimed_run(grid: Grid, notes: Notes) -> Run:
@@ -63,7 +62,7 @@ def timed_runs(grid: Grid, clock: TimeColumns, seconds: Floats, notes: Notes) ->
     grid, seconds = with_quality(_keep(grid, timed, "with no time", notes)), seconds[timed]
     columns = [column for column in grid.cells if column not in clock.columns]
 
-    def in_time(run: Run, rows: Rows) -> tuple[Run, Floats]:
+    def in_time(run: Run, rows: Indices) -> tuple[Run, Floats]:
         if is_newest_first(seconds[rows]):
             notes.add("The newest row came first, so the order was reversed.")
             run, rows = replace(run, values=run.values[::-1]), rows[::-1]
@@ -93,7 +92,7 @@ def _restarts(times: Floats) -> list[int]:
     return (np.flatnonzero(steps < -2.5 * usual_step(times)) + 1).tolist() if (steps < 0).any() else []
 
 
-def _refuse_lost_rows(grid: Grid, clock: TimeColumns, timed: NDArray[np.bool_]) -> None:
+def _refuse_lost_rows(grid: Grid, clock: TimeColumns, timed: Mask) -> None:
     """A footer or a stray line may go. Many rows of data whose times cannot be read may not."""
     lost = grid.cells[~timed].dropna(subset=[clock.columns[-1]])
     lost = lost[lost.notna().sum(axis=1) > len(clock.columns)]
@@ -105,7 +104,7 @@ def _refuse_lost_rows(grid: Grid, clock: TimeColumns, timed: NDArray[np.bool_]) 
         raise UserError(grid.sheet.at(line), cause, FORMAT_CURE)
 
 
-def _keep(grid: Grid, wanted: NDArray[np.bool_], reason: str, notes: Notes) -> Grid:
+def _keep(grid: Grid, wanted: Mask, reason: str, notes: Notes) -> Grid:
     if wanted.all():
         return grid
     lost = grid.cells[~wanted]
@@ -192,7 +191,7 @@ def _clean(run: Run, grid: Grid, notes: Notes) -> Run:
     return run
 
 
-def _by_tag(grid: Grid, columns: list[int], tags: Tags, notes: Notes) -> list[tuple[Run, Rows]]:
+def _by_tag(grid: Grid, columns: list[int], tags: Tags, notes: Notes) -> list[tuple[Run, Indices]]:
     others = [column for column in columns if column not in tags.columns]
     unit = next((column for column in others if vocabulary.UNIT.fullmatch(fold(grid.names[column]))), None)
     wanted = tags.values or others

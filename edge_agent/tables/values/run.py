@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables.notes import Notes, counted
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.timeline import is_irregular
 
 MAX_CELLS = 200_000_000

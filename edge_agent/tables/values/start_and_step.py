@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import UserError
 from edge_agent.tables.cells.dates import parse_dates
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.layout.metadata import Metadata
 from edge_agent.tables.notes import Notes, quoted
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.timeline import to_utc, usual_step
 from edge_agent.tables.values.run import Run
 

@@ -4,24 +4,21 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats, Indices
 from edge_agent.core.series import last_known
 from edge_agent.tables import vocabulary
 from edge_agent.tables.cells.kinds import CellKind
 from edge_agent.tables.layout.grid import Grid
 from edge_agent.tables.names import fold, split_unit
 from edge_agent.tables.notes import Notes, quoted
-from edge_agent.tables.table import Floats
 from edge_agent.tables.time.timeline import is_irregular
-
-Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
 class Tags:
     columns: tuple[int, ...]  # that name the tag
-    rows: dict[str, Rows]  # of each tag, in file order
+    rows: dict[str, Indices]  # of each tag, in file order
     values: list[int]  # the column of values, or one for each type; none if every column is a value of each tag
 
 
@@ -108,22 +105,22 @@ def machine_columns(grid: Grid) -> list[int]:
     ]
 
 
-def _labels(grid: Grid, column: int, is_machine: bool) -> tuple[Rows, list[str]]:
+def _labels(grid: Grid, column: int, is_machine: bool) -> tuple[Indices, list[str]]:
     """A report names each machine once, on the first of its rows."""
     codes, labels = grid.labels(column)
     return codes[last_known(codes >= 0)] if is_machine and (codes >= 0).sum() == len(labels) else codes, labels
 
 
-def _is_identifier(header: str, groups: list[Rows]) -> bool:
+def _is_identifier(header: str, groups: list[Indices]) -> bool:
     """Of numbers, "machine_id" is. "Machine" may say whether it runs, unless each number has one stretch of rows."""
     return bool(re.search(r"(id|n[or]\.?|number)$", header)) or (len(groups) > 2 and all(map(_is_stretch, groups)))
 
 
-def _is_stretch(rows: Rows) -> bool:
+def _is_stretch(rows: Indices) -> bool:
     return bool((np.diff(rows) == 1).all())
 
 
-def _groups(codes: Rows, count: int) -> list[Rows]:
+def _groups(codes: Indices, count: int) -> list[Indices]:
     order = np.argsort(codes, kind="stable")
     return np.split(order, np.searchsorted(codes[order], np.arange(count)))[1:]
 
@@ -133,7 +130,7 @@ def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats, by_name: boo
     codes, labels = grid.labels(column)
     if not 1 < len(labels) <= min(len(codes) / 2, 500) or (codes < 0).any():
         return tags
-    parts, mixed = dict[str, Rows](), False
+    parts, mixed = dict[str, Indices](), False
     for tag, rows in tags.rows.items():
         groups = {label: own for label, own in zip(labels, _groups(codes[rows], len(labels)), strict=True) if len(own)}
         parts |= {f"{label}.{tag}": rows[own] for label, own in groups.items()}
@@ -148,7 +145,7 @@ def _told_apart(grid: Grid, tags: Tags, column: int, times: Floats, by_name: boo
     return Tags((column, *tags.columns), parts, tags.values) if mixed else tags
 
 
-def _mixes_series(grid: Grid, value: int | None, groups: list[Rows]) -> bool:
+def _mixes_series(grid: Grid, value: int | None, groups: list[Indices]) -> bool:
     """Unlike states, tags come in blocks, or make the values jump from row to row."""
     if value is None or all(map(_is_stretch, groups)):
         return value is not None

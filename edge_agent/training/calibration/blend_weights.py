@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats, Indices
 from edge_agent.training.calibration.embedding import OWN_ANSWER, default_embedding
 from edge_agent.training.calibration.lab_simulation import LabSimulation
 from edge_agent.training.data.features import run_graph
 from edge_agent.training.data.problem import Problem
-from edge_agent.training.data.samples import Indices
 
 KEENNESS = 6  # a member whose error is 12% larger counts half. Choosing the best outright follows luck
 LEAST_SHARE = 0.04  # a member that counts for less is not worth running

@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec.structs import replace
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Manifest, Target
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
 from edge_agent.pipeline.predictors.trained.forecaster import ON_GRID
 from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND

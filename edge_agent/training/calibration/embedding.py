@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.features import Features, FilterBank
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Graph, Tensor

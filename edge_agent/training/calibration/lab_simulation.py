@@ -5,10 +5,9 @@ from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 
+from edge_agent.core.arrays import Floats, Indices
 from edge_agent.core.manifest import Kernel
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.residuals import CAPACITY, compare, covariance
-from edge_agent.training.data.samples import Indices
 
 MOST_PHASES, MOST_PAIRS = 10, 160_000  # pairs of a lab value and a judged sample, over all phases
 FACTORS = (8, 4, 2)  # each round tries each figure so many times larger and smaller

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Direction, Manifest
 from edge_agent.inference.runner import Runner
 from edge_agent.inference.window import RESTART
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.ranges import span_of
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.data.samples import Samples

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.data.samples import Indices, Samples
+from edge_agent.core.arrays import Floats, Indices
+from edge_agent.training.data.samples import Samples
 
 LAGS = (0, 1.5, 3, 6, 12, 25, 50)  # time constants, in steps
 PERSISTENCES = (0.0, 0.5, 0.8, 0.95)  # of the error, from one lab value to the next

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Indices, Singles
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
 from edge_agent.inference.session import open_session
-from edge_agent.inference.window import Singles
 from edge_agent.training.data.delays import Response
 from edge_agent.training.data.outliers import without_outliers
-from edge_agent.training.data.samples import Indices, Samples
+from edge_agent.training.data.samples import Samples
 from edge_agent.training.graph import Affine, Graph, Tensor, concat, ints
 
 _CHUNK = 1024

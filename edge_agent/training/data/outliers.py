@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats
 
 SPANS = 20
 

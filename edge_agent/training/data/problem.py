@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Indices, Singles
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
-from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.data.delays import Response, find_responses
 from edge_agent.training.data.features import DELAYED, Features, FilterBank, build_features, newest
-from edge_agent.training.data.samples import Indices, Samples
+from edge_agent.training.data.samples import Samples
 from edge_agent.training.graph import Affine, Graph, Tensor
 from edge_agent.training.options import TrainingOptions
 

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.backtest.feed import row_clock
+from edge_agent.core.arrays import Floats, Indices, Singles
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.series import last_known, step_means
-from edge_agent.inference.window import RESTART, Singles, filler, measure_gap, stride
+from edge_agent.inference.window import RESTART, filler, measure_gap, stride
 from edge_agent.pipeline.predictors.trained.step_clock import StepClock
-from edge_agent.tables.table import Floats, Table
+from edge_agent.tables.table import Table
 
-Indices = NDArray[np.intp]
 MOST_SAMPLES = 200_000  # the latest
 
 

@@ -4,11 +4,11 @@ import dataclasses
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Indices
 from edge_agent.core.errors import UserError
 from edge_agent.core.manifest import Manifest
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.data.problem import Problem, Progress, Scaling
-from edge_agent.training.data.samples import Indices, Samples
+from edge_agent.training.data.samples import Samples
 from edge_agent.training.options import TrainingOptions
 
 FIT_SHARE, CHECK_SHARE = 0.65, 0.2  # the rest is seen by nothing but the report

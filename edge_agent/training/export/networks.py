@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_agent.core.arrays import Singles
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, Manifest
 from edge_agent.inference.runner import EMBEDDING, MEMBERS, NEXT, SPREAD, VALUE, Runner
 from edge_agent.inference.session import open_session
-from edge_agent.inference.window import RESTART, Singles
+from edge_agent.inference.window import RESTART
 from edge_agent.training.calibration.embedding import OWN_ANSWER, default_embedding
 from edge_agent.training.data.problem import Fitted, Problem
 from edge_agent.training.data.samples import Samples

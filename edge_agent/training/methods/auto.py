@@ -12,8 +12,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats, Singles
 from edge_agent.training.calibration.blend_weights import weigh_estimators
 from edge_agent.training.calibration.embedding import feature_relevance, relevance_of, steady_targets
 from edge_agent.training.data.features import Features

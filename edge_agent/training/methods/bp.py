@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.features import NEWEST, FilterBank
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Affine, Graph

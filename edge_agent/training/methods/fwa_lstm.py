@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Callable
 
+from edge_agent.core.arrays import Indices
 from edge_agent.training.data.problem import Fitted, Problem
-from edge_agent.training.data.samples import Indices
 from edge_agent.training.methods.lstm import fit_lstm, left_by, trend_under
 from edge_agent.training.methods.published import levels, percentage_error, without_check
 from edge_agent.training.networks.descent import EPOCH_SAMPLES, Schedule

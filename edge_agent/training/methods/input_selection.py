@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.regressors.kernel_machine import thin
 from edge_agent.training.regressors.linear import least_absolute, with_constant

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats, Singles
 from edge_agent.training.calibration.embedding import steady_targets
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
 from edge_agent.training.graph import Graph
 from edge_agent.training.methods.feature_choice import Choose, fit_sparingly

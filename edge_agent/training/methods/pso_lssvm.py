@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats
 from edge_agent.training.calibration.embedding import default_embedding
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem

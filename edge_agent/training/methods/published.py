@@ -4,10 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats, Indices
 from edge_agent.training.data.features import NEWEST, Features
 from edge_agent.training.data.problem import Problem
-from edge_agent.training.data.samples import Indices
 
 
 def without_check(problem: Problem) -> Problem:

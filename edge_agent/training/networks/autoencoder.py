@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.networks.descent import Network, Schedule, descend

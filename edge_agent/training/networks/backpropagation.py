@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 
 FIRST_RATE, RISE, FALL = 0.047, 1.5, 0.5
 GOAL, ITERATIONS, UNCHANGED = 0.01, 1000, 6

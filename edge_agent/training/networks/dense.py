@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph

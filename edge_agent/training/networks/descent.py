@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from edge_agent.inference.window import Singles
-from edge_agent.training.data.samples import Indices
+from edge_agent.core.arrays import Indices, Singles
 
 # Weights, data, sample numbers and a random key (none when predicting) -> those samples' outputs.
 Network = Callable[[Any, Any, jax.Array, jax.Array | None], jax.Array]

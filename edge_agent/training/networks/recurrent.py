@@ -13,10 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Indices, Singles
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
-from edge_agent.training.data.samples import Indices
 from edge_agent.training.graph import Affine, Graph, Tensor, ints
 from edge_agent.training.networks.descent import Schedule, TrainedWeights, descend, predict
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.features.features import GAIN, Features
 from edge_agent.pipeline.predictors.builtin.features.trends import LESSON, STEPS
 from edge_agent.pipeline.predictors.builtin.network import AHEAD, WITHIN
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 from edge_agent.training.pretraining.plants import LIFE, Plant, draw_plant
 
 PLANTS = 128  # that are run together

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.signal import lfilter
 
+from edge_agent.core.arrays import Floats
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
-from edge_agent.pipeline.predictors.prediction import Floats
 
 
 def chance(random: Generator, probability: float) -> bool:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 from edge_agent.training.pretraining.loads import chance, draw_load, drift, hunting, jobs, lag, spread
 from edge_agent.training.pretraining.sensors import Sensor
 

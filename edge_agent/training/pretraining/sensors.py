@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 from edge_agent.training.pretraining.loads import chance, spread
 
 

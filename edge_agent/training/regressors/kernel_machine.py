@@ -11,9 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, eigh
 from scipy.linalg.lapack import dpstrf
 
-from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.prediction import Floats
-from edge_agent.training.data.samples import Indices
+from edge_agent.core.arrays import Floats, Indices, Singles
 from edge_agent.training.graph import Affine, Tensor
 
 MOST_ROWS = 12_000

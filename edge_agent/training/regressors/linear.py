@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 
 ITERATIONS = 30
 MOST_ROWS = 30_000

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
-from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats, Singles
 from edge_agent.training.regressors.kernel_machine import gaussian, thin
 
 MOST_ROWS, ITERATIONS = 700, 30

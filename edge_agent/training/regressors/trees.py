@@ -9,7 +9,7 @@ from onnx.helper import get_attribute_value
 from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.features import Features
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph

@@ -14,9 +14,9 @@ from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.page import as_page
 from edge_agent.backtest.report.sources import extent_of, file_names, source_of
 from edge_agent.backtest.report.words import NONE, ahead, amount, count, level, percent
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Manifest
 from edge_agent.core.text.durations import format_duration
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.export.folder import REPORT_FILE
 from edge_agent.training.report import plots
 from edge_agent.training.report.reliance import reliance

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.inference.runner import Runner
 from edge_agent.inference.window import RESTART
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.data.problem import Problem
 
 STRETCHES, STEPS = 48, 8  # a stretch is several steps long, so that carried state feels the change too

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats
 from edge_agent.training.searches.objective import Objective
 
 FIREWORKS, SPARKS, AMPLITUDE, GENERATIONS = 5, 50, 40, 100

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Column, Manifest
 from edge_agent.inference.runner import VALUE, WINDOW
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.training.graph import STREAMS, Graph, Tensor, ints
 from edge_agent.training.wrapping.ports import Port, Usage
 

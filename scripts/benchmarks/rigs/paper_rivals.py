@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVR
 
-from edge_agent.inference.window import Singles
+from edge_agent.core.arrays import Singles
 from edge_agent.training.data.problem import Fitted, Problem
 from edge_agent.training.methods import Method, aegru_gpr, bp, fwa_lstm, pso_lssvm
 from edge_agent.training.methods.published import levels, without_check

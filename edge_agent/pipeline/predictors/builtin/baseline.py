@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.drivers import Heat, ridged
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 
 LEARNING = 48  # horizons of work
 RIDGE = 0.01

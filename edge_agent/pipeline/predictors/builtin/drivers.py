@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 
 LAGS = np.array([0.1, 0.35, 1.0, 3.5])  # time constants, in horizons
 MEMORY = 150  # horizons

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from edge_agent.config.sections.limits import Limits
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import HOTTER
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Condition, Forecast
 from edge_agent.core.health import ModelHealth
 from edge_agent.core.text.units import same_units
@@ -21,7 +22,6 @@ from edge_agent.pipeline.predictors.builtin.state import Memory
 from edge_agent.pipeline.predictors.prediction import (
     BUILTIN,
     OFF,
-    Floats,
     Result,
     mark_unlimited,
     nearest_limits,

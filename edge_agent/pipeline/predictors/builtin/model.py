@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.baseline import Baseline
 from edge_agent.pipeline.predictors.builtin.features.features import Features
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
 from edge_agent.pipeline.predictors.builtin.network import AHEAD, WITHIN, Network
 from edge_agent.pipeline.predictors.builtin.sampling import LONGEST_GAP, Timing
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 from edge_agent.pipeline.predictors.scorecard import Scorecard
 
 POINT = int(AHEAD[0])  # steps between the points of a path

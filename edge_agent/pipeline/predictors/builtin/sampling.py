@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_agent.core import faults
+from edge_agent.core.arrays import Floats
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.signals.channels import Channel
 
 FEWEST_POLLS, SHORTEST_STEP_S = 4, 0.1

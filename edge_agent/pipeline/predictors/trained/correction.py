@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Target
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.state import Columns
 
 BATCH = 12  # steps between updates

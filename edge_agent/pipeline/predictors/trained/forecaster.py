@@ -9,10 +9,11 @@ from pathlib import Path as Folder
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Forecast
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.window import measure_gap, stride
-from edge_agent.pipeline.predictors.prediction import OFF, Floats, Result, no_forecast, rounded
+from edge_agent.pipeline.predictors.prediction import OFF, Result, no_forecast, rounded
 from edge_agent.pipeline.predictors.scorecard import Scorecard
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
 from edge_agent.pipeline.predictors.trained.model import BENCHED, NOT_FINITE, TrainedModel

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Singles
 from edge_agent.core.manifest import Column, Manifest
-from edge_agent.inference.window import Singles
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.sampler import Sample
 
 FAR_OUT = 0.5  # an input this many training ranges beyond its range is flagged

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Kernel
-from edge_agent.pipeline.predictors.prediction import Floats
 from edge_agent.pipeline.predictors.trained.history import Records
 
 CAPACITY, KEPT = 384, 288  # lab values remembered; when full, the oldest quarter goes

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.drivers import STRIDE, Heat, Response
 from edge_agent.pipeline.predictors.builtin.features.guesses import Guesses
 from edge_agent.pipeline.predictors.builtin.features.precedents import KEPT
 from edge_agent.pipeline.predictors.builtin.features.trends import CLIMBS, LESSON, STEPS, Trends, settle
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 
 EXPLAINING = np.array([3, 12, 48])  # time constants, in steps, of the rises that the drivers are asked to explain
 GAIN = 3.0  # sizes reach the network as asinh(GAIN * size / scale)

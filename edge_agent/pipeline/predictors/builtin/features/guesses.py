@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.features.precedents import KEY, LARGEST, MEANINGS, Precedents
 from edge_agent.pipeline.predictors.builtin.features.regression import Regression
 from edge_agent.pipeline.predictors.builtin.features.trends import LESSON, STEPS, Trends
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
 
 PENDING = STEPS // LESSON  # lessons whose answer has not come yet
 REGRESSED = np.array([1, 2, 3, 5, 7, 9, 10, 11, 12, 13, 14, 15])  # of the shape

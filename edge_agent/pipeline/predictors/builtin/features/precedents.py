@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
+from edge_agent.core.arrays import Floats, Mask
 
 KEPT = 384  # lessons
 # Three meanings of "alike", as weights on the level, three rises from brief to long, and the drivers' push.

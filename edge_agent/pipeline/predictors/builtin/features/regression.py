@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats
+from edge_agent.core.arrays import Floats
 
 MEMORY = 600  # lessons
 RIDGE, RIDGE_AT_FIRST = 0.001, 30.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_agent.pipeline.predictors.prediction import Floats, Mask
+from edge_agent.core.arrays import Floats, Mask
 
 STEPS = 24  # in a horizon
 LESSON = 8  # steps between the moments that are learned from
