@@ -54,21 +54,21 @@ class Monitor:
         for name in limited:
             polled = name not in config.signals or config.device_of(name).bus is not None
             self.limits[name] = LimitWatch(name, channels, book, self.rechecks, self._modes.get(name), polled)
-        self._inputs: dict[str, Input] = {}
+        self.inputs: dict[str, Input] = {}
         self.conditioners: dict[str, Conditioner] = {}
         references = {name for watch in self.limits.values() for name in watch.references}
         used = set(channels)
         for device in config.device:
             names = [f"{device.name}.{signal.name}" for signal in device.signal]
             for name, signal in zip(names, device.signal, strict=True):
-                self._inputs[name] = entry = Input(device, signal, channels[name], book, self.rechecks)
+                self.inputs[name] = entry = Input(device, signal, channels[name], book, self.rechecks)
                 entry.limits, entry.state = self.limits.get(name), self._states.get(name)
             # A limit that looks at another signal must see that one's value from the same poll.
             names.sort(key=lambda name: (name not in self._states, name not in references))
-            self.conditioners[device.name] = Conditioner([self._inputs[name] for name in names], used)
+            self.conditioners[device.name] = Conditioner([self.inputs[name] for name in names], used)
 
     def shortcut(self, config: Config) -> Shortcut:
-        return Shortcut(config, self._inputs)
+        return Shortcut(config, self.inputs)
 
     def rouse(self) -> None:
         """The alarms that stand have changed behind its back, so each signal needs a full look."""
@@ -81,7 +81,10 @@ class Monitor:
         for state in self._states.values():
             state.start(at)
             self.rechecks.add(state.recheck, at)
-        for mode in self._modes.values():
+        for name, mode in self._modes.items():
+            kinds = self.limits[name].kinds if name in self.limits and mode.awaited else ()
+            if any(self._book.holds(name, kind) for kind in kinds):  # newer than what was saved before a kill
+                mode.forget_changeover()
             mode.update(at, time)
 
     def take_states(self, time: datetime) -> list[SignalState]:
@@ -101,14 +104,14 @@ class Monitor:
         saved = SavedMonitor(
             version=VERSION,
             at=at,
-            inputs={name: entry.snapshot() for name, entry in self._inputs.items() if entry.has_history},
+            inputs={name: entry.snapshot() for name, entry in self.inputs.items() if entry.has_history},
             limits={name: watch.snapshot() for name, watch in self.limits.items()},
             modes={name: mode.snapshot() for name, mode in self._modes.items()},
             machine_states={name: (state.value, state.expires) for name, state in self._states.items()},
         )
         return msgspec.to_builtins(saved)
 
-    def restore(self, state: Any, at: float, downtime_s: float) -> None:
+    def restore(self, state: Any, at: float, downtime_s: float, rescaled: set[str]) -> None:
         try:
             saved = msgspec.convert(state, SavedMonitor)
         except msgspec.ValidationError as error:
@@ -117,13 +120,13 @@ class Monitor:
         if saved.version != VERSION:
             return
         shift_s, brief = at - saved.at, downtime_s < BRIEF_S
-        for name in self._inputs.keys() & saved.inputs.keys():
-            self._inputs[name].restore(saved.inputs[name], shift_s, brief)
-        for name in self.limits.keys() & saved.limits.keys() if brief else ():
+        for name in (self.inputs.keys() & saved.inputs.keys()) - rescaled:
+            self.inputs[name].restore(saved.inputs[name], shift_s, brief)
+        for name in (self.limits.keys() & saved.limits.keys()) - rescaled if brief else ():
             self.limits[name].restore(saved.limits[name], shift_s)
-        self.changed |= (saved.modes.keys() - self._modes.keys()) & self._inputs.keys()  # or the old state would stand
+        self.changed |= (saved.modes.keys() - self._modes.keys()) & self.inputs.keys()  # or the old state would stand
         for name in self._modes.keys() & saved.modes.keys():
-            self._modes[name].restore(saved.modes[name], shift_s, brief)
+            self._modes[name].restore(saved.modes[name], at, shift_s, brief)
         for name in self._states.keys() & saved.machine_states.keys() if math.isfinite(downtime_s) else ():
             value, expires = saved.machine_states[name]
             self._states[name].restore(value, expires - saved.at - downtime_s, at)
@@ -138,7 +141,8 @@ class Monitor:
             rules = (own.suppress_when, own.off_when, *(recipe.when for recipe in recipes.get(name, ())))
             if signals := [rule.signal for rule in rules if rule]:
                 for signal in set(signals) - self._states.keys():
-                    self._states[signal] = MachineState(lifetime_s(config.device_of(signal), config.signals[signal]))
+                    lifetime = lifetime_s(config.device_of(signal), config.signals[signal])
+                    self._states[signal] = MachineState(lifetime, _is_polled(config, signal))
                 states = {signal: self._states[signal] for signal in signals}
                 poll_s = float(config.device_of(name).poll) if name in config.signals else 0.0
                 modes[name] = Mode(self._channels[name], own, recipes.get(name, []), states, poll_s)
@@ -153,3 +157,9 @@ class Monitor:
                 self._book.clear(name, EARLY_WARNING, why, time, "suppressed")
         if self._channels[name].off:
             self._book.clear(name, SENSOR, "The machine is off", time, "suppressed")
+
+
+def _is_polled(config: Config, signal: str) -> bool:
+    if formula := config.formulas.get(signal):
+        return all(_is_polled(config, name) for name in formula.inputs)
+    return config.device_of(signal).bus is not None

@@ -29,6 +29,7 @@ from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.early_warning import EarlyWarnings
 from edge_agent.pipeline.monitor import Monitor
 from edge_agent.pipeline.predictors.forecasting import Forecasting
+from edge_agent.pipeline.predictors.prediction import BUILTIN
 from edge_agent.pipeline.signals.channels import Channels
 from edge_agent.pipeline.signals.formulas import Formulas
 from edge_agent.pipeline.signals.shortcut import Shortcut
@@ -49,7 +50,8 @@ class Pipeline:
             channels[name].limits = limits
         self._monitor = Monitor(config, config.limited | estimate_limits, channels, self.alarms)
         self._limits, self._conditioners = self._monitor.limits, self._monitor.conditioners
-        self._formulas = Formulas(config, self._condition) if config.formulas else None
+        inputs = self._monitor.inputs
+        self._formulas = Formulas(config, self._conditioners, inputs, self.alarms) if config.formulas else None
         self._early_warnings = EarlyWarnings(config, self._limits, self.alarms, self._forecasting.explain)
         self.overruled = self._forecasting.overruled
         self._started = False
@@ -76,6 +78,8 @@ class Pipeline:
         """Nulls, in `reading` itself, what cannot be trusted. It may hold only some of its device's signals."""
         if not self._started:
             self._start(at, reading.time)
+        if self._formulas:
+            self._formulas.make_way(reading, at)
         self._conditioners[reading.device].feed(reading, at)
         if self._formulas:
             self._formulas.hear(reading, at)
@@ -134,15 +138,20 @@ class Pipeline:
     def snapshot(self, at: float) -> dict[str, Any]:
         own = {"alarms": self._monitor.snapshot(at), "test_alarm_s": self._test_ends - at}
         own["early_warnings"] = self._early_warnings.snapshot(at)
-        return self._forecasting.snapshot(at) | own
+        return self._forecasting.snapshot(at) | own | {"scales": _scales(self._config)}
 
     def restore(self, state: dict[str, Any], at: float, downtime_s: float) -> None:
         """What has been seen since the start is newer than any saved timer, and stays."""
+        scales = _scales(self._config)
+        rescaled = {name for name, scale in state.get("scales", {}).items() if scales.get(name, scale) != scale}
         if "alarms" in state and not self._started:
-            self._monitor.restore(state["alarms"], at, downtime_s)
+            self._monitor.restore(state["alarms"], at, downtime_s, rescaled)
             self._test_ends = at + state["test_alarm_s"] - downtime_s
             self._early_warnings.restore(state.get("early_warnings", {}), at - downtime_s)
-        self._forecasting.restore(state, at, downtime_s)
+        signals = self._config.signals.items()
+        void = rescaled | {name for name, signal in signals if not rescaled.isdisjoint(signal.drivers)}
+        learned = {name: saved for name, saved in state.get(BUILTIN, {}).items() if name not in void}
+        self._forecasting.restore(state | {BUILTIN: learned}, at, downtime_s)
 
     def _start(self, at: float, time: datetime) -> None:
         self._started = True
@@ -154,11 +163,6 @@ class Pipeline:
         if at >= self._test_ends:
             self.alarms.clear(GATEWAY, TEST, "The test alarm has ended", time)
         return at < self._test_ends
-
-    def _condition(self, reading: Reading, at: float) -> bool:
-        before = len(self.alarms.pending)
-        self._conditioners[reading.device].feed(reading, at)
-        return len(self.alarms.pending) > before
 
     def _news(self, time: datetime) -> Sequence[Event]:
         return [*self._monitor.take_states(time), *self.alarms.take()]
@@ -219,6 +223,14 @@ class Pipeline:
 
     def _possible(self, source: str, kind: str) -> bool:
         return kind in self.catalog.alarms.get(source, ())
+
+
+def _scales(config: Config) -> dict[str, str]:
+    """What each signal's numbers mean. Nothing that was learned under another scale holds."""
+    return {
+        name: repr((float(each.scale), float(each.offset), each.raw_range, each.range, each.fahrenheit))
+        for name, each in config.signals.items()
+    }
 
 
 def _estimate_limits(config: Config, estimates: dict[str, str | None]) -> dict[str, Limits]:

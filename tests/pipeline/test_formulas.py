@@ -6,7 +6,7 @@ from edge_agent.cli.main import main
 from edge_agent.config.formulas import Formula
 from edge_agent.core import faults
 from edge_agent.core.errors import UserError
-from edge_agent.core.events import Reading
+from edge_agent.core.events import Alarm, Reading
 from tests.support.configs import config_from
 from tests.support.rig import Rig, head
 
@@ -116,3 +116,35 @@ def test_replay_reads_states_and_calculates(tmp_path, capsys):
     story = [(each["time"][-3:-1], each["change"]) for each in events if each["kind"] == "overheat"]
     assert story == [("20", "raised"), ("40", "cleared")]
     assert "calc.x" in (tmp_path / "report.html").read_text()
+
+
+def alarms(rig):
+    return [(event.signal, event.kind) for event in rig.events if isinstance(event, Alarm)]
+
+
+@pytest.mark.parametrize("text", ["cnc.rpm / 10", "cnc.rpm / 10 * head.running"])
+def test_a_peak_in_a_burst_of_messages_meets_the_limit(text):
+    rig = Rig(head(more=CNC + calc(x=f'"{text}"\nhigh = 120'))).play([40]).wait(1)
+    for rpm in 1800, 400, 400:
+        rig.feed("cnc", {"rpm": rpm})
+    assert [change for _, change in rig.wait(3).story("overheat")] == ["raised", "cleared"]
+
+
+def test_a_broken_probe_is_one_alarm_however_many_formulas_use_it():
+    rig = Rig(head(more=calc(x='"2 * head.bearing"\nhigh = 120', y='"1 / calc.x"'))).play([40, "open", "open"])
+    assert alarms(rig) == [("head.bearing", "sensor")]
+    assert alarms(rig.play([0.5, 0]))[1:] == [("calc.y", "sensor")]
+
+
+@pytest.mark.parametrize(
+    ("keys", "last", "kinds"),
+    [
+        ('"max(head.bearing, head.ambient)"\nhigh = 70', 150, ["overheat"]),
+        ('"max(head.bearing, head.ambient)"\nhigh = 70', faults.OVER_RANGE, ["overheat"]),
+        ('"max(head.bearing, head.ambient)"\nhigh = 70', -50, []),
+        ('"100 - head.bearing"\nlow = 30', 150, ["low"]),
+    ],
+)
+def test_an_input_that_rises_out_of_range_takes_the_result_past_its_limit(keys, last, kinds):
+    rig = Rig(head("valid = [0, 100]", calc(x=keys))).play([45] * 5 + [50, 56, 63] + [last] * 3)
+    assert [kind for signal, kind in alarms(rig) if signal == "calc.x" and kind != "early-warning"] == kinds

@@ -61,8 +61,10 @@ def test_a_frozen_probe_clears_no_overheat():
 
 @pytest.mark.parametrize("spike", [850, 85, 0, -127])
 @pytest.mark.parametrize("period", [1, 6, 300])
-def test_a_spike_is_a_sensor_fault_and_is_never_published(spike, period):
-    rig = Rig(head("high = 70")).play([*noisy(100), [spike, 45], *noisy(60)], period)
+def test_a_spike_is_never_published_and_a_second_is_a_sensor_fault(spike, period):
+    rig = Rig(head("high = 70")).play([*noisy(100), [spike, 45], *noisy(4)], period)
+    assert not rig.alarms("sensor")
+    rig.play([[spike, 45], *noisy(60)], period)
     assert [change for _, change in rig.story("sensor")] == ["raised", "cleared"]
     assert not rig.alarms("overheat")
     assert not rig.alarms("early-warning")

@@ -124,3 +124,43 @@ def test_a_machine_that_is_switched_on_may_warm_up_but_not_stay_cold():
 def test_a_state_that_is_no_longer_configured_is_withdrawn():
     rig = Rig(head(f"high = 70\n{OFF}")).play([40], running=0).restarted(head("high = 70")).play([40])
     assert [event.off for event in rig.events if isinstance(event, SignalState)] == [False]
+
+
+@pytest.mark.parametrize("downtime_s", [5, 5000])
+def test_a_machine_that_was_switched_on_during_a_restart_may_warm_up(downtime_s):
+    rig = Rig(head(f"low = 30\nhigh = 70\n{OFF}")).play([20] * 3, running=0)
+    assert raised(rig.restarted(downtime_s=downtime_s).play(drift(20, 40, 80, 60, noise=0))) == []
+    assert raised(rig.restarted(downtime_s=downtime_s).play([20] * 10)) == ["low"]
+
+
+@pytest.mark.parametrize("saved_after", [0, 5])
+def test_a_kill_during_a_changeover_raises_nothing(saved_after):
+    cooling = drift(220, 100, 200)
+    rig = Rig(press()).play([220] * 3, running=2).play(cooling[:saved_after], running=1)
+    saved = rig.saved()
+    rig = rig.play(cooling[saved_after:100], running=1).restarted(downtime_s=4, state=saved)
+    assert raised(rig.play(cooling[104:], running=1)) == []
+
+
+def test_a_state_from_before_the_changeover_clears_no_overheat_that_came_after_it():
+    rig = Rig(press()).play([220] * 3, running=2)
+    saved = rig.saved()
+    assert raised(rig.play([220] * 100, running=1)) == ["overheat"]
+    assert not rig.restarted(state=saved).play([220] * 10, running=1).alarms("overheat")
+
+
+def test_a_suppression_from_a_topic_does_not_outlast_a_restart_unless_it_is_heard_again():
+    cnc = '[[device]]\nname = "cnc"\nsignal = [{ name = "rpm", topic = "rpm", max_age = "1h" }]'
+    rig = Rig(head('high = 70\nsuppress_when = { signal = "cnc.rpm", equals = 0 }', cnc))
+    rig.feed("cnc", {"rpm": 0})
+    assert raised(rig.play([90] * 3).restarted(downtime_s=3).play([90] * 12)) == ["overheat"]
+    rig = rig.restarted()
+    rig.feed("cnc", {"rpm": 0})
+    assert raised(rig.play([90] * 12)) == []
+
+
+@pytest.mark.parametrize(("scale", "kept"), [("0.010", True), ("0.1", False)])
+def test_a_corrected_scale_voids_the_healthy_baseline(scale, kept):
+    keys = 'high = 70\ndrivers = ["head.running"]\nhorizon = "1m"\nscale = '
+    rig = Rig(head(keys + "0.01")).play(drift(4.5, 4.5, 120)).restarted(head(keys + scale))
+    assert (rig.pipeline.health()[0].baseline_learned > 0) == kept

@@ -13,12 +13,14 @@ FIRST_READING_S = 10
 class MachineState:
     """One such signal. `value` is NaN once it cannot be read, but a lost frame or a reload does not make it so."""
 
-    def __init__(self, lifetime_s: float) -> None:
+    def __init__(self, lifetime_s: float, polled: bool) -> None:
         self.value = math.nan
         self.awaited = True  # its first reading is about to come, and is worth waiting for
         self.expires = math.inf
         self.followers: list[Callable[[float, datetime], None]] = []
         self._lifetime_s, self._lost_polls = lifetime_s, 0
+        # A sender may have told of a change while nobody listened, and may never tell of it again.
+        self._restored_s = lifetime_s if polled else min(lifetime_s, FIRST_READING_S)
 
     def good(self, value: float, at: float, time: datetime) -> None:
         self.expires, self._lost_polls = at + self._lifetime_s, 0
@@ -46,7 +48,7 @@ class MachineState:
 
     def restore(self, value: float, left_s: float, at: float) -> None:
         if left_s > 0 and not math.isnan(value):
-            self.value, self.awaited, self.expires = value, False, at + min(left_s, self._lifetime_s)
+            self.value, self.awaited, self.expires = value, False, at + min(left_s, self._restored_s)
 
     def _become(self, value: float, at: float, time: datetime) -> None:
         self.value, self.awaited = value, False

@@ -41,6 +41,7 @@ class Changeover(Struct):
 class SavedMode(Struct):
     recipe: str | None
     changeover: Changeover | None
+    off: bool = False
 
 
 class Mode:
@@ -58,6 +59,7 @@ class Mode:
         self._recipes = {recipe.name: recipe for recipe in recipes}
         self._shortest_settle_s = 2 * poll_s
         self._seen: object = None
+        self._before: SavedMode | None = None  # of the last run, until the machine's state has been read
         self._states = states
         for state in self._states.values():
             state.followers.append(self.update)
@@ -69,7 +71,8 @@ class Mode:
         suppressed, off, (recipe, sure) = self._holds(rule), self._holds(self._own.off_when), self._recipe()
         if self._seen == (seen := (suppressed, off, recipe, sure)):
             return
-        if not self.awaited and (recipe != channel.recipe or (channel.off and not off)):
+        before = self._before if self.awaited else self.snapshot()
+        if before and (recipe != channel.recipe or (before.off and not off)):
             self._begin_changeover(recipe, at)
         self._seen, self.awaited, channel.recipe, channel.off = seen, False, recipe, off
         self.suppression = None
@@ -92,12 +95,21 @@ class Mode:
             self._apply(at, time)
 
     def snapshot(self) -> SavedMode:
-        return SavedMode(self._channel.recipe, self.changeover)
+        off = self._before.off if self.awaited and self._before else self._channel.off
+        return SavedMode(self._channel.recipe, self.changeover, off)
 
-    def restore(self, saved: SavedMode, shift_s: float, brief: bool) -> None:
-        self._channel.recipe = saved.recipe if saved.recipe in self.choices else None
-        if brief and (over := saved.changeover) and over.former in self.choices:
+    def restore(self, saved: SavedMode, at: float, shift_s: float, brief: bool) -> None:
+        """What changed during the downtime is a changeover too. One that was under way long ago begins again."""
+        self._channel.recipe, self._before = saved.recipe if saved.recipe in self.choices else None, saved
+        if not (over := saved.changeover) or over.former not in self.choices:
+            return
+        if brief:
             self.changeover = replace(over, began=over.began + shift_s, gained_at=over.gained_at + shift_s)
+        elif not over.arrived:
+            self.changeover = Changeover(over.former, over.settle_s, at, at)
+
+    def forget_changeover(self) -> None:
+        self._before = self.changeover = None
 
     def _holds(self, rule: When | None) -> bool:
         return rule is not None and rule.holds(self._states[rule.signal].value)

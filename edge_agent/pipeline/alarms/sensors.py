@@ -21,6 +21,14 @@ class SensorAlarm(Struct):
     good_since: float | None = None
     hold_s: float = SHORTEST_HOLD_S
     cleared_at: float = -math.inf
+    spiked_at: float = -math.inf
+
+    def spike(self, book: AlarmBook, at: float, time: datetime, quiet: bool) -> None:
+        """One false reading that was caught has done no harm. A probe that repeats it needs a look."""
+        again, self.spiked_at = at - self.spiked_at < RELAPSE_S, at
+        self.good_since = None
+        if again and not quiet:
+            self.bad(faults.SPIKE, book, at, time)
 
     def bad(self, reason: str, book: AlarmBook, at: float, time: datetime) -> None:
         self.good_since = None

@@ -51,7 +51,7 @@ class Input:
         self._book, self._rechecks, self._polled = book, rechecks, device.bus is not None
         self._first = True
         self._spiking_until = -math.inf
-        self._off_scale = 0  # the side on which the last sample left the sensor's range
+        self.off_scale = 0  # the side on which the last sample left the sensor's range
 
     def accept(self, value: float, at: float, time: datetime) -> str | None:
         """Why this sample is not to be published, if it is not."""
@@ -78,12 +78,18 @@ class Input:
         return None
 
     def fail(self, reason: str, at: float, time: datetime, off_scale: int = 0) -> None:
-        self.channel.fail(reason)
-        if reason == faults.JUMP:  # of a formula's input, which the next sample settles
-            return
         self._distrust(reason, at, time)
+        self.lose(reason, at, time, off_scale)
+
+    def lose(self, reason: str, at: float, time: datetime, off_scale: int = 0) -> None:
+        """As `fail`, but with no sensor alarm: for a formula whose input has its own."""
+        self.channel.fail(reason)
+        if reason == faults.JUMP:  # the input's next sample settles it
+            return
+        self.settled = False
         if self.state:
             self.state.bad(reason, at, time)
+        was_off_scale, self.off_scale = self.off_scale, off_scale or self.off_scale
         if not self.limits:
             return
         if reason not in faults.PASSING or self._book.holds(self.channel.name, SENSOR):
@@ -93,9 +99,8 @@ class Input:
             self.jump.confirm(doubted)  # by going further
             self.limits.check(doubted, at, time)
             self.limits.check_off_scale(off_scale, at, time)
-        elif off_scale and off_scale == self._off_scale:  # the first time, it may be a false reading
+        elif off_scale and off_scale == was_off_scale:  # the first time, it may be a false reading
             self.limits.check_off_scale(off_scale, at, time)
-        self._off_scale = off_scale or self._off_scale
 
     @property
     def checked(self) -> bool:
@@ -118,6 +123,7 @@ class Input:
     def restore(self, saved: SavedInput, shift_s: float, brief: bool) -> None:
         self.sensor = sensor = saved.sensor
         sensor.cleared_at += shift_s
+        sensor.spiked_at += shift_s
         sensor.good_since = sensor.good_since + shift_s if brief and sensor.good_since is not None else None
         if self.jump and saved.jump:
             self.jump = jump = saved.jump
@@ -145,7 +151,7 @@ class Input:
         if jump.spiked:
             jump.spiked, self._spiking_until = False, at + SPIKING_S
             self.channel.fail(faults.SPIKE)
-            self._distrust(faults.SPIKE, at, time)
+            self.sensor.spike(self._book, at, time, quiet=self.channel.off)
         if reason == faults.COLLAPSED:
             self.fail(reason, at, time)
         elif reason:
@@ -181,12 +187,11 @@ class Input:
         return False
 
     def _distrust(self, reason: str, at: float, time: datetime) -> None:
-        self.settled = False
         # The sensors of a machine that is off may be off too.
         self.sensor.bad(faults.NO_READING if self.channel.off else reason, self._book, at, time)
 
     def _recover(self, at: float, time: datetime) -> None:
-        self._off_scale = 0
+        self.off_scale = 0
         if at >= self._spiking_until:
             self._spiking_until = -math.inf
             self.settled = self.sensor.good(self._book, at, time)
