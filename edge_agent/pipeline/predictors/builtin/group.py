@@ -108,7 +108,7 @@ class SignalGroup:
             for value, (floor, ceiling) in zip(values, self._bounds, strict=True)
         ]
         # Between steps the trend stands as it was, and a climb past the last peak brings the limit so much nearer.
-        now = np.minimum(model.signs * np.array(values).take(model.signals), LARGEST_VALUE)
+        now = np.minimum(model.signs * np.array(values, float).take(model.signals), LARGEST_VALUE)
         lines, risk, steps_left = model.predict(self._ceilings - np.fmax(now - model.features.trends.crest(), 0.0))
         risk = np.minimum(np.rint(1000.0 * risk), 999.0) / 1000.0
         left_s = np.minimum(np.multiply(steps_left, self.timing.step_s, dtype=float), self.timing.horizon_s)
@@ -145,7 +145,7 @@ class SignalGroup:
         limits = [channel.limits for channel in self._signals]
         if limits != self._limits or any(each.rise for each in limits):
             self._bounds = [nearest_limits(channel, self._channels) for channel in self._signals]
-            (floors, tops), model = np.array(self._bounds).T, self.model
+            (floors, tops), model = np.array(self._bounds, float).T, self.model
             self._ceilings = np.where(model.signs > 0, tops[model.signals], -floors[model.signals])
         self._limits = limits
 

@@ -75,13 +75,13 @@ class Sampler:
 
     def take(self, after_gap: bool) -> tuple[Floats, Floats]:
         """Each signal's latest, mean, highest, lowest and largest leap, and each driver's mean. NaN for none."""
-        signals = np.array(self._summaries(after_gap)).reshape(-1, 5).T
+        signals = np.array(self._summaries(after_gap), float).reshape(-1, 5).T
         drivers = []
         for tap, channel in zip(self._driver_taps, self._drivers, strict=True):
             mean = tap.take()
             mean = channel.value if after_gap or math.isnan(mean) else mean
             drivers.append(mean if abs(mean) <= LARGEST_DRIVER else math.nan)
-        return signals, np.array(drivers)
+        return signals, np.array(drivers, float)
 
     def _summaries(self, after_gap: bool) -> list[float]:
         found: list[float] = []
