@@ -26,6 +26,7 @@ from edge_agent.sources.source import Faults, Sampled, Values
 
 HEALTH_EVERY_S = 10
 SAVE_EVERY_S = 600
+MOST_SAVED_A_SECOND = 10_000  # bytes; a very large state is saved less often, to spare the card
 LEAST_SAVE_GAP_S, SAVED_BYTES_A_SECOND = 20, 1000  # so that an alarm that chatters does not wear out the card
 
 log = structlog.get_logger()
@@ -192,6 +193,7 @@ class RunningGateway:
         self._save_due = monotonic() + SAVE_EVERY_S
         try:
             self._store.save_state(state := dump_state(self._pipeline))
+            self._save_due = monotonic() + max(len(state) / MOST_SAVED_A_SECOND, SAVE_EVERY_S)
             self._may_save_at = monotonic() + max(len(state) / SAVED_BYTES_A_SECOND, LEAST_SAVE_GAP_S)
         except Exception:
             log.exception("model state could not be saved")

@@ -16,6 +16,7 @@ log = structlog.get_logger()
 
 
 VERSION = 2  # 0.1.0 wrote no version. Each part of the pipeline names and upgrades its own fields
+MOST_COMPRESSED = 2_000_000  # bytes; more would hold up polling, and learned numbers hardly shrink
 
 
 class _SavedState(msgspec.Struct):
@@ -29,7 +30,8 @@ class _SavedState(msgspec.Struct):
 def dump_state(pipeline: Pipeline) -> bytes:
     now = _now({})
     now.predictors = pipeline.snapshot(now.at)
-    return zlib.compress(msgspec.msgpack.encode(now), 1)
+    encoded = msgspec.msgpack.encode(now)
+    return zlib.compress(encoded, 1 if len(encoded) <= MOST_COMPRESSED else 0)
 
 
 def restore_state(pipeline: Pipeline, data: bytes, downtime_s: float | None = None) -> None:

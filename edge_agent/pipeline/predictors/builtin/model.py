@@ -1,5 +1,6 @@
 """Samples in, paths and risks out, for signals that share a timing and a number of drivers."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -121,8 +122,9 @@ class BuiltinModel:
         lines = now[:, None] + changes @ self._to_horizon
         return lines.swapaxes(0, 1), network.risk.dot(self._risk_at_horizon), network.steps_left[:, 0]
 
+    @cached_property
     def arrays(self) -> dict[str, dict[str, Floats]]:
-        """All that outlives a restart, by part and name. Each array has a row for each row."""
+        """All that outlives a restart, by part and name. Each is a live view, with a row for each row."""
         present, learned = self.features.arrays()
         return {
             "present": present | {"missing": self.missing, "samples": self.samples.T},

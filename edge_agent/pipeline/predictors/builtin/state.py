@@ -86,10 +86,10 @@ class Memory:
             self._write("learned", row, arrays)
 
     def _read(self, part: str, row: int) -> Arrays:
-        return {name: array[row].astype(np.float32).tobytes() for name, array in self._model.arrays()[part].items()}
+        return {name: array[row].astype(np.float32).tobytes() for name, array in self._model.arrays[part].items()}
 
     def _write(self, part: str, row: int, saved: Arrays) -> None:
-        for name, array in self._model.arrays()[part].items():
+        for name, array in self._model.arrays[part].items():
             if name in saved:
                 array[row] = np.frombuffer(saved[name], np.float32).reshape(array.shape[1:])
 
