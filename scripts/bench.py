@@ -5,6 +5,7 @@ python scripts/bench.py all               all that need nothing from outside, at
 python scripts/bench.py quick [NAME...]   the same at small sizes: it shows that they work, not how fast
 """
 
+import compileall
 import importlib
 import shlex
 import signal
@@ -65,6 +66,7 @@ def run_each(runs: list[str]) -> int:
 def main(name: str = "--help", *words: str) -> int | None:
     if name in BENCHMARKS:
         sys.path.insert(1, str(Path(__file__).resolve().parents[1]))  # for tests.support
+        compileall.compile_dir(Path(sys.path[1], "edge_agent"), quiet=1)  # as pip does on installing it
         sys.argv = [f"bench.py {name}", *words]
         structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that brokers and daemons are stopped too

@@ -5,6 +5,7 @@ import gc
 import sys
 from pathlib import Path
 
+from edge_agent.cli.lean_imports import import_structlog
 from edge_agent.cli.options.output_file import check_output
 from edge_agent.cli.options.table import add_table_options, table_options
 from edge_agent.cli.progress import progress_bar
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     gc.set_threshold(200_000)  # as in `replay`
+    import_structlog()
     from edge_agent.backtest.accuracy import score_predictions
     from edge_agent.backtest.predict import predict_table
     from edge_agent.backtest.predictions_file import write_predictions

@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from edge_agent.cli.lean_imports import import_structlog
 from edge_agent.cli.options.output_file import check_output
 from edge_agent.cli.options.table import add_table_options, table_options
 from edge_agent.cli.progress import progress_bar
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     gc.set_threshold(200_000)  # each step's paths are short-lived lists, and collections would only walk them
+    import_structlog()
     import msgspec
 
     from edge_agent.backtest.replay.recording import states_by_column

@@ -1,11 +1,12 @@
 """`edge-agent run`."""
 
 import argparse
-import importlib
 import os
 import signal
 import sys
 from pathlib import Path
+
+from edge_agent.cli.lean_imports import import_structlog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,15 +23,7 @@ def run(args: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin
-    _import_without("structlog", "rich")
+    import_structlog()
     from edge_agent.daemon.service import serve
 
     serve(args.config, args.skip_broken_models)
-
-
-def _import_without(module: str, extra: str) -> None:
-    """structlog imports rich if it finds it, for tracebacks that the daemon does not use: 5 MiB."""
-    if extra not in sys.modules:
-        sys.modules[extra] = None  # type: ignore[assignment]
-        importlib.import_module(module)
-        del sys.modules[extra]
