@@ -22,8 +22,8 @@ DEVICE = "file"
 BETWEEN_RUNS_S = 30 * 86400.0
 CHUNK = 256  # rows
 
-Poll = tuple[str, dict[str, float | None], dict[str, str]]  # a device, its values and its faults
-Progress = Callable[[float], None]  # takes the share that is done
+RecordedPoll = tuple[str, dict[str, float | None], dict[str, str]]  # a device, its values and its faults
+OnShareDone = Callable[[float], None]  # takes the share that is done
 
 
 def row_clock(table: Table) -> Floats:
@@ -47,7 +47,7 @@ def feed(
     pipeline: Pipeline,
     table: Table,
     columns: Mapping[str, Floats],
-    progress: Progress | None = None,
+    progress: OnShareDone | None = None,
     every_row: bool = True,
 ) -> Iterator[tuple[int, float, datetime, list[Event]]]:
     """Yield each row's number, `at`, time and events. `columns` holds the values of each "device.signal".
@@ -95,7 +95,7 @@ def _is_last_word(clock: Floats, row: int) -> bool:
     return bool(gap_s > patience(gap_s))
 
 
-def _polls(columns: Mapping[str, Floats]) -> Iterator[tuple[Poll, ...]]:
+def _polls(columns: Mapping[str, Floats]) -> Iterator[tuple[RecordedPoll, ...]]:
     """For each row, a poll of each device."""
     devices: dict[str, dict[str, Floats]] = {}
     for name, column in columns.items():
@@ -104,7 +104,7 @@ def _polls(columns: Mapping[str, Floats]) -> Iterator[tuple[Poll, ...]]:
     return zip(*map(_polls_of, devices, devices.values()), strict=True) if devices else repeat(())
 
 
-def _polls_of(device: str, columns: Mapping[str, Floats]) -> Iterator[Poll]:
+def _polls_of(device: str, columns: Mapping[str, Floats]) -> Iterator[RecordedPoll]:
     signals, block = list(columns), np.column_stack(list(columns.values()))
     values: list[dict[str, float | None]] = list(map(dict, map(zip, repeat(signals), block.tolist())))
     missing: list[dict[str, str]] = [{} for _ in values]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_agent.backtest.feed import DEVICE, Progress, feed, offline_config, row_clock
+from edge_agent.backtest.feed import DEVICE, OnShareDone, feed, offline_config, row_clock
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
 from edge_agent.backtest.scoring.spans import within
@@ -48,7 +48,7 @@ class Predictions:
 
 
 def predict_table(
-    folder: Path, table: Table, high: float | None = None, progress: Progress | None = None
+    folder: Path, table: Table, high: float | None = None, progress: OnShareDone | None = None
 ) -> Predictions:
     """An estimator takes each value in its targets' columns as a lab value, after it has answered for that row."""
     manifest = read_manifest(folder)
@@ -102,7 +102,7 @@ def _outputs(manifest: Manifest) -> dict[str, int]:
 
 
 def _answers(
-    config: Config, manifest: Manifest, table: Table, log: EventLog, progress: Progress | None = None
+    config: Config, manifest: Manifest, table: Table, log: EventLog, progress: OnShareDone | None = None
 ) -> Iterator[tuple[int, Forecast | Estimate]]:
     """Each with its row. The alarms go to `log`."""
     table = mask_invalid(table, manifest.valid)

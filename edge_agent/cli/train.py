@@ -15,7 +15,7 @@ from edge_agent.training.methods import METHODS
 from edge_agent.training.options import TrainingOptions
 
 if TYPE_CHECKING:
-    from edge_agent.training.results import Training
+    from edge_agent.training.results import TrainingResult
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> None:
     print("\n".join(summarise(training, args.out)))
 
 
-def summarise(training: "Training", out: Path) -> list[str]:
+def summarise(training: "TrainingResult", out: Path) -> list[str]:
     from edge_agent.training.report.verdict import judge
 
     manifest = training.manifest

@@ -16,7 +16,7 @@ from edge_agent.config.sections.models import Model
 from edge_agent.config.sections.mqtt import Mqtt
 from edge_agent.config.sections.notify import Notify
 from edge_agent.config.sections.outputs import HomeAssistant, ModbusServer, Sparkplug, Web
-from edge_agent.config.sections.recipes import Recipe
+from edge_agent.config.sections.recipes import Recipe, RecipeLimits
 from edge_agent.config.sections.warnings import Warnings
 from edge_agent.config.values import TomlTable, check_name
 
@@ -94,7 +94,8 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
 
     def has_low_limit(self, signal: str) -> bool:
         """Under any recipe."""
-        choices = [self.limited[signal], *(each.limits[signal] for each in self.recipe if signal in each.limits)]
+        choices: list[Limits | RecipeLimits] = [self.limited[signal]]
+        choices += [each.limits[signal] for each in self.recipe if signal in each.limits]
         return any(each.low is not None or each.low_low is not None for each in choices)
 
     def device_of(self, signal: str) -> Device:

@@ -14,7 +14,7 @@ import numpy as np
 
 from edge_agent.core.arrays import Singles
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, Manifest
-from edge_agent.inference.session import Session, broken, open_session
+from edge_agent.inference.session import OnnxSession, broken, open_session
 from edge_agent.inference.window import RESTART, filler
 
 WINDOW, VALUE, SPREAD, EMBEDDING, MEMBERS, NEXT = "window", "value", "spread", "embedding", "members", "next_"
@@ -84,7 +84,7 @@ class Runner:
         """Views of all that a stream carries from step to step."""
         return [self.window[stream], *(state[stream] for state, _ in self._carried)]
 
-    def _bind(self, session: Session) -> Callable[[], None]:
+    def _bind(self, session: OnnxSession) -> Callable[[], None]:
         binding = session.io_binding()
         for ports, bind in ((session.get_inputs(), binding.bind_input), (session.get_outputs(), binding.bind_output)):
             for port in ports:

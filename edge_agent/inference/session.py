@@ -8,16 +8,16 @@ import onnxruntime
 
 from edge_agent.core.errors import UserError
 
-Session: TypeAlias = onnxruntime.InferenceSession
+OnnxSession: TypeAlias = onnxruntime.InferenceSession
 
 
-def open_session(model: Path | bytes) -> Session:
+def open_session(model: Path | bytes) -> OnnxSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # the default pool spins between calls
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 4  # every error also arrives as an exception
     try:
-        return Session(model, options, providers=["CPUExecutionProvider"])
+        return OnnxSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
         raise broken(model if isinstance(model, Path) else "the network", error) from None
 

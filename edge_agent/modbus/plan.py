@@ -25,7 +25,7 @@ class Field(NamedTuple):
         return self.table, self.address, self.end
 
 
-class Block:
+class ReadBlock:
     """The fields of one read, in order of address."""
 
     def __init__(self, unit: int, fields: Sequence[Field]) -> None:
@@ -54,11 +54,11 @@ class Block:
                 data = reply[2 + 2 * start : 2 + 2 * (field.end - self.read.address)]
                 values[field.key] = unpack(data, field.type, field.order)
 
-    def halves(self) -> list["Block"]:
+    def halves(self) -> list["ReadBlock"]:
         """Two smaller blocks; none if this is a single value."""
         spans = sorted({field.span for field in self.fields})
         cut = sum(field.span < spans[len(spans) // 2] for field in self.fields)
-        return [Block(self.read.unit, part) for part in (self.fields[:cut], self.fields[cut:])] if cut else []
+        return [ReadBlock(self.read.unit, part) for part in (self.fields[:cut], self.fields[cut:])] if cut else []
 
 
 def fields_of(device: Device) -> Iterator[Field]:
@@ -74,7 +74,7 @@ def fields_of(device: Device) -> Iterator[Field]:
             yield Field(place, word, word + 1, signal.name + POWER, "int16")
 
 
-def plan(device: Device, refused: Collection[tuple[str, int, int]] = ()) -> list[Block]:
+def plan(device: Device, refused: Collection[tuple[str, int, int]] = ()) -> list[ReadBlock]:
     """Neighbours share a read, but the spans that the device has refused each get their own."""
     groups: list[list[Field]] = []
     end = 0
@@ -93,10 +93,10 @@ def plan(device: Device, refused: Collection[tuple[str, int, int]] = ()) -> list
         else:
             groups.append([field])
             end = field.end
-    return [Block(device.unit, group) for group in groups]
+    return [ReadBlock(device.unit, group) for group in groups]
 
 
-def sync_reads(blocks: Sequence[Block]) -> list[Read]:
+def sync_reads(blocks: Sequence[ReadBlock]) -> list[Read]:
     """Harmless reads whose replies cannot be mistaken for any block's, likeliest to be answered first.
 
     One is the start of a block, cut between values. The other is a block's first value in another table,

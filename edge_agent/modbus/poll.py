@@ -11,7 +11,7 @@ from edge_agent.core import faults
 from edge_agent.modbus import pdu
 from edge_agent.modbus.decode import Decoder
 from edge_agent.modbus.line import Line, Request
-from edge_agent.modbus.plan import Block, fields_of, plan
+from edge_agent.modbus.plan import ReadBlock, fields_of, plan
 from edge_agent.modbus.transactions import OFFLINE_AFTER, Unit
 
 ASK_AGAIN = 10.0  # how soon a refused register is tried again
@@ -22,7 +22,7 @@ PollResult = tuple[str, dict[str, float | None], dict[str, str]]
 
 
 class BlockRequest(NamedTuple):
-    block: Block
+    block: ReadBlock
     request: Request
 
 
@@ -146,7 +146,7 @@ class Poll:
         for field in entry.block.fields:
             self._reasons[field.key] = reason
 
-    def _prepare(self, blocks: list[Block]) -> list[BlockRequest]:
+    def _prepare(self, blocks: list[ReadBlock]) -> list[BlockRequest]:
         return [BlockRequest(block, self._line.prepare(block.read)) for block in blocks]
 
     def _replace(self, blocks: list[BlockRequest]) -> None:

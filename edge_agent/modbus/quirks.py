@@ -17,7 +17,7 @@ class OddReply(NamedTuple):
     pdu: bytes | None  # in the standard's form; None if the data cannot be used
 
 
-class _Finding(NamedTuple):
+class _Quirk(NamedTuple):
     text: str
     harmless: bool
 
@@ -26,7 +26,7 @@ def examine_serial(read: Read, frame: Frame, only_unit: bool) -> OddReply | None
     """`only_unit`: no other unit is asked on this link."""
     findings, pdu = _examine_pdu(read, frame.pdu, most_pad=0)
     if frame.unit != read.unit:
-        findings.append(_Finding(f"it comes from unit {frame.unit}", only_unit and read.unit == 255))
+        findings.append(_Quirk(f"it comes from unit {frame.unit}", only_unit and read.unit == 255))
     return _odd_reply(findings, pdu)
 
 
@@ -41,46 +41,46 @@ def examine_tcp(read: Read, sent_id: int, data: bytes, only_unit: bool, known: s
         explanations = _explain_id(sent_id, reply_id)
         findings.append(next((each for each in explanations if each.text in known), explanations[0]))
     if protocol:
-        findings.append(_Finding(f"its protocol id is {protocol}", True))
+        findings.append(_Quirk(f"its protocol id is {protocol}", True))
     if length != len(pdu) + 1:
-        findings.append(_Finding("its length field is wrong", True))
+        findings.append(_Quirk("its length field is wrong", True))
     if unit != read.unit:
         # With several units, a gateway could be passing on one's late reply as another's.
         harmless = only_unit and (unit in SERVER_UNITS or read.unit in SERVER_UNITS)
-        findings.append(_Finding(f"it comes from unit {unit}", harmless))
+        findings.append(_Quirk(f"it comes from unit {unit}", harmless))
     return _odd_reply(findings, standard)
 
 
-def _explain_id(sent: int, received: int) -> list[_Finding]:
+def _explain_id(sent: int, received: int) -> list[_Quirk]:
     high, low = divmod(sent, 256)
     rules = (
-        (low * 256 + high, _Finding("its transaction id has its bytes swapped", True)),
-        ((sent + 1) % 0x10000, _Finding("its transaction id is one ahead", True)),
-        (low, _Finding("its transaction id lacks the high byte", True)),
-        ((sent - 1) % 0x10000, _Finding("its transaction id is that of the request before", False)),
-        (received, _Finding(f"its transaction id is {received}, not the request's", True)),
+        (low * 256 + high, _Quirk("its transaction id has its bytes swapped", True)),
+        ((sent + 1) % 0x10000, _Quirk("its transaction id is one ahead", True)),
+        (low, _Quirk("its transaction id lacks the high byte", True)),
+        ((sent - 1) % 0x10000, _Quirk("its transaction id is that of the request before", False)),
+        (received, _Quirk(f"its transaction id is {received}, not the request's", True)),
     )
     return [finding for expected, finding in rules if expected == received]
 
 
-def _examine_pdu(read: Read, pdu: bytes, most_pad: int) -> tuple[list[_Finding], bytes]:
+def _examine_pdu(read: Read, pdu: bytes, most_pad: int) -> tuple[list[_Quirk], bytes]:
     """What is odd, and the PDU as the standard would have it."""
     function, size = shape = read.shape
     if pdu[0] & ~EXCEPTION != function:
-        return [_Finding(f"it has function {pdu[0] & ~EXCEPTION}, where {function} was asked for", False)], pdu
+        return [_Quirk(f"it has function {pdu[0] & ~EXCEPTION}, where {function} was asked for", False)], pdu
     end = 2 if pdu[0] & EXCEPTION else 2 + size
     if could_answer(pdu, shape) and 0 <= (pad := len(pdu) - end) <= most_pad:
-        return [_Finding(f"it has {pad} byte{'s' * (pad > 1)} of padding", True)] if pad else [], pdu[:end]
+        return [_Quirk(f"it has {pad} byte{'s' * (pad > 1)} of padding", True)] if pad else [], pdu[:end]
     if pdu[:3] == bytes((function, 0, size)) and len(pdu) == 3 + size:
-        return [_Finding("its byte count takes two bytes", True)], shape + pdu[3:]
+        return [_Quirk("its byte count takes two bytes", True)], shape + pdu[3:]
     if pdu[:2] == bytes((function, size // 2)) and function >= 3 and len(pdu) == 2 + size:
-        return [_Finding("it counts registers instead of bytes", True)], shape + pdu[2:]
+        return [_Quirk("it counts registers instead of bytes", True)], shape + pdu[2:]
     if pdu[0] == function and len(pdu) == 2 + pdu[1]:
-        return [_Finding(f"it has {pdu[1]} bytes of data, where {size} were asked for", False)], pdu
-    return [_Finding("its length does not fit the request", False)], pdu
+        return [_Quirk(f"it has {pdu[1]} bytes of data, where {size} were asked for", False)], pdu
+    return [_Quirk("its length does not fit the request", False)], pdu
 
 
-def _odd_reply(findings: list[_Finding], pdu: bytes) -> OddReply | None:
+def _odd_reply(findings: list[_Quirk], pdu: bytes) -> OddReply | None:
     if not findings:
         return None
     return OddReply("; ".join(each.text for each in findings), pdu if all(each.harmless for each in findings) else None)

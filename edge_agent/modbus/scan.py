@@ -16,7 +16,7 @@ FIRST_FEW = 3  # ids tried at every setting before the rest are tried at any, si
 LINGER = 0.7  # for the replies of slow devices
 HOLDING_0, INPUT_1 = (3, 0), (4, 1)  # function and address of the probes; some devices ignore the first
 
-Progress = Callable[[ModbusBus, int], None]
+OnScanProgress = Callable[[ModbusBus, int], None]
 
 
 @dataclass
@@ -36,7 +36,9 @@ class ScanResult:
     echo: bool = False
     _asked: dict[tuple[int, int], tuple[Read, float]] = field(default_factory=dict)  # by unit and function
 
-    def sweep(self, units: Iterable[int], probe: tuple[int, int], progress: Progress, listen: bool = False) -> None:
+    def sweep(
+        self, units: Iterable[int], probe: tuple[int, int], progress: OnScanProgress, listen: bool = False
+    ) -> None:
         """Send the probe to each unit that has neither had it nor given a sample."""
         reads = [
             Read(unit, *probe, 1)
@@ -54,7 +56,7 @@ class ScanResult:
                         reads.pop(0)
                 self.echo |= client.line.echo
 
-    def _ask_all(self, client: BlockingMaster, reads: list[Read], progress: Progress) -> None:
+    def _ask_all(self, client: BlockingMaster, reads: list[Read], progress: OnScanProgress) -> None:
         unanswered = False
         while reads:
             progress(self.bus, reads[0].unit)
@@ -90,7 +92,7 @@ class ScanResult:
                 slave.sample = asked[0], int.from_bytes(pdu[2:], signed=True)
 
 
-def discover(settings: Sequence[ModbusBus], units: Sequence[int], progress: Progress) -> ScanResult:
+def discover(settings: Sequence[ModbusBus], units: Sequence[int], progress: OnScanProgress) -> ScanResult:
     """The result at the first of `settings` at which anything answers; failing that, at the likeliest."""
     results = [ScanResult(bus) for bus in settings]
     few = units[:FIRST_FEW] if len(settings) > 1 else units

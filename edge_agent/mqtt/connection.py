@@ -16,7 +16,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.mqtt.dialling import explain
 from edge_agent.mqtt.handshake import Handshake, Will
 from edge_agent.mqtt.refusals import Refusals, SizeLimit
-from edge_agent.mqtt.session import LOST, TOO_LARGE, Message, Session, packet_size
+from edge_agent.mqtt.session import LOST, TOO_LARGE, Message, MqttSession, packet_size
 
 RETRY_S = 1.0
 REPEAT_LOG_S = 600
@@ -61,7 +61,7 @@ class Connection:
         self._will_at_goodbye, self._probe, self._on_refused_topic = will_at_goodbye, probe, on_refused_topic
         self._on_disconnect, self._on_undelivered = on_disconnect, on_undelivered
         self._listeners: list[_Listener] = []
-        self._session: Session | None = None
+        self._session: MqttSession | None = None
         self._early: list[Message] | None = []  # what is published during the very first attempt waits for it
         self._task: asyncio.Task[None] | None = None
         self._leave = asyncio.Event()
@@ -195,7 +195,7 @@ class Connection:
                 if self._task and not self._leave.is_set():
                     await asyncio.sleep(RETRY_S * random.uniform(0.5, 1.5))  # a fleet does not return in step
 
-    async def _serve(self, session: Session) -> None:
+    async def _serve(self, session: MqttSession) -> None:
         if self._leave.is_set():  # the settings changed during the handshake
             session.abort()
             return
@@ -226,7 +226,7 @@ class Connection:
                 self._on_failure(message, LOST)
             self._guarded(self._on_disconnect)
 
-    def _adopt(self, session: Session) -> None:
+    def _adopt(self, session: MqttSession) -> None:
         self._session, rate = session, self.config.mqtt.rate_limit
         session.on_message, session.on_failure = self._dispatch, self._on_failure
         session.on_accepted, session.on_refused_topic = self.refusals.accepted, self._on_refused_subscription
@@ -239,7 +239,7 @@ class Connection:
         if self._will and not session.qos:
             self._warn("the broker allows only QoS 0, so it cannot say when it refuses a message")
 
-    def _note_loss(self, session: Session, lasted_s: float) -> None:
+    def _note_loss(self, session: MqttSession, lasted_s: float) -> None:
         self._logged_at.clear()
         in_flight = () if isinstance(session.error, TimeoutError) else session.flying.values()
         unanswered = max((len(message[1]) for message in in_flight), default=0)

@@ -11,7 +11,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from edge_agent.config.sections.mqtt import Mqtt
 from edge_agent.core.system.threads import Worker
 from edge_agent.mqtt.dialling import dial, explain
-from edge_agent.mqtt.session import Session
+from edge_agent.mqtt.session import MqttSession
 
 ANSWER_S = 10.0
 V5_SILENCE_S = 2.0  # some 3.1.1 brokers neither answer a version 5 client nor hang up
@@ -39,7 +39,7 @@ class Handshake:
     def close(self) -> None:
         self._dialler.close()
 
-    async def connect(self, settings: Mqtt, client_id: str) -> Session:
+    async def connect(self, settings: Mqtt, client_id: str) -> MqttSession:
         """Lesser terms than last time are accepted only the second time, as an outage may have ended in between."""
         patience_s = V5_SILENCE_S if settings.version == "auto" else ANSWER_S
         best = Terms(v5=settings.version != "3.1.1")
@@ -57,7 +57,7 @@ class Handshake:
 
     async def _negotiate(
         self, settings: Mqtt, client_id: str, terms: Terms, v5_patience_s: float
-    ) -> tuple[Session, Terms, float]:
+    ) -> tuple[MqttSession, Terms, float]:
         while True:
             began = monotonic()
             session = await self._attempt(settings, client_id, terms, v5_patience_s if terms.v5 else ANSWER_S)
@@ -81,14 +81,14 @@ class Handshake:
                 suspect = "the client certificate in cert_file" if settings.encrypted else "whether the port needs tls"
                 raise ConnectionError(f"{cause}. Check version, and {suspect}")
 
-    async def _attempt(self, settings: Mqtt, client_id: str, terms: Terms, patience_s: float) -> Session:
+    async def _attempt(self, settings: Mqtt, client_id: str, terms: Terms, patience_s: float) -> MqttSession:
         protocol = MQTTv5 if terms.v5 else MQTTv311
         client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False)
         client.max_inflight_messages = 0  # the session keeps the window
         if self._will:
             client.will_set(*self._will(), terms.qos, self._retain_will and terms.retain)
         await self._dialler.run(lambda: dial(client, settings))
-        session = Session(client, terms.retain, terms.qos)
+        session = MqttSession(client, terms.retain, terms.qos)
         try:
             await asyncio.wait([session.answer], timeout=patience_s)
         finally:

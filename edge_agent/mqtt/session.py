@@ -33,7 +33,7 @@ def packet_size(topic: str, payload: bytes) -> int:
     return len(topic.encode()) + len(payload) + 10
 
 
-class Session:
+class MqttSession:
     """Sends within the broker's limits, which paho does not: it is handed only what may go out at once.
 
     A receipt that is a future is told of success. Acknowledgements that nobody waits for are read in bulk, because

@@ -32,7 +32,7 @@ from edge_agent.pipeline.predictors.forecasting import Forecasting
 from edge_agent.pipeline.predictors.prediction import BUILTIN
 from edge_agent.pipeline.signals.channels import Channels
 from edge_agent.pipeline.signals.formulas import Formulas
-from edge_agent.pipeline.signals.shortcut import Shortcut
+from edge_agent.pipeline.signals.shortcut import QuietStretches
 
 RETRY_S = 10
 
@@ -108,7 +108,7 @@ class Pipeline:
         events += self._news(time)
         return events
 
-    def shortcut(self) -> Shortcut:
+    def shortcut(self) -> QuietStretches:
         """For a caller that knows the readings to come."""
         return self._monitor.shortcut(self._config)
 

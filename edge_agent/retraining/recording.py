@@ -22,7 +22,7 @@ LONGEST_S = 2 * 365 * 86400
 EXPIRY_POLLS = 3
 LAB_STEPS = 10  # a lab value belongs to a per-row model's last row for so many usual rows
 
-Series = tuple[Floats, Floats]  # Unix seconds in order, and values
+TimedValues = tuple[Floats, Floats]  # Unix seconds in order, and values
 
 
 def read_steps(config: Config, manifest: Manifest, stream: Stream, trigger: str | None, most_rows: int) -> Table:
@@ -46,7 +46,7 @@ def read_steps(config: Config, manifest: Manifest, stream: Stream, trigger: str 
 
 def read_signals(config: Config, step_s: float, signals: list[str], since: float) -> Table:
     """The means over each step at which the first signal was good."""
-    parts = [(np.empty(0), np.empty((0, len(signals))))]
+    parts: list[TimedValues] = [(np.empty(0), np.empty((0, len(signals))))]
     for times, values in _spans_backwards(config, step_s, signals, None):
         wanted = np.isfinite(values[:, 0]) & (times >= since)
         parts.insert(0, (times[wanted], values[wanted]))
@@ -56,7 +56,7 @@ def read_signals(config: Config, step_s: float, signals: list[str], since: float
     return Table(tuple(signals), values, times, step_s)
 
 
-def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger: str | None) -> Iterator[Series]:
+def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger: str | None) -> Iterator[TimedValues]:
     """Fast readings are brought to the model's step a span at a time, so that memory does not depend on the poll."""
     folder, now = config.gateway.state_dir, datetime.now(UTC).timestamp()
     oldest = next(HistoryReader(folder, _moment(now - LONGEST_S)).blocks(), None)
@@ -80,7 +80,7 @@ def _spans_backwards(config: Config, step_s: float, signals: list[str], trigger:
         yield times, np.column_stack(columns)
 
 
-def _read(history: HistoryReader, names: Collection[str]) -> dict[str, Series]:
+def _read(history: HistoryReader, names: Collection[str]) -> dict[str, TimedValues]:
     parts = {name: [np.empty((2, 0))] for name in names}
     for name, times, values in _pieces(history, names):
         parts[name].append(np.array((times, values)))
@@ -96,7 +96,7 @@ def _pieces(history: HistoryReader, names: Collection[str]) -> Iterator[tuple[st
             yield from ((name, times, values[:, index]) for index, name in own.items())
 
 
-def _means(series: Series, edges: Floats, hold_s: float) -> Floats:
+def _means(series: TimedValues, edges: Floats, hold_s: float) -> Floats:
     """Of the good readings between each two edges. A signal that is slower than the step holds its value."""
     times, values = series
     bounds = np.searchsorted(times, edges, side="right")
@@ -104,14 +104,14 @@ def _means(series: Series, edges: Floats, hold_s: float) -> Floats:
     return np.where(np.isnan(means), held_at(edges[1:], *series, hold_s), means)
 
 
-def _next(series: Series, moments: Floats, poll_s: float, hold_s: float) -> Floats:
+def _next(series: TimedValues, moments: Floats, poll_s: float, hold_s: float) -> Floats:
     """Once a counter has moved, the daemon waits for a fresh reading of each polled input."""
     times, values = np.append(series[0], np.inf), np.append(series[1], np.nan)
     found = np.searchsorted(times, moments)
     return np.where(times[found] - moments <= 1.5 * poll_s, values[found], held_at(moments, *series, hold_s))
 
 
-def _changes(series: Series) -> Series:
+def _changes(series: TimedValues) -> TimedValues:
     """The first value is of unknown age, and so is no change."""
     good = np.isfinite(series[1])
     times, values = series[0][good], series[1][good]
@@ -140,8 +140,8 @@ def _labels(config: Config, manifest: Manifest, stream: Stream, times: Floats) -
             values = np.append(last, values)
             place(target, *_changes((np.append(0, polled), values)))
             last = np.append(last, values[np.isfinite(values)])[-1]
-    for index, target in enumerate(manifest.targets):  # the gateway held these; one that was confirmed follows below
-        labels[~is_credible(target, labels[:, index]), index] = np.nan
+    for index, wanted in enumerate(manifest.targets):  # the gateway held these; one that was confirmed follows below
+        labels[~is_credible(wanted, labels[:, index]), index] = np.nan
     for lab in history.lab_values():  # in the order given, so a correction replaces a value, and a null removes it
         if lab.signal in stream.outputs:
             place(stream.outputs.index(lab.signal), np.array([lab.time.timestamp()]), np.array([lab.value], float))

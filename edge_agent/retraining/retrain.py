@@ -36,33 +36,33 @@ DAY_S = 86400
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RetrainResult:
     replaced: bool
     message: str
 
 
-class _Kept(Exception):
+class _ModelKept(Exception):
     """Why the running model stays. It is no failure."""
 
 
-def retrain(config: Config, folder: Path, uses: Sequence[Model]) -> Outcome:
+def retrain(config: Config, folder: Path, uses: Sequence[Model]) -> RetrainResult:
     """`uses` are the config's tables that name the folder. One model is trained on the history of them all."""
     read_manifest(folder)
     with versions.working_on(folder):
         try:
-            return Outcome(True, f"replaced: {_replace(config, folder, uses)}")
-        except _Kept as kept:
-            return Outcome(False, f"kept: {kept}")
+            return RetrainResult(True, f"replaced: {_replace(config, folder, uses)}")
+        except _ModelKept as kept:
+            return RetrainResult(False, f"kept: {kept}")
 
 
-def restore(config: Config, folder: Path, uses: Sequence[Model]) -> Outcome:
+def restore(config: Config, folder: Path, uses: Sequence[Model]) -> RetrainResult:
     with versions.working_on(folder):
         if (former := versions.former_of(folder)) is None:
             raise UserError(folder, "its former model is gone", "Restore a backup")
         candidate = versions.draft(folder, former)
         _check_loads(config, uses, candidate)
         versions.promote(candidate, folder, (folder / MANIFEST_FILE).read_bytes(), "retrain --restore", restored=True)
-    return Outcome(True, f"the former model is back, and retrain leaves it alone for {HOLD_DAYS} days")
+    return RetrainResult(True, f"the former model is back, and retrain leaves it alone for {HOLD_DAYS} days")
 
 
 def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
@@ -70,7 +70,7 @@ def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
     options = _options(manifest)
     record = versions.read_record(folder)
     if record and record.restored and (left := HOLD_DAYS - (time.time() - record.time.timestamp()) / DAY_S) > 0:
-        raise _Kept(f"it was restored by hand, and is left alone for {math.ceil(left)} more days")
+        raise _ModelKept(f"it was restored by hand, and is left alone for {math.ceil(left)} more days")
     # A date in the future comes from a made-up clock, and says nothing of this plant's history.
     seen_until = until if (until := manifest.trained_until) and until < time.time() + DAY_S else -math.inf
     healthy, faulty = _gather(config, manifest, uses)
@@ -83,14 +83,14 @@ def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
     errors = compare(folder, candidate, manifest, healthy, split)
     usual = np.resize([target.error for target in manifest.targets], errors.no_change.shape[1])
     if not (np.fmax.reduce(errors.no_change) > LEAST_MOVEMENT * usual).any():
-        raise _Kept("the plant stood nearly still in the latest history, which shows nothing of how a model works")
+        raise _ModelKept("the plant stood nearly still in the latest history, which shows nothing of how a model works")
     verdict = f"on the latest history, a new model's error is {errors.ratio:.0%} of the running one's"
     if objection := errors.objection():
-        raise _Kept(f"{verdict}, {objection}")
+        raise _ModelKept(f"{verdict}, {objection}")
     if (_measured(manifest, faulty) > seen_until).sum() >= _least(manifest) / 4:
         in_faults = compare(folder, candidate, manifest, faulty, seen_until).ratio
         if in_faults > TOLERATED_IN_FAULTS:
-            raise _Kept(f"{verdict}, but {in_faults:.0%} around its faults, where it matters most")
+            raise _ModelKept(f"{verdict}, but {in_faults:.0%} around its faults, where it matters most")
     versions.promote(candidate, folder, as_found, verdict)
     return verdict
 
@@ -98,7 +98,7 @@ def _replace(config: Config, folder: Path, uses: Sequence[Model]) -> str:
 def _options(manifest: Manifest) -> TrainingOptions:
     """The model's own, restated for a table that has one row a step and lab values as sparse as they really are."""
     if manifest.method not in METHODS or not manifest.options:
-        raise _Kept("it was not made by `edge-agent train`, so it cannot be trained again")
+        raise _ModelKept("it was not made by `edge-agent train`, so it cannot be trained again")
     return replace(
         msgspec.convert(manifest.options, TrainingOptions),
         targets=tuple(target.name for target in manifest.targets),
@@ -135,10 +135,10 @@ def _split(manifest: Manifest, tables: list[Table], seen_until: float) -> float:
     least, what = _least(manifest), "healthy steps" if manifest.steps else "lab values"
     times = _measured(manifest, tables)
     if len(times) < (needed := round(least / JUDGED_SHARE)):
-        raise _Kept(f"there is too little history so far: {len(times)} {what}, of the {needed} needed")
+        raise _ModelKept(f"there is too little history so far: {len(times)} {what}, of the {needed} needed")
     split = max(float(times[-round(JUDGED_SHARE * len(times)) - 1]), seen_until)
     if (new := int((times > split).sum())) < least:
-        raise _Kept(f"there is too little history since it was trained: {new} {what}, of the {least} needed")
+        raise _ModelKept(f"there is too little history since it was trained: {new} {what}, of the {least} needed")
     return split
 
 
@@ -172,7 +172,7 @@ def _train(tables: list[Table], options: TrainingOptions, out: Path) -> None:
     except UserError as error:
         if error.place != joined.source:
             raise
-        raise _Kept(f"there is too little history so far: {error.cause}") from None
+        raise _ModelKept(f"there is too little history so far: {error.cause}") from None
 
 
 def _check_loads(config: Config, uses: Sequence[Model], candidate: Path) -> None:

@@ -23,16 +23,16 @@ RECORD_FILE = "retrained.json"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-class Record(msgspec.Struct, kw_only=True):
+class VersionRecord(msgspec.Struct, kw_only=True):
     time: datetime
     restored: bool
     former: str  # the name of a folder beside this one
     reason: str
 
 
-def read_record(folder: Path) -> Record | None:
+def read_record(folder: Path) -> VersionRecord | None:
     try:
-        return msgspec.json.decode((folder / RECORD_FILE).read_bytes(), type=Record)
+        return msgspec.json.decode((folder / RECORD_FILE).read_bytes(), type=VersionRecord)
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:
@@ -70,7 +70,7 @@ def draft(folder: Path, source: Path) -> Path:
 
 
 def promote(candidate: Path, folder: Path, expected_manifest: bytes, reason: str, restored: bool = False) -> None:
-    record = Record(time=datetime.now(UTC), restored=restored, former=candidate.name, reason=reason)
+    record = VersionRecord(time=datetime.now(UTC), restored=restored, former=candidate.name, reason=reason)
     (candidate / RECORD_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
     owner = folder.stat()
     for path in (*candidate.rglob("*"), candidate):

@@ -8,15 +8,15 @@ from edge_agent.backtest.predict import Predictions
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.core.manifest import Manifest
 from edge_agent.tables.table import Table
-from edge_agent.training.data.delays import Response
-from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.data.delays import DelayedResponse
+from edge_agent.training.data.problem import FittedModel, Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """A method's results on the latest samples, which it saw neither in fitting nor in choosing its settings."""
 
-    fitted: Fitted
+    fitted: FittedModel
     table: Table  # the rows that it was tried on, with every label
     predictions: Predictions
     scores: list[Accuracy]
@@ -25,7 +25,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingResult:
     manifest: Manifest
     problem: Problem
     trial: Trial
@@ -34,4 +34,4 @@ class Training:
     table: Table
     warnings: list[ScoredSignal]  # in the trial, for each target of a forecaster that was given a limit
     builtin: list[Accuracy]  # the built-in forecaster in the same trial, for each target of a forecaster
-    responses: Sequence[Response] = ()  # the dead times that were found for an estimator
+    responses: Sequence[DelayedResponse] = ()  # the dead times that were found for an estimator

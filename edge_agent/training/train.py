@@ -16,7 +16,7 @@ from edge_agent.training.builtin_trial import try_builtin
 from edge_agent.training.calibration.calibrate import calibrate
 from edge_agent.training.calibration.uncertainty import with_uncertainty
 from edge_agent.training.data.description import draft_manifest
-from edge_agent.training.data.problem import Fitted, Problem, Progress
+from edge_agent.training.data.problem import FittedModel, Problem, Progress
 from edge_agent.training.data.samples import cut_samples
 from edge_agent.training.data.season import find_season
 from edge_agent.training.data.split import on_all_samples, split_problem
@@ -26,7 +26,7 @@ from edge_agent.training.methods import Method, load_method
 from edge_agent.training.methods.input_selection import grey_grades, keep, wants_selection
 from edge_agent.training.options import TrainingOptions
 from edge_agent.training.report.page import write_report
-from edge_agent.training.results import Training, Trial
+from edge_agent.training.results import TrainingResult, Trial
 
 MOST_CALIBRATED, MOST_TRIED = 6000, 4000  # samples
 ENOUGH_VALUES, MOST_FOR_FEW = 150, 30_000  # where lab values are sparse, so many are sought in up to so many samples
@@ -35,7 +35,7 @@ SEASONS, LONGEST_SEASONS = 7, 1024  # the window holds so many cycles, or so man
 
 def train(
     table: Table, options: TrainingOptions, out: Path, progress: Progress = lambda stage, share: None
-) -> Training:
+) -> TrainingResult:
     """Try the method on held-out rows, fit it again on all of them, and replace `out` only if all went well."""
     method = load_method(options.method)
     table = mask_invalid(table, options.valid)
@@ -62,7 +62,7 @@ def train(
             manifest = _calibrated_throughout(problem, folder, final.unseen)
         manifest = with_uncertainty(manifest, problem, folder)
         responses = () if options.paper else whole.responses
-        training = Training(
+        training = TrainingResult(
             manifest, problem, trial, linear, mismatch, table, warnings, try_builtin(problem, trial), responses
         )
         write_manifest(manifest, folder)
@@ -90,7 +90,7 @@ def try_method(method: Method, problem: Problem, held_out: Indices, table: Table
     return try_folder(fitted, problem, held_out, table, folder)
 
 
-def try_folder(fitted: Fitted, problem: Problem, held_out: Indices, table: Table, folder: Path) -> Trial:
+def try_folder(fitted: FittedModel, problem: Problem, held_out: Indices, table: Table, folder: Path) -> Trial:
     manifest = calibrated(problem, folder, held_out[0])
     write_manifest(manifest, folder)
     samples, options = problem.samples, problem.options

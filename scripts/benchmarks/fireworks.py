@@ -19,17 +19,17 @@ from edge_agent.training.methods.published import levels, percentage_error, with
 from edge_agent.training.options import TrainingOptions
 from edge_agent.training.regressors.kernel_machine import thin
 from edge_agent.training.searches.fireworks import fireworks
-from edge_agent.training.searches.objective import Objective, Point
+from edge_agent.training.searches.objective import Coordinates, Objective
 from edge_agent.training.train import prepare
 
 INPUTS = ("water_temp", "cooling_time", "melt_pressure", "extrusion_speed")
 
 
-def torch_trial(problem: Problem) -> Callable[[Point], float]:
+def torch_trial(problem: Problem) -> Callable[[Coordinates], float]:
     x, y = torch.from_numpy(levels(problem).values), torch.from_numpy(problem.y)
     judged = thin(problem.fit, fwa_lstm.JUDGED)
 
-    def cost(point: Point) -> float:
+    def cost(point: Coordinates) -> float:
         window, batch, hidden = map(int, point)
         torch.manual_seed(problem.options.seed)
         windows = x[(torch.arange(len(x))[:, None] - torch.arange(window).flip(0)).clamp(min=0)]

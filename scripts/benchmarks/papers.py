@@ -23,7 +23,7 @@ from edge_agent.core.arrays import Floats
 from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
 from edge_agent.tables.read import read_table
 from edge_agent.tables.table import Table
-from edge_agent.training.data.problem import Fitted
+from edge_agent.training.data.problem import FittedModel
 from edge_agent.training.data.split import on_all_samples
 from edge_agent.training.methods import Method, aegru_gpr, bp, deep_lstm, fwa_lstm
 from edge_agent.training.methods.input_selection import grey_grades, keep
@@ -38,7 +38,7 @@ Claim = tuple[str, float, float]  # what is compared; the method's figure; the f
 
 @dataclass(frozen=True)
 class Result:
-    fitted: Fitted
+    fitted: FittedModel
     misses: Floats
     truth: Floats
 

@@ -8,7 +8,7 @@ import pytest
 
 from edge_agent.backtest.report.axes import TimeAxis
 from edge_agent.backtest.report.blocks import Charts, Heading, Link, Listing, Text, Verdict
-from edge_agent.backtest.report.charts import Band, Dots, Line, Spans, chart
+from edge_agent.backtest.report.charts import Band, Curve, Dots, Spans, chart
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.page import as_page
 from edge_agent.tables.table import Table
@@ -18,7 +18,7 @@ NOON = datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp()
 
 
 def test_users_text_stays_text():
-    plot = chart(NASTY, [Line(NASTY, [0, 1], [2, 3])], NASTY, NASTY, NASTY)
+    plot = chart(NASTY, [Curve(NASTY, [0, 1], [2, 3])], NASTY, NASTY, NASTY)
     listing = Listing(NASTY, [NASTY] * 4, [[NASTY, Link(NASTY, NASTY)] * 2])
     blocks = Heading(NASTY, NASTY), Text(NASTY), Verdict("good", NASTY, [NASTY]), listing, Charts(NASTY, [plot])
     assert "<script>" not in as_page(NASTY, blocks)
@@ -28,7 +28,7 @@ def test_users_text_stays_text():
 @pytest.mark.parametrize("y", [[], [5], [0, 0], [1e300, 1e300], [np.nan, np.nan], [1, np.nan, np.inf, 3]])
 def test_any_series_draws(y):
     x = np.arange(len(y), dtype=float)
-    layers = [Line("", x, y), Dots("", x, y), Band("", x, y, y), Spans("", [[0, np.inf]])]
+    layers = [Curve("", x, y), Dots("", x, y), Band("", x, y, y), Spans("", [[0, np.inf]])]
     for across in ("x", TimeAxis(x, LocalTime(UTC))) if len(x) else ("x",):
         plot = chart("", layers, across, "y")
         assert ET.fromstring(plot).find(".//svg") is not None
@@ -38,7 +38,7 @@ def test_any_series_draws(y):
 def test_a_long_line_is_thinned_but_keeps_its_one_peak():
     y = np.zeros(500_000)
     y[123_457], y[123_458] = 1, np.nan
-    plot = chart("", [Line("", np.arange(len(y)), y)], "x", "y")
+    plot = chart("", [Curve("", np.arange(len(y)), y)], "x", "y")
     steps = np.array(re.search(r'd="M[\d ]+l([-\d ]+)"', plot)[1].split(), int).reshape(-1, 2)
     assert len(plot) < 10_000
     assert np.ptp(steps[:, 1].cumsum()) > 350

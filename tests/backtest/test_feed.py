@@ -6,7 +6,7 @@ import pytest
 from edge_agent.backtest.feed import feed
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.pipeline.signals.shortcut import Shortcut
+from edge_agent.pipeline.signals.shortcut import QuietStretches
 from tests.support.configs import config_from
 from tests.support.heat import device, lag, sensed
 from tests.support.models import table_of
@@ -49,10 +49,10 @@ def plant(seed):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_shortcut_gives_the_events_of_feeding_every_row(seed, monkeypatch):
     table, config = plant(seed), config_from(device(SIGNALS, more=RECIPE))
-    columns, taken, take = {f"m.{name}": table.column(name) for name in table.names}, [], Shortcut.take
+    columns, taken, take = {f"m.{name}": table.column(name) for name in table.names}, [], QuietStretches.take
 
     def said(shortcut):
-        monkeypatch.setattr(Shortcut, "take", shortcut)
+        monkeypatch.setattr(QuietStretches, "take", shortcut)
         events = [event for *_, events in feed(Pipeline(config), table, columns, every_row=False) for event in events]
         forecasts = [event for event in events if isinstance(event, Forecast)]
         others = [event for event in events if not isinstance(event, Forecast)]

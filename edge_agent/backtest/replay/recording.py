@@ -97,7 +97,7 @@ def columns_of(config: Config, table: Table) -> dict[str, Floats]:
 def held(column: Floats, table: Table) -> Floats:
     """A sparse column with each value held until the next is due: the empty cells between are no faults."""
     known = np.isfinite(column)
-    spacing = np.median(np.diff(table.times[known])) if known.sum() > 2 else 0
+    spacing = float(np.median(np.diff(table.times[known]))) if known.sum() > 2 else 0
     if spacing < SPARSE * table.period_s:
         return column
     return held_at(table.times, table.times[known], column[known], SPARSE * spacing)

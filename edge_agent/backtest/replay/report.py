@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from edge_agent.backtest.replay.run import Replay
 from edge_agent.backtest.replay.sensitivity import suggest, sweep
 from edge_agent.backtest.report import warnings
-from edge_agent.backtest.report.blocks import Block, Heading, Link, Listing, Text
+from edge_agent.backtest.report.blocks import Heading, Link, Listing, ReportBlock, Text
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.sources import extent_of, settings_of, source_of
 from edge_agent.backtest.report.words import amount, count
 from edge_agent.backtest.scoring.signals import ScoredSignal
-from edge_agent.backtest.scoring.warnings import Totals, WarningScore
+from edge_agent.backtest.scoring.warnings import WarningScore, WarningTotals
 from edge_agent.core.alarm_kinds import SENSOR
 
 
-def replay_report(replay: Replay, plots: bool) -> tuple[str, list[Block]]:
+def replay_report(replay: Replay, plots: bool) -> tuple[str, list[ReportBlock]]:
     """Its title and blocks."""
-    local, summary, sections = LocalTime.of(replay.table), [], list[Block]()
+    local, summary, sections = LocalTime.of(replay.table), [], list[ReportBlock]()
     for index, name in enumerate(replay.risks):
         signal, section = replay.scored(name), warnings.Section(f"signal-{index}", local, plots)
-        figures = warnings.figures(Totals.of([signal.score]))
+        figures = warnings.figures(WarningTotals.of([signal.score]))
         summary.append((Link(name, section.anchor), len(signal.overheats.spans), *figures))
         sections += _signal(replay, signal, section)
-    blocks: list[Block] = [Text(f"{extent_of(replay.table)}. Config: {replay.config.file.name}.")]
+    blocks: list[ReportBlock] = [Text(f"{extent_of(replay.table)}. Config: {replay.config.file.name}.")]
     blocks += (Text(note, small=True) for note in (*replay.table.notes, *replay.notes))
     if len(summary) > 1:
         blocks.append(Listing("", ("Signal", "Overheats", *warnings.SCORE_HEADER), summary))
@@ -31,7 +31,7 @@ def replay_report(replay: Replay, plots: bool) -> tuple[str, list[Block]]:
     return f"Replay of {source_of(replay.table)}", [*blocks, Heading("Terms"), warnings.TERMS] if summary else blocks
 
 
-def _signal(replay: Replay, signal: ScoredSignal, section: warnings.Section) -> Iterator[Block]:
+def _signal(replay: Replay, signal: ScoredSignal, section: warnings.Section) -> Iterator[ReportBlock]:
     settings = replay.config.signals[signal.name]
     present = replay.config.sensitivity_of(signal.name)
     eventful = signal.score.crossings or signal.score.false_count
@@ -41,7 +41,7 @@ def _signal(replay: Replay, signal: ScoredSignal, section: warnings.Section) -> 
     yield Text(f"Settings: {settings_of(settings, signal.score.horizon_s)}; sensitivity {present:g}.", small=True)
     yield from warnings.evidence(signal, section, f"sensitivity {present:g}")
     if eventful:
-        rows = [(f"{each:g}", *warnings.figures(Totals.of([score]))) for each, score in scores.items()]
+        rows = [(f"{each:g}", *warnings.figures(WarningTotals.of([score]))) for each, score in scores.items()]
         yield Listing("At each sensitivity", ("Sensitivity", *warnings.SCORE_HEADER), rows)
 
 
@@ -63,7 +63,7 @@ def _accuracy(replay: Replay, signal: ScoredSignal) -> Iterator[str]:
                 yield f"The baseline for hotter-than-load was only {health.baseline_learned:.0%} learned by the end."
 
 
-def _alarms(replay: Replay, local: LocalTime) -> Iterator[Block]:
+def _alarms(replay: Replay, local: LocalTime) -> Iterator[ReportBlock]:
     """Sensor faults are only counted: a loose wire would drown the rest."""
     raised = [(at, alarm) for at, alarm in replay.log.alarms if alarm.change == "raised"]
     kinds = ", ".join(f"{times} {kind}" for kind, times in Counter(alarm.kind for _, alarm in raised).most_common())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.backtest.feed import Progress, feed, row_clock
+from edge_agent.backtest.feed import OnShareDone, feed, row_clock
 from edge_agent.backtest.replay.recording import fit_recording, good_values
 from edge_agent.backtest.scoring.event_log import EventLog
 from edge_agent.backtest.scoring.signals import ScoredSignal, score_signal
@@ -46,7 +46,7 @@ def run_replay(
     config: Config,
     table: Table,
     listen: Callable[[list[Event]], object] | None = None,
-    progress: Progress | None = None,
+    progress: OnShareDone | None = None,
 ) -> Replay:
     """`listen` is handed the events of each row that has any."""
     config, columns, notes = fit_recording(config, table)

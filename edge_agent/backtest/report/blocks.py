@@ -60,4 +60,4 @@ class Charts:
     charts: Sequence[Html]
 
 
-Block = Heading | Verdict | Text | Listing | Charts
+ReportBlock = Heading | Verdict | Text | Listing | Charts

@@ -18,7 +18,7 @@ WIDTH, HEIGHT = 900, 400  # the grid that curves are drawn on, about as fine as 
 
 
 @dataclass(frozen=True)
-class Line:
+class Curve:
     """`x` rises. NaN breaks the line. A long one is thinned without losing a peak."""
 
     name: str
@@ -61,7 +61,7 @@ class Spans:
         return "span" if self.lane is None else "lane"
 
 
-Layer = Line | Dots | Band | Spans
+Layer = Curve | Dots | Band | Spans
 
 
 def broken_at_gaps(at: Floats, *series: Floats) -> list[Floats]:
@@ -115,7 +115,7 @@ def _path(layer: Layer, across: Axis, up: NumberAxis) -> str:
         return ((1 - up.places(y)) * HEIGHT).round()
 
     match layer:
-        case Line():
+        case Curve():
             return "".join(_polyline(*_thinned(x, y)) for x, y in _pieces(right(layer.x), down(layer.y)))
         case Dots():
             spots = np.unique(np.column_stack([right(layer.x), down(layer.y)]), axis=0)

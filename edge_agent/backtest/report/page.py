@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
 
-from edge_agent.backtest.report.blocks import Block, Charts, Heading, Html, Link, Listing, Text, Verdict
+from edge_agent.backtest.report.blocks import Charts, Heading, Html, Link, Listing, ReportBlock, Text, Verdict
 
 MOST_ROWS, MOST_OPEN_ROWS = 1000, 25
 MOST_PLAIN_COLUMNS = 3  # a wider table becomes a list on a phone
 
 
-def as_page(title: str, blocks: Iterable[Block]) -> str:
+def as_page(title: str, blocks: Iterable[ReportBlock]) -> str:
     sheets = files("edge_agent.core") / "theme.css", files(__package__) / "report.css"
     style = re.sub(r"(?s)/\*.*?\*/", "", "".join(sheet.read_text(encoding="utf-8") for sheet in sheets))
     return (
@@ -23,7 +23,7 @@ def as_page(title: str, blocks: Iterable[Block]) -> str:
     )
 
 
-def _block(block: Block) -> str:
+def _block(block: ReportBlock) -> str:
     match block:
         case Heading():
             anchor = f' id="{escape(block.anchor)}"' * bool(block.anchor)

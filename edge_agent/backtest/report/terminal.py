@@ -3,12 +3,12 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from edge_agent.backtest.report.blocks import Block, Heading, Listing, Text, Verdict
+from edge_agent.backtest.report.blocks import Heading, Listing, ReportBlock, Text, Verdict
 
 MOST_ROWS, WIDTH = 20, 110
 
 
-def as_text(title: str, blocks: Iterable[Block]) -> str:
+def as_text(title: str, blocks: Iterable[ReportBlock]) -> str:
     lines, indent = [title], ""
     for block in blocks:
         match block:

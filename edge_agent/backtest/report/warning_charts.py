@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.backtest.report.axes import TimeAxis
 from edge_agent.backtest.report.blocks import Charts, Html
-from edge_agent.backtest.report.charts import Band, Colour, Dots, Layer, Line, Spans, broken_at_gaps, chart
+from edge_agent.backtest.report.charts import Band, Colour, Curve, Dots, Layer, Spans, broken_at_gaps, chart
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.words import duration
 from edge_agent.backtest.scoring.signals import ScoredSignal
@@ -58,7 +58,7 @@ def _close_up(
         value, low, high = (
             np.where(ahead <= window[1], each, np.nan) for each in (stated.value, stated.low, stated.high)
         )
-        layers += [Band("90% band", ahead, low, high), Line("forecast as it warned", ahead, value, "model")]
+        layers += [Band("90% band", ahead, low, high), Curve("forecast as it warned", ahead, value, "model")]
     # The limit on the other side would only flatten the curve.
     rising = np.min(signal.ceiling[rows] - signal.values[rows], initial=np.inf) <= np.min(
         signal.values[rows] - signal.floor[rows], initial=np.inf
@@ -81,6 +81,6 @@ def _alarms(signal: ScoredSignal) -> list[Layer]:
 def _readings(signal: ScoredSignal, rows: slice, *limits: np.ndarray) -> list[Layer]:
     at, values = broken_at_gaps(signal.at[rows], signal.values[rows])
     return [
-        *(Line("limit", signal.at[rows], each[rows], "alarm", "limit") for each in limits),
-        Line("measured", at, values),
+        *(Curve("limit", signal.at[rows], each[rows], "alarm", "limit") for each in limits),
+        Curve("measured", at, values),
     ]

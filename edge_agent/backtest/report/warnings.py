@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.backtest.report import warning_charts
-from edge_agent.backtest.report.blocks import Block, Link, Listing, Text, Tone, Verdict
+from edge_agent.backtest.report.blocks import Link, Listing, ReportBlock, Text, Tone, Verdict
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.words import NONE, count, duration, level, percent
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.backtest.scoring.spans import overlap_s, runs_of
-from edge_agent.backtest.scoring.warnings import LONGEST_LEAD, SHORTEST_LEAD, Totals, WarningScore, longest_gap_s
+from edge_agent.backtest.scoring.warnings import LONGEST_LEAD, SHORTEST_LEAD, WarningScore, WarningTotals, longest_gap_s
 
 ENOUGH_CROSSINGS, GOOD_F1 = 5, 0.7
 SCORE_HEADER = ("Warned of", "Early", "Median lead", "False", "False a day", "In warning")
@@ -33,7 +33,7 @@ class Section(NamedTuple):
     plots: bool
 
 
-def headline(totals: Totals, overheats: int) -> str:
+def headline(totals: WarningTotals, overheats: int) -> str:
     false = count(totals.false_warnings, "false warning")
     if not totals.crossings:
         none = f"{count(overheats, 'overheat')}, but none could be scored" if overheats else "No overheat"
@@ -51,7 +51,7 @@ def tone(crossings: int, caught: int, false: int) -> Tone:
     return "good" if crossings >= ENOUGH_CROSSINGS else "neutral"
 
 
-def summary(totals: Totals, overheats: int, more: Sequence[str] = ()) -> Verdict:
+def summary(totals: WarningTotals, overheats: int, more: Sequence[str] = ()) -> Verdict:
     """Every overheat and every warning is accounted for."""
     reasons = []
     if unscored := overheats - totals.crossings:
@@ -76,10 +76,10 @@ def verdict(signal: ScoredSignal, local: LocalTime, more: Sequence[str] = ()) ->
         start, end = signal.overheats.spans[signal.overheats.is_crossing][signal.worst_first[0]]
         peak = level(signal.peak(start, end), signal.units)
         more = [f"The worst miss began at {local.text(start)} and reached {peak}.", *more]
-    return summary(Totals.of([signal.score]), len(signal.overheats.spans), more)
+    return summary(WarningTotals.of([signal.score]), len(signal.overheats.spans), more)
 
 
-def figures(totals: Totals) -> tuple[str, ...]:
+def figures(totals: WarningTotals) -> tuple[str, ...]:
     """A row under `SCORE_HEADER`."""
     return (
         f"{totals.warned} of {totals.crossings}" if totals.crossings else NONE,
@@ -91,13 +91,13 @@ def figures(totals: Totals) -> tuple[str, ...]:
     )
 
 
-def evidence(signal: ScoredSignal, section: Section, setting: str) -> Iterator[Block]:
+def evidence(signal: ScoredSignal, section: Section, setting: str) -> Iterator[ReportBlock]:
     """`setting` describes the early warning's own."""
     if section.plots:
         yield warning_charts.overview(signal, section.local)
     if signal.rules:
         methods = {"Early warning": (setting, signal.score), **signal.rules}
-        rows = [(name, *figures(Totals.of([score])), words) for name, (words, score) in methods.items()]
+        rows = [(name, *figures(WarningTotals.of([score])), words) for name, (words, score) in methods.items()]
         yield Listing("Beside two plain rules", ("Method", *SCORE_HEADER, "Setting"), rows)
     if section.plots:
         yield from warning_charts.close_ups(signal, section.local, section.anchor)

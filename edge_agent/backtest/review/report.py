@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from edge_agent.backtest.report import warnings
-from edge_agent.backtest.report.blocks import Block, Heading, Link, Listing, Text
+from edge_agent.backtest.report.blocks import Heading, Link, Listing, ReportBlock, Text
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.sources import settings_of
 from edge_agent.backtest.report.words import duration, percent
 from edge_agent.backtest.review.period import Period
-from edge_agent.backtest.review.scorecard import Scorecard
+from edge_agent.backtest.review.scorecard import Review
 
 MOST_DETAILED = 12  # signals
 
 
-def review_report(card: Scorecard, local: LocalTime, period: Period | None = None) -> tuple[str, list[Block]]:
+def review_report(card: Review, local: LocalTime, period: Period | None = None) -> tuple[str, list[ReportBlock]]:
     """Its title and blocks. With `period`, the worst signals follow in detail, with charts."""
     since, until = card.since.timestamp(), card.until.timestamp()
     eventful = [each.signal for each in card.signals if each.overheats or each.warnings]
     anchors = {name: f"signal-{index}" for index, name in enumerate(eventful[:MOST_DETAILED])}
     eased = f"After {card.eased} of the false ones the load was eased, so they may have prevented an overheat."
-    blocks: list[Block] = [
+    blocks: list[ReportBlock] = [
         Text(f"{duration(until - since)} of history, from {local.text(since)} to {local.text(until)} ({local.name})."),
         warnings.summary(card, card.overheats, [eased] * bool(card.eased)),
     ]
@@ -44,7 +44,7 @@ def review_report(card: Scorecard, local: LocalTime, period: Period | None = Non
     return f"Review of {card.gateway}", [*blocks, Heading("Terms"), warnings.TERMS]
 
 
-def _responses(card: Scorecard) -> Iterator[Block]:
+def _responses(card: Review) -> Iterator[ReportBlock]:
     yield Heading("Alarms, and the time to acknowledge them")
     rows = [
         (
@@ -60,7 +60,7 @@ def _responses(card: Scorecard) -> Iterator[Block]:
     )
 
 
-def _outages(card: Scorecard) -> Iterator[Block]:
+def _outages(card: Review) -> Iterator[ReportBlock]:
     yield Heading("Sensor and bus outages")
     rows = [
         (each.source, each.kind, each.count, duration(each.total_s), duration(each.longest_s)) for each in card.outages
@@ -68,7 +68,7 @@ def _outages(card: Scorecard) -> Iterator[Block]:
     yield Listing("", ("Source", "Kind", "Times", "In all", "Longest"), rows) if rows else Text("None.")
 
 
-def _details(period: Period, name: str, section: warnings.Section) -> Iterator[Block]:
+def _details(period: Period, name: str, section: warnings.Section) -> Iterator[ReportBlock]:
     signal, settings = period.scored(name), period.settings(name)
     in_use = period.config.warnings.sensitivity if settings.sensitivity is None else settings.sensitivity
     sensitivity = f"sensitivity {in_use:g}"

@@ -1,4 +1,4 @@
-"""The figures of a review. `Scorecard` is also its JSON."""
+"""The figures of a review. `Review` is also its JSON."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,20 +8,20 @@ import numpy as np
 from msgspec import Struct, structs
 
 from edge_agent.backtest.review.period import Period, reviewed_signals
-from edge_agent.backtest.scoring.warnings import Totals, WarningScore
+from edge_agent.backtest.scoring.warnings import WarningScore, WarningTotals
 from edge_agent.core.alarm_kinds import ALARM_KINDS, BUS, SENSOR
 from edge_agent.core.alarm_occurrences import Occurrence, occurrences
 from edge_agent.core.events import Alarm
 
 
-class SignalFigures(Totals):
+class SignalFigures(WarningTotals):
     signal: str
     overheats: int
     eased: int  # the false warnings after which a load fell
     watched_s: float
 
 
-class Responses(Struct):
+class AlarmResponses(Struct):
     """To the alarms of one kind."""
 
     kind: str
@@ -41,26 +41,26 @@ class Outages(Struct):
     longest_s: float
 
 
-class Scorecard(Totals):
+class Review(WarningTotals):
     gateway: str
     since: datetime
     until: datetime
     overheats: int
     eased: int
     signals: list[SignalFigures]  # the worst first
-    rules: dict[str, Totals]  # with the early warning, on the signals that had a crossing
-    alarms: list[Responses]
+    rules: dict[str, WarningTotals]  # with the early warning, on the signals that had a crossing
+    alarms: list[AlarmResponses]
     outages: list[Outages]  # the longest first
 
 
-def make_scorecard(period: Period) -> Scorecard:
+def make_scorecard(period: Period) -> Review:
     names, signals = reviewed_signals(period.config, period.events), []
     scores, compared = [], defaultdict[str, list[WarningScore]](list)
     for signal in map(period.scored, names):
         score, overheats = signal.score, len(signal.overheats.spans)
         if signal.name in period.config.signals or overheats or len(score.warnings):
             own = SignalFigures(
-                **structs.asdict(Totals.of([score])),
+                **structs.asdict(WarningTotals.of([score])),
                 signal=signal.name,
                 overheats=overheats,
                 eased=period.eased(signal),
@@ -77,21 +77,21 @@ def make_scorecard(period: Period) -> Scorecard:
         for each in occurrences(event for event in period.events if isinstance(event, Alarm))
         if (each.ended or period.until) >= period.since
     ]
-    return Scorecard(
-        **structs.asdict(Totals.of(scores)),
+    return Review(
+        **structs.asdict(WarningTotals.of(scores)),
         gateway=period.config.gateway.name,
         since=period.since,
         until=period.until,
         overheats=sum(each.overheats for each in signals),
         eased=sum(each.eased for each in signals),
         signals=signals,
-        rules={method: Totals.of(each) for method, each in compared.items()},
+        rules={method: WarningTotals.of(each) for method, each in compared.items()},
         alarms=list(_responses(stood)),
         outages=sorted(_outages(stood, period), key=lambda each: -each.total_s),
     )
 
 
-def _responses(stood: Sequence[Occurrence]) -> Iterator[Responses]:
+def _responses(stood: Sequence[Occurrence]) -> Iterator[AlarmResponses]:
     for kind in ALARM_KINDS:
         if own := [each for each in stood if each.raised.kind == kind]:
             waits = [
@@ -99,7 +99,7 @@ def _responses(stood: Sequence[Occurrence]) -> Iterator[Responses]:
                 for each in own
                 if each.acknowledgement
             ]
-            yield Responses(
+            yield AlarmResponses(
                 kind, len(own), len(waits), float(np.median(waits)) if waits else None, max(waits, default=None)
             )
 

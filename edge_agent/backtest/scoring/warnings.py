@@ -58,7 +58,7 @@ class WarningScore:
     @property
     def median_lead_s(self) -> float | None:
         """Of the crossings that were caught."""
-        return Totals.of([self]).median_lead_s
+        return WarningTotals.of([self]).median_lead_s
 
     @property
     def f1(self) -> float:
@@ -77,7 +77,7 @@ class WarningScore:
         return 2 * hits / (hits + self.crossings + self.false_count) if hits else 0.0
 
 
-class Totals(Struct):
+class WarningTotals(Struct):
     """Of one signal's score, or of several."""
 
     warnings: int
@@ -91,7 +91,7 @@ class Totals(Struct):
     in_warning: float | None  # a share of the time inside the limit
 
     @classmethod
-    def of(cls, scores: Sequence[WarningScore]) -> "Totals":
+    def of(cls, scores: Sequence[WarningScore]) -> "WarningTotals":
         leads = [lead for score in scores for lead in score.leads_s[score.in_time].tolist()]
         false = sum(score.false_count for score in scores)
         watched_s, inside_s = sum(score.watched_s for score in scores), sum(score.inside_s for score in scores)

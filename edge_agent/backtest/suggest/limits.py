@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edge_agent.backtest.report.words import duration, level
-from edge_agent.backtest.suggest.series import Series, changes_over
+from edge_agent.backtest.suggest.series import RecordedSignal, changes_over
 from edge_agent.core.arrays import Floats
 
 MARGIN, LEAST_MARGIN_K = 0.1, 3  # of the usual range, and for a temperature
@@ -14,7 +14,7 @@ HORIZONS_S = (30, 60, 120, 180, 300, 600, 900, 1200, 1800, 2700, 3600, 7200, 144
 LONGEST_HORIZON_S = 3600  # unless the rows are too slow for it
 
 
-def propose_limits(series: Series) -> tuple[dict[str, float], str]:
+def propose_limits(series: RecordedSignal) -> tuple[dict[str, float], str]:
     """The settings, and the reason. Only a quantity that is known not to be heat gets a low limit."""
     low, high = series.usual
     least = LEAST_MARGIN_K * (1.8 if "F" in (series.units or "") else 1) if series.is_heat else 0
@@ -25,7 +25,10 @@ def propose_limits(series: Series) -> tuple[dict[str, float], str]:
     limits = {"high": top, "high_high": round(top + margin, digits)}
     if series.units and not series.is_heat and (bottom > 0 or low < 0):
         limits = {"low": bottom} | limits
-    usual, peak = f"{level(low, None)} to {level(high, series.units)}", level(np.nanmax(series.values), series.units)
+    usual, peak = (
+        f"{level(low, None)} to {level(high, series.units)}",
+        level(float(np.nanmax(series.values)), series.units),
+    )
     reason = f"it usually ran at {usual}, and peaked at {peak}"
     whole = {key: int(limit) if limit.is_integer() and abs(limit) < 1e15 else limit for key, limit in limits.items()}
     return whole, f"{reason}. The margin is {level(margin, series.units)}"
@@ -35,7 +38,7 @@ def _rounded_up(value: float, digits: int) -> float:
     return round(math.ceil(value * 10.0**digits - 1e-9) / 10.0**digits, digits)
 
 
-def propose_horizon(series: Series, at: Floats, period_s: float) -> tuple[int, str]:
+def propose_horizon(series: RecordedSignal, at: Floats, period_s: float) -> tuple[int, str]:
     """About the time that the part takes to warm up."""
     low, high = series.usual
     possible = [each for each in HORIZONS_S if each >= LEAST_ROWS_AHEAD * period_s] or [HORIZONS_S[-1]]

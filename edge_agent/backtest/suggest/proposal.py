@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.backtest.feed import DEVICE, Progress, offline_config, row_clock
+from edge_agent.backtest.feed import DEVICE, OnShareDone, offline_config, row_clock
 from edge_agent.backtest.replay.run import run_replay
 from edge_agent.backtest.report.sources import extent_of, source_of
 from edge_agent.backtest.report.words import count, duration
 from edge_agent.backtest.scoring.signals import ScoredSignal
 from edge_agent.backtest.suggest.drivers import choose_drivers
 from edge_agent.backtest.suggest.limits import propose_horizon, propose_limits
-from edge_agent.backtest.suggest.series import Series, why_no_limit, why_useless
+from edge_agent.backtest.suggest.series import RecordedSignal, why_no_limit, why_useless
 from edge_agent.config.sections.warnings import MOST_DRIVERS
 from edge_agent.core.arrays import Floats
 from edge_agent.core.text import toml_writer
@@ -30,14 +30,14 @@ SHORT_S = 86400
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    series: Series
+    series: RecordedSignal
     limits: dict[str, float]
     horizon_s: int
     drivers: list[str]
     reasons: list[str]
 
 
-def suggest_settings(table: Table, every: Sequence[Series], progress: Progress | None = None) -> str:
+def suggest_settings(table: Table, every: Sequence[RecordedSignal], progress: OnShareDone | None = None) -> str:
     """`every` is named "device.signal", and has a value for each of the table's rows."""
     at, skipped = row_clock(table), {each.name: why_useless(each) for each in every}
     usable = [each for each in every if not skipped[each.name]]
@@ -55,7 +55,9 @@ def suggest_settings(table: Table, every: Sequence[Series], progress: Progress |
     return "\n".join(filter(None, parts))
 
 
-def _propose(series: Series, loads: Sequence[Series], ambient: list[str], at: Floats, period_s: float) -> Proposal:
+def _propose(
+    series: RecordedSignal, loads: Sequence[RecordedSignal], ambient: list[str], at: Floats, period_s: float
+) -> Proposal:
     limits, why_limits = propose_limits(series)
     horizon_s, why_horizon = propose_horizon(series, at, period_s)
     candidates = {each.name: each.values for each in loads if each is not series and not each.is_ambient}
@@ -81,7 +83,7 @@ def _propose(series: Series, loads: Sequence[Series], ambient: list[str], at: Fl
 
 
 def _try(
-    proposals: Sequence[Proposal], usable: Sequence[Series], table: Table, progress: Progress | None
+    proposals: Sequence[Proposal], usable: Sequence[RecordedSignal], table: Table, progress: OnShareDone | None
 ) -> Iterator[ScoredSignal | None]:
     """Through the daemon's own pipeline. A column's name need not be fit for a signal, so each goes by its place."""
     places = {each.name: f"{DEVICE}.{place}" for place, each in enumerate(usable)}

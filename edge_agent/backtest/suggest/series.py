@@ -22,7 +22,7 @@ _AMBIENT = re.compile(r"ambient|room|outside|outdoor|environment|(?<![a-z])amb(?
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class RecordedSignal:
     name: str
     units: str | None
     values: Floats
@@ -44,7 +44,7 @@ class Series:
         return float(lows[REPEATS - 1]), float(highs[-REPEATS])
 
 
-def series_of(table: Table, config: Config | None) -> list[Series]:
+def series_of(table: Table, config: Config | None) -> list[RecordedSignal]:
     """The config's signals that the table holds, or without a config all its columns."""
     require_times(table)
     if config is None:
@@ -52,13 +52,13 @@ def series_of(table: Table, config: Config | None) -> list[Series]:
         bare = {name: split_unit(name)[0] for name in table.names}
         shown = bare if len(set(bare.values())) == len(bare) else {}
         return [
-            Series(device + shown.get(name, name), table.units.get(name), held(values, table))
+            RecordedSignal(device + shown.get(name, name), table.units.get(name), held(values, table))
             for name, values in zip(table.names, table.values.T, strict=True)
         ]
     if not (columns := columns_of(config, table)):
         raise UserError(table.source, "no column is named after a signal", "Rename the columns, or leave out --config")
     return [
-        Series(
+        RecordedSignal(
             name,
             config.signals[name].units,
             held(good_values(values, config.signals[name]), table),
@@ -68,7 +68,7 @@ def series_of(table: Table, config: Config | None) -> list[Series]:
     ]
 
 
-def why_useless(series: Series) -> str | None:
+def why_useless(series: RecordedSignal) -> str | None:
     """Why it is fit neither for a limit nor as a driver."""
     values = series.values[np.isfinite(series.values)]
     if len(values) < LEAST_READINGS:
@@ -78,7 +78,7 @@ def why_useless(series: Series) -> str | None:
     return "it only ever rose, like a counter" if (np.diff(values) >= 0).all() and not series.is_heat else None
 
 
-def why_no_limit(series: Series, at: Floats, period_s: float) -> str | None:
+def why_no_limit(series: RecordedSignal, at: Floats, period_s: float) -> str | None:
     if series.limited:
         return None
     if series.is_ambient:

@@ -15,7 +15,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.sources.controls.opcua.browse import MOST_NODES, Variable, list_variables
 from edge_agent.sources.controls.opcua.credentials import create_certificate, load_credentials, thumbprints
 from edge_agent.sources.controls.opcua.session import OpcUaSession, UntrustedServer
-from edge_agent.sources.controls.polling import Missing
+from edge_agent.sources.controls.polling import FaultReason
 
 OBJECTS = NodeName(0, f"i={ua.ObjectIds.ObjectsFolder}")
 CERT_FILE, KEY_FILE = "opcua-cert.der", "opcua-key.pem"
@@ -66,5 +66,5 @@ def _signal(variable: Variable, unique: bool) -> FoundSignal:
     usable = isinstance(first, int | float) and math.isfinite(first)
     keys: dict[str, object] = {"node": variable.node, "index": 0 if array else None, "units": variable.units}
     name = "_".join(variable.path[-1 if unique else -2 :])
-    known = not isinstance(value, Missing) and (usable or not isinstance(first, float))
+    known = not isinstance(value, FaultReason) and (usable or not isinstance(first, float))
     return FoundSignal(name, keys, f"{'/'.join(variable.path)}: {value}", value if known else None, usable)

@@ -76,13 +76,13 @@ class Backlog:
         for device, seq, serial in self._latest.values():  # the birth carries the latest reading itself
             self._sent(device, serial, [(seq, seq + 1)])
 
-    def checkpoint(self, at: float, doubt_s: float) -> None:
-        """What was sent more than `doubt_s` ago has arrived."""
+    def checkpoint(self, at: float, unconfirmed_s: float) -> None:
+        """What was sent more than `unconfirmed_s` ago has arrived."""
         if not self._missed_events:
             self._stretches[-1].last_event = self.cursor.events_end - 1
-        if at - self._stretches[-1].began >= doubt_s / STRETCHES:
+        if at - self._stretches[-1].began >= unconfirmed_s / STRETCHES:
             self._stretches.append(_Stretch(at))
-        while len(self._stretches) > 1 and at - self._stretches[1].began > doubt_s:
+        while len(self._stretches) > 1 and at - self._stretches[1].began > unconfirmed_s:
             if (last_event := self._stretches.popleft().last_event) is not None:
                 self.cursor.settle_events(last_event)
 

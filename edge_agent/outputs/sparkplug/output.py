@@ -95,7 +95,7 @@ class SparkplugOutput(Output):
         self._rebirth_if_due()
         if session := self._session:
             session.beat()
-            self._backlog.checkpoint(self._live.clock(), self._doubt_s)
+            self._backlog.checkpoint(self._live.clock(), self._unconfirmed_s)
             self._catch_up_if_owed(session)
 
     async def stop(self) -> None:
@@ -113,7 +113,7 @@ class SparkplugOutput(Output):
         return self._session is not None or self._rebirth_waits
 
     @property
-    def _doubt_s(self) -> float:
+    def _unconfirmed_s(self) -> float:
         """How long data may go into a dead link unnoticed. A broker waits 1.5 keep-alives before it sends a will."""
         host_s = 2 * self._settings.host_keepalive if self._settings.primary_host else 0
         return max(self._connection.longest_silence_s, host_s)

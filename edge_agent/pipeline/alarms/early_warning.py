@@ -8,7 +8,7 @@ from edge_agent.core.alarm_kinds import EARLY_WARNING, LIMIT_KINDS
 from edge_agent.core.events import Forecast
 from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.limits import LimitWatch
+from edge_agent.pipeline.alarms.limits import LimitAlarms
 from edge_agent.pipeline.predictors.prediction import BUILTIN
 
 USUAL_THRESHOLD = 0.42
@@ -62,7 +62,7 @@ class Latch:
 
 class EarlyWarnings:
     def __init__(
-        self, config: Config, limits: dict[str, LimitWatch], book: AlarmBook, explain: Callable[[Forecast], None]
+        self, config: Config, limits: dict[str, LimitAlarms], book: AlarmBook, explain: Callable[[Forecast], None]
     ) -> None:
         self._config, self._limits, self._book, self._explain = config, limits, book, explain
         self._latches: dict[str, Latch] = {}

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from edge_agent.core.alarm_kinds import LIMIT_KINDS, RISE
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.modes import Mode
+from edge_agent.pipeline.alarms.modes import OperatingMode
 from edge_agent.pipeline.rechecks import Rechecks
 from edge_agent.pipeline.signals.channels import Channel, Channels
 
@@ -21,7 +21,7 @@ SETTLED_S = 300  # a value that has kept inside its limit for so long is back to
 SHORTEST_ALARM_S = 0.5  # a flood of messages around a limit is no flood of alarms
 
 
-class Timers(Struct):
+class LimitTimers(Struct):
     """Of one limit. Each is a moment, or None."""
 
     beyond_since: float | None = None  # the on-delay is running
@@ -34,22 +34,28 @@ class SavedLimits(Struct):
     value: float
     mean: float
     noise: float
-    timers: dict[str, Timers]  # by kind
+    timers: dict[str, LimitTimers]  # by kind
 
 
 class _Level(Struct):
     kind: str
     limit: float
     sign: int  # 1 alarms above the limit, -1 below
-    timers: Timers
+    timers: LimitTimers
     over: Channel | None = None
 
 
-class LimitWatch:
+class LimitAlarms:
     """Only a good value clears an alarm, so a failed sensor never does."""
 
     def __init__(
-        self, source: str, channels: Channels, book: AlarmBook, rechecks: Rechecks, mode: Mode | None, polled: bool
+        self,
+        source: str,
+        channels: Channels,
+        book: AlarmBook,
+        rechecks: Rechecks,
+        mode: OperatingMode | None,
+        polled: bool,
     ) -> None:
         """Unless the signal is `polled`, its value holds until the next one, which may never come."""
         self._source, self._channel, self._book, self._rechecks = source, channels[source], book, rechecks
@@ -57,7 +63,7 @@ class LimitWatch:
         choices = list(mode.choices.values()) if mode else [self._channel.limits]
         self.references = {each.rise.over: channels[each.rise.over] for each in choices if each.rise}
         keys = [key for each in choices for key in (*each.levels, *["rise"] * bool(each.rise))]
-        self._timers = {LIMIT_KINDS[key]: Timers() for key in keys}
+        self._timers = {LIMIT_KINDS[key]: LimitTimers() for key in keys}
         self._value = self._step = self._mean = math.nan
         self._noise = 0.0  # the mean size of a reversal, which neither a ramp nor a step has
         self._blind = False  # the sensor has failed since `_value`
@@ -106,7 +112,7 @@ class LimitWatch:
         return self._calm_above < lowest <= highest < self._calm_below
 
     def check_unconfirmed(self, value: float, at: float, time: datetime) -> None:
-        """A doubtful value that nothing has refuted raises alarms, but clears none."""
+        """An unconfirmed value that nothing has refuted raises alarms, but clears none."""
         if self.would_raise(value):
             self._value, self._blind = value, True
             self._review(value, at, time)
@@ -145,7 +151,7 @@ class LimitWatch:
         self._value, self._mean, self._noise, self._blind = saved.value, saved.mean, saved.noise, True
         for kind in self._timers.keys() & saved.timers.keys():
             moments = astuple(saved.timers[kind])
-            self._timers[kind] = Timers(*(None if moment is None else moment + shift_s for moment in moments))
+            self._timers[kind] = LimitTimers(*(None if moment is None else moment + shift_s for moment in moments))
         self._take_limits()
 
     @property

@@ -44,7 +44,7 @@ class SavedMode(Struct):
     off: bool = False
 
 
-class Mode:
+class OperatingMode:
     """Keeps a channel's `limits`, `recipe` and `off` up to date."""
 
     def __init__(

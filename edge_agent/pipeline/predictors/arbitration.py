@@ -17,7 +17,7 @@ SHORT_SIGHTED = 1.5  # the built-in horizon, over the model's
 LIKELY = 0.2  # a risk that is worth hearing of
 
 
-class Record:
+class RivalErrors:
     """The fading errors of both, at one time ahead."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Arbiter:
         self._trained: Forecast | None = None
         self._builtin: Forecast | None = None
         self._silent_after = math.nan
-        self._records = [Record() for _ in LEADS]
+        self._records = [RivalErrors() for _ in LEADS]
         self._builtin_at = self._scored_at = -math.inf
         self._builtin_leads = False
 

@@ -9,7 +9,7 @@ from edge_agent.core import faults
 NO_LIMITS = Limits()
 
 
-class Tap:
+class SampleAccumulator:
     """One consumer's summary of the good samples since it last asked."""
 
     __slots__ = ("count", "highest", "last", "leap", "lowest", "total")
@@ -52,11 +52,11 @@ class Channel:
         self.limits = NO_LIMITS  # those now in force; another object after a change
         self.recipe: str | None = None  # the recipe that the signal follows now
         self.off = False  # its machine is switched off
-        self.taps: list[Tap] = []
+        self.taps: list[SampleAccumulator] = []
         self.listeners: list[Callable[[Channel], None]] = []  # called after each good value: counters, lab values
 
-    def tap(self) -> Tap:
-        self.taps.append(Tap())
+    def tap(self) -> SampleAccumulator:
+        self.taps.append(SampleAccumulator())
         return self.taps[-1]
 
     def put(self, value: float, at: float) -> None:

@@ -13,7 +13,7 @@ from edge_agent.core.alarm_kinds import SENSOR
 from edge_agent.core.events import Reading
 from edge_agent.core.jump_confirmation import LONGEST_WAIT_S
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.limits import LimitWatch
+from edge_agent.pipeline.alarms.limits import LimitAlarms
 from edge_agent.pipeline.alarms.machine_state import MachineState
 from edge_agent.pipeline.alarms.sensors import SensorAlarm
 from edge_agent.pipeline.rechecks import PERIOD_S, Rechecks
@@ -31,12 +31,12 @@ class SavedInput(Struct):
     spiking_until: float
 
 
-class Input:
+class SignalInput:
     """One signal's checks. `limits` and `state` are set if it has limits, or tells the machine's state."""
 
     def __init__(self, device: Device, signal: Signal, channel: Channel, book: AlarmBook, rechecks: Rechecks) -> None:
         self.name, self.channel, self.sampled_at = signal.name, channel, signal.sampled_at
-        self.limits: LimitWatch | None = None
+        self.limits: LimitAlarms | None = None
         self.state: MachineState | None = None
         self.lifetime_s = lifetime_s(device, signal)
         self.low, self.high = signal.valid or (-math.inf, math.inf)
@@ -94,10 +94,10 @@ class Input:
             return
         if reason not in faults.PASSING or self._book.holds(self.channel.name, SENSOR):
             self.limits.lose_sight(at)
-        doubted = self.jump.doubted if self.jump else None
-        if off_scale and self.jump and doubted is not None and (doubted - self.jump.value) * off_scale > 0:
-            self.jump.confirm(doubted)  # by going further
-            self.limits.check(doubted, at, time)
+        unconfirmed = self.jump.unconfirmed if self.jump else None
+        if off_scale and self.jump and unconfirmed is not None and (unconfirmed - self.jump.value) * off_scale > 0:
+            self.jump.confirm(unconfirmed)  # by going further
+            self.limits.check(unconfirmed, at, time)
             self.limits.check_off_scale(off_scale, at, time)
         elif off_scale and off_scale == was_off_scale:  # the first time, it may be a false reading
             self.limits.check_off_scale(off_scale, at, time)
@@ -127,11 +127,11 @@ class Input:
         sensor.good_since = sensor.good_since + shift_s if brief and sensor.good_since is not None else None
         if self.jump and saved.jump:
             self.jump = jump = saved.jump
-            jump.doubted_at += shift_s
+            jump.unconfirmed_at += shift_s
             if brief:
                 self._spiking_until = saved.spiking_until + shift_s
-            elif jump.doubted is not None and not jump.collapses(jump.doubted):
-                jump.doubted = None
+            elif jump.unconfirmed is not None and not jump.collapses(jump.unconfirmed):
+                jump.unconfirmed = None
         if self.freeze and saved.freeze:
             self.freeze = saved.freeze
             self.freeze.changed_at += shift_s
@@ -142,10 +142,10 @@ class Input:
         if first:
             self._resume(jump, value)
         believed = jump.value
-        if first and jump.doubted is None and self.limits and self.limits.would_raise(value):
+        if first and jump.unconfirmed is None and self.limits and self.limits.would_raise(value):
             if not jump.collapses(value):
                 jump.value = math.nan  # a value from before the start is no witness
-            jump.doubt(value, at)
+            jump.hold(value, at)
             return self._await_sequel(at)
         reason = jump.judge(value, at)
         if jump.spiked:
@@ -171,19 +171,23 @@ class Input:
         message = self._book.cause(self.channel.name, SENSOR) if self.sensor.good_since is None else ""
         limit = self.limits.standing_limit if self.limits else None
         if limit is not None and not jump.value > limit - JUMP_DEGREES:
-            jump.value, jump.step, jump.doubted = limit, 0.0, None
+            jump.value, jump.step, jump.unconfirmed = limit, 0.0, None
         if faults.COLLAPSED in message and value <= 0 and not jump.collapses(value):
-            jump.value, jump.doubted = COLLAPSE_BELOW_ZERO, value
+            jump.value, jump.unconfirmed = COLLAPSE_BELOW_ZERO, value
         if faults.FROZEN in message and self.freeze and not self.freeze.stuck:
             self.freeze.value, self.freeze.stuck = value, True
 
     def _recheck_jump(self, at: float, time: datetime) -> bool:
         """A jump past a limit alarms unless it is shown to be false, also if no further sample comes."""
-        if not (self.jump and self.limits) or (doubted := self.jump.doubted) is None or self.jump.collapses(doubted):
+        if (
+            not (self.jump and self.limits)
+            or (unconfirmed := self.jump.unconfirmed) is None
+            or self.jump.collapses(unconfirmed)
+        ):
             return False
-        if at - self.jump.doubted_at < (self.lifetime_s if self._polled else LONGEST_WAIT_S + PERIOD_S):
+        if at - self.jump.unconfirmed_at < (self.lifetime_s if self._polled else LONGEST_WAIT_S + PERIOD_S):
             return True
-        self.limits.check_unconfirmed(doubted, at, time)
+        self.limits.check_unconfirmed(unconfirmed, at, time)
         return False
 
     def _distrust(self, reason: str, at: float, time: datetime) -> None:
@@ -205,7 +209,7 @@ class Input:
         if (
             self.settled
             or self.channel.fault not in (None, faults.SPIKE)
-            or (self.jump and self.jump.doubted is not None)
+            or (self.jump and self.jump.unconfirmed is not None)
         ):
             return False
         self._recover(at, time)
@@ -217,7 +221,7 @@ class Input:
 class Conditioner:
     """One device's inputs."""
 
-    def __init__(self, inputs: list[Input], used: Container[str]) -> None:
+    def __init__(self, inputs: list[SignalInput], used: Container[str]) -> None:
         """`inputs` are in the order in which a poll's values must be taken. Only the `used` channels are read."""
         self._inputs = inputs
         self._watched = [each for each in inputs if each.channel.name in used or each.checked]
@@ -261,11 +265,11 @@ class Conditioner:
             if entry.channel.fault is None and at - entry.channel.at > entry.lifetime_s:
                 entry.channel.fail(faults.EXPIRED)
 
-    def _among(self, names: Iterable[str]) -> list[Input]:
+    def _among(self, names: Iterable[str]) -> list[SignalInput]:
         return [self._inputs[place] for place in sorted(self._places[name] for name in names if name in self._places)]
 
     @staticmethod
-    def _stands_alone(entry: Input, reading: Reading, at: float) -> bool:
+    def _stands_alone(entry: SignalInput, reading: Reading, at: float) -> bool:
         """Samples that were taken far apart, such as lab results sent in one go, say nothing of one another."""
         own, before = (reading.sampled or {}).get(entry.name), entry.channel.sampled_at
         if own is None or before is None:
@@ -273,7 +277,7 @@ class Conditioner:
         return abs(at - (reading.time - own).total_seconds() - before) > LONGEST_WAIT_S
 
     @staticmethod
-    def _date(entry: Input, reading: Reading, at: float) -> bool:
+    def _date(entry: SignalInput, reading: Reading, at: float) -> bool:
         """Put a value's own sampling time on its channel. False if it should have one and has none."""
         if entry.sampled_at:
             sampled = reading.values.get(entry.sampled_at)

@@ -24,23 +24,23 @@ class JumpCheck:
     value: float = math.nan  # the last that was believed
     step: float = 0.0
     usual_step: float = 0.0  # apart from ramps
-    doubted: float | None = None
-    doubted_at: float = 0.0
+    unconfirmed: float | None = None
+    unconfirmed_at: float = 0.0
     spiked: bool = False  # set when a jump is refuted, for the caller to reset
 
     def judge(self, value: float, at: float) -> str | None:
         """Why this sample cannot be believed, if it cannot."""
         step = value - self.value
         size = abs(step)
-        if size <= JUMP_DEGREES and self.doubted is None:
+        if size <= JUMP_DEGREES and self.unconfirmed is None:
             bend = abs(step - self.step)
             self.value, self.step = value, step
             self.usual_step += ((size if size < bend else bend) - self.usual_step) * SHARE
             return None
-        if self.doubted is not None:
-            return self._judge_sequel(value, self.doubted, at)
+        if self.unconfirmed is not None:
+            return self._judge_sequel(value, self.unconfirmed, at)
         if self.jumps(value):
-            return self.doubt(value, at)
+            return self.hold(value, at)
         self._believe(value, self.value)
         return None
 
@@ -49,12 +49,12 @@ class JumpCheck:
         step = value - self.value
         return min(abs(step), abs(step - self.step)) > self._smallest_jump() or self.collapses(value)
 
-    def doubt(self, value: float, at: float) -> str:
-        self.doubted, self.doubted_at = value, at
+    def hold(self, value: float, at: float) -> str:
+        self.unconfirmed, self.unconfirmed_at = value, at
         return faults.JUMP
 
-    def confirm(self, doubted: float) -> None:
-        self._believe(doubted, self.value)
+    def confirm(self, unconfirmed: float) -> None:
+        self._believe(unconfirmed, self.value)
 
     def collapses(self, value: float) -> bool:
         """An input module reads 0, or the bottom of its scale, when its probe is gone."""
@@ -62,28 +62,28 @@ class JumpCheck:
             return abs(self.value) >= COLLAPSE_TO_ZERO
         return value < 0 < self.value and self.value - value >= COLLAPSE_BELOW_ZERO
 
-    def _judge_sequel(self, value: float, doubted: float, at: float) -> str | None:
-        if value == doubted == POWER_ON_DEGREES and 0 < at - self.doubted_at < POWER_ON_S:
+    def _judge_sequel(self, value: float, unconfirmed: float, at: float) -> str | None:
+        if value == unconfirmed == POWER_ON_DEGREES and 0 < at - self.unconfirmed_at < POWER_ON_S:
             return faults.JUMP
-        lost = self.collapses(doubted)
-        if lost and value == doubted:
+        lost = self.collapses(unconfirmed)
+        if lost and value == unconfirmed:
             return faults.COLLAPSED
-        if lost and abs(value - doubted) <= JUMP_DEGREES:  # it moves, so it is alive
-            self._believe(value, doubted)
+        if lost and abs(value - unconfirmed) <= JUMP_DEGREES:  # it moves, so it is alive
+            self._believe(value, unconfirmed)
             return None
         if not self.jumps(value):  # it has come back, or there is no earlier value to hold it against
-            self.spiked = abs(value - self.value) < 0.3 * abs(doubted - self.value)
+            self.spiked = abs(value - self.value) < 0.3 * abs(unconfirmed - self.value)
             self._believe(value, self.value)
             return None
-        progress = (value - self.value) / (doubted - self.value)
+        progress = (value - self.value) / (unconfirmed - self.value)
         if lost or progress < 0:
             self.spiked = True
-            return self.doubt(value, at)
+            return self.hold(value, at)
         if progress > FURTHEST_SEQUEL or self.collapses(value):
-            self.confirm(doubted)
-            return self.doubt(value, at)
+            self.confirm(unconfirmed)
+            return self.hold(value, at)
         self._believe(value, self.value)
-        self.step = value - doubted
+        self.step = value - unconfirmed
         return None
 
     def _smallest_jump(self) -> float:
@@ -93,7 +93,7 @@ class JumpCheck:
         """A large step counts as a small jump only, or one real step would let the next false reading pass."""
         step = 0.0 if math.isnan(before) else value - before
         self.usual_step += (min(abs(step), abs(step - self.step), self._smallest_jump()) - self.usual_step) * SHARE
-        self.value, self.step, self.doubted = value, step, None
+        self.value, self.step, self.unconfirmed = value, step, None
 
 
 @dataclass(slots=True)

@@ -11,14 +11,14 @@ import numpy as np
 from edge_agent.config.settings import Config
 from edge_agent.core.arrays import Floats
 from edge_agent.pipeline.signals.channels import Channel
-from edge_agent.pipeline.signals.conditioning import Input
+from edge_agent.pipeline.signals.conditioning import SignalInput
 from edge_agent.pipeline.signals.probes import JUMP_DEGREES, FreezeCheck
 
 RUN_UP = 256  # samples
 
 
-class Shortcut:
-    def __init__(self, config: Config, inputs: Mapping[str, Input]) -> None:
+class QuietStretches:
+    def __init__(self, config: Config, inputs: Mapping[str, SignalInput]) -> None:
         self._states = {name: entry.state for name, entry in inputs.items() if entry.state}
         self._calculated_state = not self._states.keys().isdisjoint(config.formulas)
         # Something else reads these at every sample.
@@ -48,7 +48,7 @@ class Shortcut:
         return taken
 
 
-def _is_uneventful(entry: Input, values: Floats) -> bool:
+def _is_uneventful(entry: SignalInput, values: Floats) -> bool:
     lowest, highest = float(values.min()), float(values.max())  # NaN if any is
     return (
         entry.settled

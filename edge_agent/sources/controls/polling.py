@@ -34,7 +34,7 @@ C = TypeVar("C", bound=ControlBus)
 log = structlog.get_logger()
 
 
-class Missing(str):
+class FaultReason(str):
     """The reason why there is no value, as opposed to a value that is text."""
 
 
@@ -98,7 +98,7 @@ class _PolledDevice:
 
 
 def _value(raw: object, signal: Signal, conversion: Conversion) -> float | str:
-    if isinstance(raw, Missing):
+    if isinstance(raw, FaultReason):
         return raw
     if signal.index is not None:
         elements = raw.split() if isinstance(raw, str) else raw

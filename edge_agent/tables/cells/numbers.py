@@ -138,15 +138,15 @@ def _plain(cell: str | float, mark: str | None) -> float:
 
 
 def _unproven_mark(numbers: dict[int, Number], texts: dict[int, str], place: str, usual: str | None) -> str:
-    doubtful = [index for index, number in numbers.items() if number.point != number.comma]
-    if not doubtful:
+    ambiguous = [index for index, number in numbers.items() if number.point != number.comma]
+    if not ambiguous:
         return "."
     # 987 beside 1.012 looks like thousands, whatever the separator.
     hundreds = any(number.point == number.comma and 100 <= abs(number.point) < 1000 for number in numbers.values())
-    if usual and not hundreds and all(numbers[index].written == usual for index in doubtful):
+    if usual and not hundreds and all(numbers[index].written == usual for index in ambiguous):
         return usual
-    number = numbers[doubtful[0]]
-    cause = f'"{texts[doubtful[0]].strip()}" could be {number.point:g} or {number.comma:g}'
+    number = numbers[ambiguous[0]]
+    cause = f'"{texts[ambiguous[0]].strip()}" could be {number.point:g} or {number.comma:g}'
     raise UserError(place, cause, "Give --decimal point or --decimal comma")
 
 

@@ -19,13 +19,13 @@ Timed = tuple[Grid, TimeColumns]
 
 def settle_order(sheets: Sequence[Timed], notes: Notes) -> list[Floats]:
     """Each sheet's times. Sheets decide together, since a day's file cannot tell alone, unless they contradict."""
-    doubtful = [sheet for sheet in sheets if "" not in sheet[1].stamps.by_order]
-    possible = [_possible(*sheet) for sheet in doubtful]
+    ambiguous = [sheet for sheet in sheets if "" not in sheet[1].stamps.by_order]
+    possible = [_possible(*sheet) for sheet in ambiguous]
     orders = {}
-    if doubtful and (common := [order for order in possible[0] if all(order in others for others in possible)]):
-        orders = dict.fromkeys((id(clock) for _, clock in doubtful), _decide(doubtful, common, notes))
+    if ambiguous and (common := [order for order in possible[0] if all(order in others for others in possible)]):
+        orders = dict.fromkeys((id(clock) for _, clock in ambiguous), _decide(ambiguous, common, notes))
     else:
-        for sheet, own in zip(doubtful, possible, strict=True):
+        for sheet, own in zip(ambiguous, possible, strict=True):
             orders[id(sheet[1])] = _decide([sheet], own, notes)
     settled = [(grid, clock.stamps.by_order[orders.get(id(clock), "")]) for grid, clock in sheets]
     return [_unswapped(grid, seconds, notes) if grid.sheet.from_workbook else seconds for grid, seconds in settled]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from edge_agent.core.arrays import Singles
-from edge_agent.training.data.features import Features, FilterBank
+from edge_agent.training.data.features import FeatureMatrix, FilterBank
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Graph, Tensor
 from edge_agent.training.regressors.relevance import ITERATIONS, Relevance, find_relevance
@@ -30,7 +30,7 @@ def default_embedding(problem: Problem) -> Embed:
     return lambda graph: features.only(chosen).emit(graph) * gains
 
 
-def feature_relevance(problem: Problem) -> tuple[Features, Relevance]:
+def feature_relevance(problem: Problem) -> tuple[FeatureMatrix, Relevance]:
     """Which of an estimator's features matter, and what part of its target only wanders with time."""
     features = problem.features(COARSE)
     if feature_relevance not in problem.cache:
@@ -46,7 +46,7 @@ def steady_targets(problem: Problem) -> Singles:
     return steady
 
 
-def relevance_of(problem: Problem, features: Features) -> Relevance:
+def relevance_of(problem: Problem, features: FeatureMatrix) -> Relevance:
     rows = problem.fit
     clock = problem.samples.at[rows] / (max(5 * problem.label_every, 50) * problem.manifest.step_s)
     return find_relevance(features.values[rows], problem.y[rows], NOISES, problem.scaled(ITERATIONS, least=3), clock)

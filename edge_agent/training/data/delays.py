@@ -19,14 +19,14 @@ MOST_RESPONSES, MOST_CELLS = 8, 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class DelayedResponse:
     column: int
     taps: Floats  # weights over the window, oldest first; their sum is 1
     dead_time: int  # in steps, of the likeliest candidate
     lag: float
 
 
-def find_responses(samples: Samples, y: Floats, rows: Indices) -> list[Response]:
+def find_responses(samples: Samples, y: Floats, rows: Indices) -> list[DelayedResponse]:
     """For each target in turn, from the samples `rows`."""
     shapes, taps = _candidates(samples.window)
     found = []
@@ -46,7 +46,7 @@ def _candidates(window: int) -> tuple[list[tuple[int, float]], Floats]:
 
 def _search(
     samples: Samples, target: Floats, known: Indices, shapes: list[tuple[int, float]], taps: Floats
-) -> list[Response]:
+) -> list[DelayedResponse]:
     inputs = samples.tape.shape[1] - 1
     # Each value is compared with an earlier one of its run, which takes out the error that only wanders.
     earlier = known[np.maximum(np.searchsorted(known, known - SPACING, side="right") - 1, 0)]
@@ -66,7 +66,7 @@ def _search(
         for persistence in PERSISTENCES
     )
     _, chosen = max(searches, key=lambda search: search[0])
-    return [Response(column, weights @ taps, *shapes[int(weights.argmax())]) for column, weights in chosen]
+    return [DelayedResponse(column, weights @ taps, *shapes[int(weights.argmax())]) for column, weights in chosen]
 
 
 def _filtered(samples: Samples, rows: Indices, taps: Floats) -> Floats:

@@ -12,7 +12,7 @@ from edge_agent.core.arrays import Indices, Singles
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
 from edge_agent.inference.session import open_session
-from edge_agent.training.data.delays import Response
+from edge_agent.training.data.delays import DelayedResponse
 from edge_agent.training.data.outliers import without_outliers
 from edge_agent.training.data.samples import Samples
 from edge_agent.training.graph import Affine, Graph, Tensor, concat, ints
@@ -36,7 +36,7 @@ DELAYED = FilterBank((1, 2, 3, 5, 7, 10, 14))  # an estimator's target may follo
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class FeatureMatrix:
     values: Singles  # samples x features, scaled
     columns: Indices  # the column that each comes from; the last is the pause before a sample
     is_level: NDArray[np.bool_]
@@ -45,7 +45,7 @@ class Features:
     kept: Indices  # each one's place in it
     size: int  # of the whole bank
 
-    def only(self, wanted: Any) -> "Features":
+    def only(self, wanted: Any) -> "FeatureMatrix":
         """Keep the features that a mask or a list of indices picks."""
         fields = ("values", "columns", "is_level", "is_response", "kept")
         return dataclasses.replace(self, **{name: getattr(self, name)[..., wanted] for name in fields})
@@ -67,8 +67,8 @@ def build_features(
     fit: Indices,
     bank: FilterBank,
     min_max: bool = False,
-    responses: Sequence[Response] = (),
-) -> Features:
+    responses: Sequence[DelayedResponse] = (),
+) -> FeatureMatrix:
     """Scaled on the rows `fit`: to unit deviation, or with `min_max` to between 0 and 1."""
     taps, count = _taps(bank, samples.window, manifest.steps), samples.tape.shape[1]
     values = run_graph(samples, lambda graph: _unscaled(graph, taps, bank.raw, responses))
@@ -97,7 +97,7 @@ def build_features(
     def everything(graph: Graph) -> Tensor:
         return ((_unscaled(graph, taps, bank.raw, responses) - centre) * gain).op("Max", bounds[0]).op("Min", bounds[1])
 
-    return Features(values, columns, is_level, is_response, everything, np.arange(len(columns)), len(columns))
+    return FeatureMatrix(values, columns, is_level, is_response, everything, np.arange(len(columns)), len(columns))
 
 
 def run_graph(samples: Samples, emit: Callable[[Graph], Tensor]) -> Singles:
@@ -112,7 +112,7 @@ def newest(graph: Graph) -> Tensor:
     return graph.window.take(-1)
 
 
-def _unscaled(graph: Graph, taps: Singles, raw: bool, responses: Sequence[Response]) -> Tensor:
+def _unscaled(graph: Graph, taps: Singles, raw: bool, responses: Sequence[DelayedResponse]) -> Tensor:
     parts = [newest(graph)]
     if taps.size:
         past = graph.window if len(taps) == graph.shapes[WINDOW][1] else graph.window.cut(-len(taps))

@@ -11,8 +11,8 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Indices, Singles
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
-from edge_agent.training.data.delays import Response, find_responses
-from edge_agent.training.data.features import DELAYED, Features, FilterBank, build_features, newest
+from edge_agent.training.data.delays import DelayedResponse, find_responses
+from edge_agent.training.data.features import DELAYED, FeatureMatrix, FilterBank, build_features, newest
 from edge_agent.training.data.samples import Samples
 from edge_agent.training.graph import Affine, Graph, Tensor
 from edge_agent.training.options import TrainingOptions
@@ -65,10 +65,10 @@ class GraphOutputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedModel:
     predictions: Floats  # the trained model's own answer for every sample, scaled like `Problem.y`
     emit: Callable[[Graph], GraphOutputs]
-    refit: Callable[["Problem"], "Fitted"] | None = None  # train again on other rows, with the settings found
+    refit: Callable[["Problem"], "FittedModel"] | None = None  # train again on other rows, with the settings found
     scaling: Scaling | None = None  # if not the problem's
     unseen: Floats | None = None  # like `predictions`, but each from a model that was not fitted to that sample
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # chart title -> line -> values
@@ -94,7 +94,7 @@ class Problem:
         return self.scaling.encode(self.truth, self.samples)
 
     @cached_property
-    def responses(self) -> list[Response]:
+    def responses(self) -> list[DelayedResponse]:
         return [] if self.forecasts else find_responses(self.samples, self.y, self.fit)
 
     @property
@@ -111,7 +111,7 @@ class Problem:
         """A number of epochs, trees or evaluations at the options' effort."""
         return max(round(count * self.options.effort), least)
 
-    def features(self, bank: FilterBank | None = None, min_max: bool = False) -> Features:
+    def features(self, bank: FilterBank | None = None, min_max: bool = False) -> FeatureMatrix:
         bank = bank or (FilterBank(season=self.season) if self.forecasts else DELAYED)
         if (bank, min_max) not in self.cache:
             responses = () if min_max else self.responses
@@ -140,7 +140,7 @@ class Problem:
         return self.check[:: -(-len(self.check) // MOST_JUDGED) or 1] if self.forecasts else self.check[-MOST_JUDGED:]
 
     def min_max(self) -> "Problem":
-        """The textbook form: levels out, between 0 and 1. Give its `scaling` back in `Fitted`."""
+        """The textbook form: levels out, between 0 and 1. Give its `scaling` back in `FittedModel`."""
         truth = self.samples.labels.reshape(len(self.samples), -1)
         steps = self.samples.labels.shape[2]
         low, high = (np.repeat(find(self.samples.labels[self.fit], (0, 2)), steps) for find in (np.nanmin, np.nanmax))

@@ -11,7 +11,7 @@ from edge_agent.inference.runner import EMBEDDING, MEMBERS, NEXT, SPREAD, VALUE,
 from edge_agent.inference.session import open_session
 from edge_agent.inference.window import RESTART
 from edge_agent.training.calibration.embedding import OWN_ANSWER, default_embedding
-from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.data.problem import FittedModel, Problem
 from edge_agent.training.data.samples import Samples
 from edge_agent.training.graph import Affine, Graph, concat
 
@@ -28,7 +28,7 @@ class RawOutputs:
     members: Singles
 
 
-def export(fitted: Fitted, problem: Problem, folder: Path) -> float:
+def export(fitted: FittedModel, problem: Problem, folder: Path) -> float:
     """Returns how far the files' answers lie from the fitted model's, as a share of the outputs' scale."""
     manifest, scaling = problem.manifest, fitted.scaling or problem.scaling
     graph = Graph(len(manifest.columns), manifest.window)

@@ -1,4 +1,4 @@
-"""The methods of `train`. Each is a module with `fit(problem) -> Fitted`, imported only when it is asked for."""
+"""The methods of `train`. Each is a module with `fit(problem) -> FittedModel`, imported only when it is asked for."""
 
 import importlib
 from collections.abc import Callable
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, TypeAlias
 from edge_agent.core.errors import UserError, suggest
 
 if TYPE_CHECKING:
-    from edge_agent.training.data.problem import Fitted, Problem
+    from edge_agent.training.data.problem import FittedModel as FittedModel
+    from edge_agent.training.data.problem import Problem
 
-Method: TypeAlias = Callable[["Problem"], "Fitted"]
+Method: TypeAlias = Callable[["Problem"], "FittedModel"]
 
 METHODS = ("auto", "lstm", "bp", "fwa-lstm", "deep-lstm", "aegru-gpr", "pso-lssvm", "linear")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from edge_agent.core.arrays import Singles
 from edge_agent.training.calibration.embedding import default_embedding
-from edge_agent.training.data.features import Features
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.features import FeatureMatrix
+from edge_agent.training.data.problem import FittedModel, GraphOutputs, Problem
 from edge_agent.training.graph import Graph, concat
 from edge_agent.training.methods.linear_trend import LinearTrend, fit_trend
 from edge_agent.training.methods.published import levels, without_check
@@ -23,7 +23,7 @@ OWN_FEATURES = 0.5  # their weight in online learning
 NOISE_FACTORS = (1, 5, 25, 125, 3000)
 
 
-def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_encoder) -> Fitted:
+def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_encoder) -> FittedModel:
     paper = problem.options.paper
     problem, for_encoder = share_rows(problem)
     features = encoder_inputs(problem)
@@ -48,7 +48,7 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
     factor = 1 if paper else min(NOISE_FACTORS, key=error)
     embed = None if paper else default_embedding(problem)
 
-    def learn(trend: LinearTrend, problem: Problem) -> Fitted:
+    def learn(trend: LinearTrend, problem: Problem) -> FittedModel:
         machine = regress(trend, problem, factor)
 
         def emit(graph: Graph) -> GraphOutputs:
@@ -59,7 +59,7 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
                 embedding = concat((embedding * OWN_FEATURES, embed(graph)))
             return GraphOutputs(trend.emit(graph) + machine.emit(given), spread, embedding)
 
-        return Fitted(
+        return FittedModel(
             trend.line + machine.predict(codes),
             emit,
             # The encoder stays as it is, so that its features keep the meaning that online learning was tuned to.
@@ -81,7 +81,7 @@ def share_rows(problem: Problem) -> tuple[Problem, Problem]:
     return dataclasses.replace(problem, fit=rest), dataclasses.replace(problem, fit=first)
 
 
-def encoder_inputs(problem: Problem) -> Features:
+def encoder_inputs(problem: Problem) -> FeatureMatrix:
     if problem.options.paper:
         return levels(problem)
     features = problem.features()

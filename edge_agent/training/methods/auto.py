@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from edge_agent.core.arrays import Floats, Singles
 from edge_agent.training.calibration.blend_weights import weigh_estimators
 from edge_agent.training.calibration.embedding import feature_relevance, relevance_of, steady_targets
-from edge_agent.training.data.features import Features
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.features import FeatureMatrix
+from edge_agent.training.data.problem import FittedModel, GraphOutputs, Problem
 from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.networks.dense import train_dense
-from edge_agent.training.networks.descent import Schedule
+from edge_agent.training.networks.descent import DescentSettings
 from edge_agent.training.regressors.kernel_machine import fit_machine
 from edge_agent.training.regressors.linear import least_absolute, with_constant
 from edge_agent.training.regressors.relevance import Relevance
@@ -37,14 +37,14 @@ class Member:
     emit: Callable[[Graph], Affine]
 
 
-def fit(problem: Problem) -> Fitted:
+def fit(problem: Problem) -> FittedModel:
     members = _train(problem, _candidates(problem))
     if problem.forecasts:
         return _blend(members, None, lambda whole: _blend(_train(whole, _candidates(whole)), None, None))
 
     predictions = np.array([member.predictions for member in members.values()])
 
-    def refit(whole: Problem) -> Fitted:
+    def refit(whole: Problem) -> FittedModel:
         rows, answers, crossed = whole.fit[whole.fit >= problem.check[0]], predictions, False
         if rows[-1] - rows[0] < FEW_LAB_VALUES * problem.label_every and len(whole.fit) <= MOST_CROSSED:
             rows, answers, crossed = whole.fit, _cross_predict(whole, predictions), True
@@ -104,7 +104,9 @@ def _train(problem: Problem, candidates: dict[str, Callable[[], Member]]) -> dic
     return members
 
 
-def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[Problem], Fitted] | None) -> Fitted:
+def _blend(
+    members: dict[str, Member], weights: Floats | None, refit: Callable[[Problem], FittedModel] | None
+) -> FittedModel:
     """`weights` are members x outputs; without them the graph gives each member, and their mean."""
     answers = np.array([member.predictions for member in members.values()])
     shares = np.full(answers[:, 0].shape, 1 / len(members)) if weights is None else weights
@@ -118,33 +120,33 @@ def _blend(members: dict[str, Member], weights: Floats | None, refit: Callable[[
         f"weight of {name}": "set live" if weights is None else round(float(share.mean()), 2)
         for name, share in zip(members, shares, strict=True)
     }
-    return Fitted(np.einsum("mso,mo->so", answers, shares), emit, refit, facts=facts)
+    return FittedModel(np.einsum("mso,mo->so", answers, shares), emit, refit, facts=facts)
 
 
-def _linear(problem: Problem, features: Features, y: Singles) -> Member:
+def _linear(problem: Problem, features: FeatureMatrix, y: Singles) -> Member:
     x = with_constant(features.values)
     weights = least_absolute(x[problem.fit], y[problem.fit], PENALTY)
     return Member(x @ weights, lambda graph: features.times(graph, weights[:-1]) + weights[-1])
 
 
-def _trees(problem: Problem, features: Features, y: Singles) -> Member:
+def _trees(problem: Problem, features: FeatureMatrix, y: Singles) -> Member:
     forests = grow_forests(problem, features, y, problem.scaled(40 if problem.forecasts else 90), problem.options.seed)
     return Member(forests.predict(), forests.emit)
 
 
 def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int) -> Member:
-    epochs = int(np.clip(NETWORK_UPDATES * Schedule.batch / len(problem.fit), 20, 80))
-    dense = train_dense(problem, used, y, Schedule(problem.scaled(epochs), decay=0.1), seed)
+    epochs = int(np.clip(NETWORK_UPDATES * DescentSettings.batch / len(problem.fit), 20, 80))
+    dense = train_dense(problem, used, y, DescentSettings(problem.scaled(epochs), decay=0.1), seed)
     return Member(dense.predict(), dense.emit)
 
 
-def _own_kernel(problem: Problem, features: Features) -> Member:
+def _own_kernel(problem: Problem, features: FeatureMatrix) -> Member:
     relevance, steady = relevance_of(problem, features), problem.y.copy()
     steady[problem.fit] -= relevance.wander
     return _kernel(problem, features, relevance, steady)
 
 
-def _kernel(problem: Problem, features: Features, relevance: Relevance, y: Singles) -> Member:
+def _kernel(problem: Problem, features: FeatureMatrix, relevance: Relevance, y: Singles) -> Member:
     """Kernel regression on what a straight line leaves, since far from its rows a kernel says nothing."""
     line, rows = _linear(problem, features, y), problem.fit
     misses = (y - line.predictions)[rows]

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_agent.core.arrays import Singles
 from edge_agent.training.data.features import NEWEST, FilterBank
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.problem import FittedModel, GraphOutputs, Problem
 from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.methods.feature_choice import Choose, fit_sparingly
 from edge_agent.training.networks.backpropagation import ITERATIONS, Perceptron, backpropagate
@@ -19,13 +19,13 @@ MOST_ROWS = 12_000
 LOOK_EVERY = 10
 
 
-def fit(problem: Problem, adaptive: bool = True) -> Fitted:
+def fit(problem: Problem, adaptive: bool = True) -> FittedModel:
     if problem.options.paper:
         return _fit_as_published(problem, adaptive)
     return fit_sparingly(problem, lambda choose: _fit(choose, problem.scaled(ITERATIONS), adaptive, problem))
 
 
-def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> Fitted:
+def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> FittedModel:
     """Changes in and out, a linear skip, an absolute error, and the iteration that did best on later rows."""
     features, rows = choose(problem), problem.fit[:: -(-len(problem.fit) // MOST_ROWS)]
     whiten = _whitening(features.values[rows])
@@ -57,7 +57,7 @@ def _fit(choose: Choose, iterations: int, adaptive: bool, problem: Problem) -> F
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": best}
-    return Fitted(network.answer(x)[0], emit, partial(_fit, choose, best, adaptive), curves=curves, facts=facts)
+    return FittedModel(network.answer(x)[0], emit, partial(_fit, choose, best, adaptive), curves=curves, facts=facts)
 
 
 def _whitening(x: Singles) -> Singles:
@@ -66,7 +66,7 @@ def _whitening(x: Singles) -> Singles:
     return (directions / np.sqrt(np.maximum(variances, 0) + 0.05)).astype(np.float32)
 
 
-def _fit_as_published(problem: Problem, adaptive: bool) -> Fitted:
+def _fit_as_published(problem: Problem, adaptive: bool) -> FittedModel:
     """Ten past levels in and levels out, between 0 and 1; weights that start between 0 and 1; squared error."""
     problem = problem.min_max()
     bank = FilterBank(tuple(range(1, PAPER_PAST)), (), raw=True) if problem.forecasts else NEWEST
@@ -86,4 +86,4 @@ def _fit_as_published(problem: Problem, adaptive: bool) -> Fitted:
 
     curves = {"Training error by iteration": {"fit": errors}}
     facts = {"network": f"{inputs - 1}-{hidden}-{outputs}", "iterations": len(errors) - 1}
-    return Fitted(network.answer(x)[0], emit, scaling=problem.scaling, curves=curves, facts=facts)
+    return FittedModel(network.answer(x)[0], emit, scaling=problem.scaling, curves=curves, facts=facts)

@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable
 
 from edge_agent.core.arrays import Indices
-from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.data.problem import FittedModel, Problem
 from edge_agent.training.methods.lstm import fit_lstm, left_by, trend_under
 from edge_agent.training.methods.published import levels, percentage_error, without_check
-from edge_agent.training.networks.descent import EPOCH_SAMPLES, Schedule
+from edge_agent.training.networks.descent import EPOCH_SAMPLES, DescentSettings
 from edge_agent.training.networks.recurrent import LstmShape, run_lstm, train_lstm
 from edge_agent.training.regressors.kernel_machine import thin
 from edge_agent.training.searches.fireworks import FIREWORKS, fireworks
-from edge_agent.training.searches.objective import Objective, Point
+from edge_agent.training.searches.objective import Coordinates, Objective
 
 BOUNDS = ((1, 15), (1, 50), (10, 20))  # window, batch, hidden units
 BUDGET = 80
@@ -19,7 +19,7 @@ TRIAL_STEPS, FINAL_STEPS = 300, 12_000  # of Adam. Counting epochs would make a 
 RATE, JUDGED = 0.005, 2048
 
 
-def fit(problem: Problem) -> Fitted:
+def fit(problem: Problem) -> FittedModel:
     if problem.options.paper:
         problem = without_check(problem)
     budget = problem.options.budget or problem.scaled(BUDGET, least=FIREWORKS)
@@ -30,14 +30,14 @@ def fit(problem: Problem) -> Fitted:
     return dataclasses.replace(fitted, curves=fitted.curves | curves)
 
 
-def trial(problem: Problem) -> Callable[[Point], float]:
+def trial(problem: Problem) -> Callable[[Coordinates], float]:
     """The error after a short training. Every point is padded to the largest, so the network is compiled once."""
     paper = problem.options.paper
     features = levels(problem) if paper else problem.features()
     judged = thin(problem.fit, JUDGED) if paper else problem.judged
     y, size = left_by(trend_under(problem), problem)
 
-    def cost(point: Point) -> float:
+    def cost(point: Coordinates) -> float:
         shape, schedule = _settings(problem, point)
         rows, epochs = ration(problem.fit, schedule.batch, problem.scaled(TRIAL_STEPS))
         shape = dataclasses.replace(shape, window_pad=BOUNDS[0][1], hidden_pad=BOUNDS[2][1])
@@ -52,7 +52,7 @@ def trial(problem: Problem) -> Callable[[Point], float]:
     return cost
 
 
-def fit_point(problem: Problem, point: Point) -> Fitted:
+def fit_point(problem: Problem, point: Coordinates) -> FittedModel:
     shape, schedule = _settings(problem, point)
     batches = -(-min(len(problem.fit), EPOCH_SAMPLES) // schedule.batch)
     epochs = problem.scaled(min(max(FINAL_STEPS // batches, 5), 300))
@@ -69,8 +69,10 @@ def ration(rows: Indices, batch: int, steps: int) -> tuple[Indices, int]:
     return rows, round(steps / -(-len(rows) // batch))
 
 
-def _settings(problem: Problem, point: Point) -> tuple[LstmShape, Schedule]:
+def _settings(problem: Problem, point: Coordinates) -> tuple[LstmShape, DescentSettings]:
     window, batch, hidden = map(int, point)
     if problem.options.paper:
-        return LstmShape(window, hidden, skip=False), Schedule(batch=batch, rate=RATE, loss="squared", averaged=False)
-    return LstmShape(window, hidden), Schedule(batch=batch, rate=RATE, decay=0.1)
+        return LstmShape(window, hidden, skip=False), DescentSettings(
+            batch=batch, rate=RATE, loss="squared", averaged=False
+        )
+    return LstmShape(window, hidden), DescentSettings(batch=batch, rate=RATE, decay=0.1)

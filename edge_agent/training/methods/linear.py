@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.problem import FittedModel, GraphOutputs, Problem
 from edge_agent.training.graph import Graph
 from edge_agent.training.methods.feature_choice import Choose, fit_sparingly
 from edge_agent.training.regressors.linear import least_absolute, with_constant
@@ -10,8 +10,8 @@ from edge_agent.training.regressors.linear import least_absolute, with_constant
 PENALTIES = (0.0003, 0.005, 0.08)
 
 
-def fit(problem: Problem) -> Fitted:
-    def best(choose: Choose) -> Fitted:
+def fit(problem: Problem) -> FittedModel:
+    def best(choose: Choose) -> FittedModel:
         tried = (_fit(choose, penalty, problem) for penalty in PENALTIES)
         return min(tried, key=lambda fitted: problem.error(fitted.predictions[problem.check]))
 
@@ -19,7 +19,7 @@ def fit(problem: Problem) -> Fitted:
     return fit_sparingly(problem, best)
 
 
-def _fit(choose: Choose, penalty: float, problem: Problem) -> Fitted:
+def _fit(choose: Choose, penalty: float, problem: Problem) -> FittedModel:
     features = choose(problem)
     x = with_constant(features.values)
     weights = least_absolute(x[problem.fit], problem.y[problem.fit], penalty)
@@ -27,4 +27,4 @@ def _fit(choose: Choose, penalty: float, problem: Problem) -> Fitted:
     def emit(graph: Graph) -> GraphOutputs:
         return GraphOutputs(features.times(graph, weights[:-1]) + weights[-1])
 
-    return Fitted(x @ weights, emit, partial(_fit, choose, penalty), facts={"penalty": penalty})
+    return FittedModel(x @ weights, emit, partial(_fit, choose, penalty), facts={"penalty": penalty})

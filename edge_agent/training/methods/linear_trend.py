@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats, Singles
 from edge_agent.training.calibration.embedding import steady_targets
-from edge_agent.training.data.features import Features
+from edge_agent.training.data.features import FeatureMatrix
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph
 from edge_agent.training.methods.linear import PENALTIES
@@ -21,7 +21,7 @@ WORTHWHILE = 0.97  # of the error without them, for more features to be used
 
 @dataclass(frozen=True, eq=False)
 class LinearTrend:
-    features: Features
+    features: FeatureMatrix
     penalty: float
     weights: Singles
     line: Floats  # samples x outputs
@@ -48,13 +48,13 @@ def fit_trend(problem: Problem) -> LinearTrend:
     # What a line learns by chance from needless features, the kernel cannot take back.
     few = features.only(features.is_level != problem.forecasts)
 
-    def error(choice: tuple[Features, float]) -> float:
+    def error(choice: tuple[FeatureMatrix, float]) -> float:
         return problem.error(_fit_line(problem, *choice).line[problem.check]) * (WORTHWHILE if choice[0] is few else 1)
 
     return _fit_line(problem, *min(itertools.product((few, features), PENALTIES), key=error))
 
 
-def _fit_line(problem: Problem, features: Features, penalty: float) -> LinearTrend:
+def _fit_line(problem: Problem, features: FeatureMatrix, penalty: float) -> LinearTrend:
     x = with_constant(features.values)
     weights = least_absolute(x[problem.fit], steady_targets(problem)[problem.fit], penalty)
     line = (x @ weights).astype(float)

@@ -5,18 +5,18 @@ import dataclasses
 import numpy as np
 
 from edge_agent.core.arrays import Singles
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.problem import FittedModel, GraphOutputs, Problem
 from edge_agent.training.graph import Graph
 from edge_agent.training.methods.feature_choice import Choose, fit_sparingly
 from edge_agent.training.methods.linear_trend import LinearTrend, fit_trend
-from edge_agent.training.networks.descent import Schedule
+from edge_agent.training.networks.descent import DescentSettings
 from edge_agent.training.networks.recurrent import LstmShape, emit_lstm, run_lstm, train_lstm
 
 
-def fit(problem: Problem) -> Fitted:
+def fit(problem: Problem) -> FittedModel:
     # A short recording has few batches an epoch, so it gets more epochs.
     stretch = min(max(8000 / len(problem.fit), 1), 8)
-    schedule = Schedule(epochs=problem.scaled(round(30 * stretch)), patience=round(5 * stretch), decay=0.1)
+    schedule = DescentSettings(epochs=problem.scaled(round(30 * stretch)), patience=round(5 * stretch), decay=0.1)
     trend = trend_under(problem)
     return fit_sparingly(problem, lambda choose: fit_lstm(problem, choose, trend, LstmShape(dropout=0.1), schedule))
 
@@ -35,8 +35,8 @@ def left_by(trend: LinearTrend | None, problem: Problem) -> tuple[Singles, Singl
 
 
 def fit_lstm(
-    problem: Problem, choose: Choose, trend: LinearTrend | None, shape: LstmShape, schedule: Schedule
-) -> Fitted:
+    problem: Problem, choose: Choose, trend: LinearTrend | None, shape: LstmShape, schedule: DescentSettings
+) -> FittedModel:
     """Train on the features that `choose` picks, and make the result exportable."""
     features, (y, size) = choose(problem), left_by(trend, problem)
     stage, seed = "lstm" if len(problem.check) else "lstm, on all rows", problem.options.seed
@@ -47,12 +47,12 @@ def fit_lstm(
         own = emit_lstm(graph, features.emit(graph), trained.weights, shape)
         return GraphOutputs(own * size + trend.emit(graph) if trend else own)
 
-    def refit(whole: Problem) -> Fitted:
+    def refit(whole: Problem) -> FittedModel:
         return fit_lstm(
             whole, choose, trend and trend.refit(whole), shape, dataclasses.replace(schedule, epochs=trained.epochs)
         )
 
-    return Fitted(
+    return FittedModel(
         answers * size + trend.line if trend else answers,
         emit,
         refit,

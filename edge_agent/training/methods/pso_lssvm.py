@@ -7,13 +7,13 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats
 from edge_agent.training.calibration.embedding import default_embedding
-from edge_agent.training.data.features import Features
-from edge_agent.training.data.problem import Fitted, GraphOutputs, Problem
+from edge_agent.training.data.features import FeatureMatrix
+from edge_agent.training.data.problem import FittedModel, GraphOutputs, Problem
 from edge_agent.training.methods.linear_trend import LinearTrend, fit_trend
 from edge_agent.training.methods.published import levels
 from edge_agent.training.regressors.kernel_machine import fit_machine, thin
 from edge_agent.training.regressors.relevance import ITERATIONS, find_relevance
-from edge_agent.training.searches.objective import Objective, Point
+from edge_agent.training.searches.objective import Coordinates, Objective
 from edge_agent.training.searches.swarm import PARTICLES, swarm
 
 BOUNDS = ((0.01, 100), (0.01, 50))  # c and sigma
@@ -22,21 +22,21 @@ CENTRES, MOST_FEATURES = 512, 24
 SEARCH_ROWS, SEARCH_CENTRES = 1200, 256  # a candidate is a smaller machine
 
 
-def fit(problem: Problem) -> Fitted:
+def fit(problem: Problem) -> FittedModel:
     return fit_by(swarm, _split_at_random(problem).min_max() if problem.options.paper else problem)
 
 
-def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted:
+def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> FittedModel:
     options, trend = problem.options, fit_trend(problem)
     features, gains = _scaled_inputs(problem, trend)
     learnt = thin(problem.fit, SEARCH_ROWS)
     judged = learnt if options.paper else problem.judged
     x, misses = features.values, trend.misses
 
-    def settings(point: Point) -> Point:
+    def settings(point: Coordinates) -> Coordinates:
         return point if options.paper else tuple(10**power for power in point)
 
-    def cost(point: Point) -> float:
+    def cost(point: Coordinates) -> float:
         c, sigma = settings(point)
         machine = fit_machine(x[learnt], misses[learnt], gains / sigma, 1 / c, SEARCH_CENTRES, trend.reach)
         return problem.error_at(judged, machine.predict(x[judged]) - misses[judged])
@@ -49,10 +49,10 @@ def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted
 
     embed = None if options.paper else default_embedding(problem)  # on the features that the kernel has
 
-    def learn(trend: LinearTrend, problem: Problem) -> Fitted:
+    def learn(trend: LinearTrend, problem: Problem) -> FittedModel:
         rows = problem.fit
         machine = fit_machine(x[rows], trend.misses[rows], gains / sigma, 1 / c, CENTRES, trend.reach)
-        return Fitted(
+        return FittedModel(
             trend.line + machine.predict(x),
             lambda graph: GraphOutputs(
                 trend.emit(graph) + machine.emit(features.emit(graph)), embedding=embed(graph) if embed else None
@@ -66,7 +66,7 @@ def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted
     return learn(trend, problem)
 
 
-def _scaled_inputs(problem: Problem, trend: LinearTrend) -> tuple[Features, Floats]:
+def _scaled_inputs(problem: Problem, trend: LinearTrend) -> tuple[FeatureMatrix, Floats]:
     """One width for all features lets the many that say nothing drown the few that matter, so each gets a gain."""
     if problem.options.paper:
         features = levels(problem)

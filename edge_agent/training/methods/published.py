@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Indices
-from edge_agent.training.data.features import NEWEST, Features
+from edge_agent.training.data.features import NEWEST, FeatureMatrix
 from edge_agent.training.data.problem import Problem
 
 
@@ -15,7 +15,7 @@ def without_check(problem: Problem) -> Problem:
     return dataclasses.replace(problem, fit=rows, check=rows[:0]).min_max()
 
 
-def levels(problem: Problem) -> Features:
+def levels(problem: Problem) -> FeatureMatrix:
     features = problem.features(NEWEST, min_max=True)
     return features.only(features.columns < len(problem.manifest.columns))
 

@@ -11,7 +11,7 @@ import numpy as np
 from edge_agent.core.arrays import Singles
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Graph, Tensor
-from edge_agent.training.networks.descent import Network, Schedule, descend
+from edge_agent.training.networks.descent import DescentSettings, ForwardPass, descend
 from edge_agent.training.regressors.kernel_machine import thin
 
 UNITS = 10
@@ -53,11 +53,11 @@ def train_encoder(problem: Problem, x: Singles) -> Encoder:
     return Encoder(weights["layers"][:2], errors)
 
 
-def learn_to_rebuild(problem: Problem, misfit: Network, weights: Any, x: Singles) -> tuple[Any, list[float]]:
+def learn_to_rebuild(problem: Problem, misfit: ForwardPass, weights: Any, x: Singles) -> tuple[Any, list[float]]:
     """`misfit` answers with each sample's RMS error of reconstruction, which is then driven to zero."""
     rows, seed = problem.fit, problem.options.seed
     data, zeros = (x, problem.samples.age), np.zeros((len(x), 1), np.float32)
-    schedule = Schedule(batch=BATCH, rate=0.01, loss="squared")
+    schedule = DescentSettings(batch=BATCH, rate=0.01, loss="squared")
     if problem.options.paper:
         batches = np.array_split(rows, -(-len(rows) // BATCH))
         turns = problem.scaled(TURNS)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from edge_agent.core.arrays import Singles
-from edge_agent.training.data.features import Features
+from edge_agent.training.data.features import FeatureMatrix
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph
-from edge_agent.training.networks.descent import Schedule, descend, predict
+from edge_agent.training.networks.descent import DescentSettings, descend, predict
 
 NETWORKS, WIDTHS, KEPT = 2, (96, 32), 0.9
 SQUASH, GAIN = 2.0, 0.6  # the hidden layers see asinh(2 x), for plant data is mostly still with a few huge moves
@@ -23,7 +23,7 @@ SQUASH, GAIN = 2.0, 0.6  # the hidden layers see asinh(2 x), for plant data is m
 class Dense:
     """Several networks from different starts, whose mean is the answer."""
 
-    features: Features
+    features: FeatureMatrix
     used: NDArray[np.bool_]
     networks: list[Any]
 
@@ -43,7 +43,7 @@ class Dense:
         return Affine([(layer, np.vstack(heads)), (x, sum(skips) * used)], sum(biases)) * (1 / count)
 
 
-def train_dense(problem: Problem, used: NDArray[np.bool_], y: Singles, schedule: Schedule, seed: int) -> Dense:
+def train_dense(problem: Problem, used: NDArray[np.bool_], y: Singles, schedule: DescentSettings, seed: int) -> Dense:
     """On all of `problem.fit` and for every epoch: dropout, decay and averaging stand in for early stopping."""
     features, random = problem.features(), np.random.default_rng((problem.options.seed, seed))
 

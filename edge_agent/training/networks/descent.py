@@ -13,14 +13,14 @@ import optax
 from edge_agent.core.arrays import Indices, Singles
 
 # Weights, data, sample numbers and a random key (none when predicting) -> those samples' outputs.
-Network = Callable[[Any, Any, jax.Array, jax.Array | None], jax.Array]
+ForwardPass = Callable[[Any, Any, jax.Array, jax.Array | None], jax.Array]
 EPOCH_SAMPLES = 16_384  # a longer recording is drawn from, so that an epoch's cost is bounded
 _PREDICTED = 1024
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
 
 @dataclass(frozen=True)
-class Schedule:
+class DescentSettings:
     epochs: int = 30
     patience: int = 5  # epochs without a better error on the check samples
     batch: int = 128
@@ -40,13 +40,13 @@ class TrainedWeights:
 
 
 def descend(
-    network: Network,
+    network: ForwardPass,
     weights: Any,
     data: Any,
     y: Singles,
     fit: Indices,
     check: Indices,
-    schedule: Schedule,
+    schedule: DescentSettings,
     seed: int,
     progress: Callable[[float], None] = lambda share: None,
     error: Callable[[Singles], float] = lambda misses: float(np.nanmean(np.abs(misses))),
@@ -77,7 +77,7 @@ def descend(
     return TrainedWeights(jax.device_get(best), best_epoch, least, curves)
 
 
-def predict(network: Network, weights: Any, data: Any, samples: Indices) -> Singles:
+def predict(network: ForwardPass, weights: Any, data: Any, samples: Indices) -> Singles:
     size = _PREDICTED if len(samples) > _PREDICTED // 8 else _PREDICTED // 8
     weights, data = jax.device_put((weights, data))
     chunks = np.resize(samples, (-(-len(samples) // size), size))
@@ -85,13 +85,13 @@ def predict(network: Network, weights: Any, data: Any, samples: Indices) -> Sing
 
 
 @partial(jax.jit, static_argnums=0)
-def _answer(network: Network, weights: Any, data: Any, samples: jax.Array) -> jax.Array:
+def _answer(network: ForwardPass, weights: Any, data: Any, samples: jax.Array) -> jax.Array:
     return network(weights, data, samples, None)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _epoch(
-    network: Network,
+    network: ForwardPass,
     kind: str,
     pad: int,
     state: Any,

@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from edge_agent.core.arrays import Indices, Singles
-from edge_agent.training.data.features import Features
+from edge_agent.training.data.features import FeatureMatrix
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph, Tensor, ints
-from edge_agent.training.networks.descent import Schedule, TrainedWeights, descend, predict
+from edge_agent.training.networks.descent import DescentSettings, TrainedWeights, descend, predict
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,10 @@ def _layer(driven: jax.Array, recurrent: jax.Array, used: jax.Array) -> jax.Arra
 
 def train_lstm(
     problem: Problem,
-    features: Features,
+    features: FeatureMatrix,
     y: Singles,
     shape: LstmShape,
-    schedule: Schedule,
+    schedule: DescentSettings,
     seed: int,
     progress: Callable[[float], None] = lambda share: None,
 ) -> TrainedWeights:
@@ -99,12 +99,12 @@ def train_lstm(
     )
 
 
-def run_lstm(problem: Problem, features: Features, shape: LstmShape, weights: Any, samples: Indices) -> Singles:
+def run_lstm(problem: Problem, features: FeatureMatrix, shape: LstmShape, weights: Any, samples: Indices) -> Singles:
     network, data = _bind(problem, features, shape)
     return predict(network, weights, data, samples)
 
 
-def _bind(problem: Problem, features: Features, shape: LstmShape) -> tuple[_Network, Any]:
+def _bind(problem: Problem, features: FeatureMatrix, shape: LstmShape) -> tuple[_Network, Any]:
     units = (np.arange(max(shape.hidden, shape.hidden_pad)) < shape.hidden).astype(np.float32)
     data = features.values, problem.samples.age, shape.window, units
     return _Network(max(shape.window, shape.window_pad), shape.dropout), data

@@ -9,7 +9,7 @@ from edge_agent.core.arrays import Floats, Mask
 from edge_agent.pipeline.predictors.builtin.features.features import GAIN, Features
 from edge_agent.pipeline.predictors.builtin.features.trends import LESSON, STEPS
 from edge_agent.pipeline.predictors.builtin.network import AHEAD, WITHIN
-from edge_agent.training.pretraining.plants import LIFE, Plant, draw_plant
+from edge_agent.training.pretraining.plants import LIFE, RandomPlant, draw_plant
 
 PLANTS = 128  # that are run together
 FAULT_SAMPLING = 3  # a moment in a fault is so much likelier to be kept: the risk errs towards a rise going on
@@ -29,7 +29,7 @@ def simulate(seed: list[int], drivers: int, watched: int) -> Examples:
     """Of the first `watched` steps of each plant, and a few more."""
     random = np.random.default_rng(seed)
     each_plant = [draw_plant(random, drivers, watched) for _ in range(PLANTS)]
-    plants = Plant(*(np.stack(series, axis=1) for series in zip(*each_plant, strict=True)))
+    plants = RandomPlant(*(np.stack(series, axis=1) for series in zip(*each_plant, strict=True)))
     features = Features(np.zeros((PLANTS, drivers), bool), plants.facts.T)
     run, latest = np.cumsum(plants.restart, axis=0), plants.latest
     usual = (np.abs(latest[STEPS:] - latest[:-STEPS]) * (run[STEPS:] == run[:-STEPS])).mean(axis=0) + 1e-9
@@ -61,7 +61,7 @@ def _pick_limit(random: Generator, limits: Floats, now: Floats, scale: Floats) -
     )
 
 
-def _crossing(plants: Plant, step: int, limit: Floats, known: Mask) -> tuple[Floats, Mask]:
+def _crossing(plants: RandomPlant, step: int, limit: Floats, known: Mask) -> tuple[Floats, Mask]:
     future, under = slice(step + 1, step + 1 + len(known)), plants.latest[step] < limit
     hot = known & plants.fresh[future] & (plants.peak[future] >= limit)
     crossed = hot.any(axis=0) & under

@@ -19,7 +19,7 @@ LIFE = 128 * STEPS
 CLOCK = np.arange(LIFE)
 
 
-class Plant(NamedTuple):
+class RandomPlant(NamedTuple):
     """All but the last two have a value for each step."""
 
     reading: Floats  # the last that the sensor gave
@@ -34,23 +34,24 @@ class Plant(NamedTuple):
     facts: Floats  # as `Features` takes them
 
 
-def draw_plant(random: Generator, drivers: int, watched: int) -> Plant:
+def draw_plant(random: Generator, drivers: int, watched: int) -> RandomPlant:
     """Its faults begin within the first `watched` steps."""
-    runs, body, other = _runs(random), Body(random), draw_load(random, LIFE)
+    runs, body, other = _runs(random), ThermalBody(random), draw_load(random, LIFE)
     on_trial = chance(random, 0.25 if watched < LIFE else 0.03)  # switched on once, and left to warm up
     load = 1.0 * (random.uniform(-0.5, 0.8) * watched <= CLOCK) if on_trial else _work(random, runs)
     heat = load ** random.uniform(0.8, 2) + chance(random, 0.4 * (not on_trial)) * spread(random, 0.03, 0.7) * other
     healthy = body.respond(heat, runs, cold=random.random() ** 0.5)
     if chance(random, 0.25):
         healthy = _regulate(random, healthy, lag(heat, body.probe * spread(random, 1, 10)))
-    size = np.ptp(healthy) + 0.05
+    size = float(np.ptp(healthy)) + 0.05
     unrest = spread(random, 0.003, 0.3) * chance(random, 0.6) if chance(random, 0.9 if on_trial else 0.2) else 1
     healthy = healthy + size * unrest * _disturbance(random, heat)
     if chance(random, 0.25 if on_trial else 0.05):  # a probe is moved, or a register written by hand
         healthy += (
             size * spread(random, 0.1, 100 if on_trial else 2) * jobs(random, LIFE) * (random.integers(watched) < CLOCK)
         )
-    sign, fault = -1 if chance(random, 0.08) else 1, np.zeros(LIFE)
+    sign = -1 if chance(random, 0.08) else 1
+    fault: Floats = np.zeros(LIFE)
     if chance(random, 0.5):
         runs, fault = _faults(random, body, runs, heat, watched)
     sensor, restart = Sensor(random, size, unrest), np.isin(CLOCK, runs) | (random.integers(8) > CLOCK)
@@ -58,14 +59,14 @@ def draw_plant(random: Generator, drivers: int, watched: int) -> Plant:
     told = [load if chance(random, 0.85) else draw_load(random, LIFE), other, load * other, drift(random, LIFE, 5)]
     noise = np.array([spread(random, 0.002, 0.4) for _ in range(drivers)]) * random.normal(size=(LIFE, drivers))
     limits = _limits(
-        random, read[1], read[3], fault, max(size, np.ptp(healthy)), chance(random, 0.25 if on_trial else 0.7)
+        random, read[1], read[3], fault, max(size, float(np.ptp(healthy))), chance(random, 0.25 if on_trial else 0.7)
     )
-    return Plant(
+    return RandomPlant(
         *read, np.array(told).T[:, :drivers] + noise, restart, fault > 0, limits, np.array([sign, sensor.polls])
     )
 
 
-class Body:
+class ThermalBody:
     """A few thermal masses, and a probe behind them."""
 
     def __init__(self, random: Generator) -> None:
@@ -146,7 +147,9 @@ def _disturbance(random: Generator, heat: Floats) -> Floats:
     return total
 
 
-def _faults(random: Generator, body: Body, runs: list[int], heat: Floats, watched: int) -> tuple[list[int], Floats]:
+def _faults(
+    random: Generator, body: ThermalBody, runs: list[int], heat: Floats, watched: int
+) -> tuple[list[int], Floats]:
     """Rises beyond the healthy, each of which ends with a stop."""
     fault, stops = np.zeros(LIFE), [-1]
     onsets = np.sort(random.uniform(-0.1 * watched, watched, random.choice([1, 1, 2])))

@@ -10,7 +10,7 @@ from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from edge_agent.core.arrays import Singles
-from edge_agent.training.data.features import Features
+from edge_agent.training.data.features import FeatureMatrix
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph
 
@@ -20,7 +20,7 @@ ANCHORS = (0.17, 0.5, 1.0)  # shares of the horizon that get trees; the steps be
 
 @dataclass(frozen=True, eq=False)
 class Forests:
-    features: Features
+    features: FeatureMatrix
     models: list[HistGradientBoostingRegressor]
     mixing: Singles  # models x outputs
 
@@ -34,7 +34,7 @@ class Forests:
         return Affine([(answers, self.mixing)], starts @ self.mixing)
 
 
-def grow_forests(problem: Problem, features: Features, y: Singles, trees: int, seed: int) -> Forests:
+def grow_forests(problem: Problem, features: FeatureMatrix, y: Singles, trees: int, seed: int) -> Forests:
     targets, steps = len(problem.manifest.targets), max(problem.manifest.steps, 1)
     anchors = np.unique(np.maximum(np.round(np.array(ANCHORS) * steps), 1)).astype(int)
     anchors = anchors[-max(MOST_FORESTS // targets, 1) :]

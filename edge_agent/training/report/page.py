@@ -9,7 +9,7 @@ import numpy as np
 from edge_agent import __version__
 from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.report import warnings
-from edge_agent.backtest.report.blocks import Block, Charts, Heading, Html, Listing, Text, Verdict
+from edge_agent.backtest.report.blocks import Charts, Heading, Html, Listing, ReportBlock, Text, Verdict
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.page import as_page
 from edge_agent.backtest.report.sources import extent_of, file_names, source_of
@@ -21,7 +21,7 @@ from edge_agent.training.export.folder import REPORT_FILE
 from edge_agent.training.report import plots
 from edge_agent.training.report.reliance import reliance
 from edge_agent.training.report.verdict import judge
-from edge_agent.training.results import Training
+from edge_agent.training.results import TrainingResult
 
 MOST_PLOTTED = 6  # targets
 SHOWN_OPTIONS = "high", "label_every", "seed", "effort", "budget", "paper"
@@ -32,13 +32,13 @@ SIMULATED = Verdict(
 )
 
 
-def write_report(training: Training, folder: Path) -> None:
+def write_report(training: TrainingResult, folder: Path) -> None:
     """`folder` holds the finished network."""
     manifest, judgements = training.manifest, judge(training)
     order = sorted(range(len(judgements)), key=lambda index: judgements[index].grade)
     plotted = [index for index in order if training.trial.scores[index].at_horizon.count][:MOST_PLOTTED]
     moves = reliance(training.problem, folder)
-    blocks: list[Block] = [SIMULATED] * all(name.startswith("simulated") for name in file_names(training.table))
+    blocks: list[ReportBlock] = [SIMULATED] * all(name.startswith("simulated") for name in file_names(training.table))
     blocks += (judgements[index].of(manifest.targets[index].name) for index in order)
     blocks += [Text(_basis(training)), *_figures(training)]
     if len(judgements) > MOST_PLOTTED:
@@ -55,7 +55,7 @@ def _title(manifest: Manifest) -> str:
     return f"Forecast of {listed}, {ahead(manifest)} ahead" if manifest.steps else f"Soft sensor for {listed}"
 
 
-def _basis(training: Training) -> str:
+def _basis(training: TrainingResult) -> str:
     every = training.problem.options.label_every or 1
     text = f"Judged on the end of {source_of(training.table)}, held out, and run as the gateway would run it."
     if training.trial.fitted.refit:
@@ -66,13 +66,13 @@ def _basis(training: Training) -> str:
     return f"{text} In the trial it got a lab value {given}, each after it had answered for that row."
 
 
-def _others(training: Training, index: int) -> dict[str, Accuracy]:
+def _others(training: TrainingResult, index: int) -> dict[str, Accuracy]:
     """What the user could run instead."""
     others = {"built-in": training.builtin[index]} if training.builtin else {}
     return others if training.manifest.method == "linear" else others | {"linear": training.linear.scores[index]}
 
 
-def _figures(training: Training) -> Iterator[Block]:
+def _figures(training: TrainingResult) -> Iterator[ReportBlock]:
     manifest, rows = training.manifest, []
     for index, target in enumerate(manifest.targets):
         score = training.trial.scores[index].at_horizon
@@ -91,7 +91,7 @@ def _figures(training: Training) -> Iterator[Block]:
     )
 
 
-def _target(training: Training, index: int) -> Iterator[Block]:
+def _target(training: TrainingResult, index: int) -> Iterator[ReportBlock]:
     drawn = plots.TargetPlots(training.trial, index, training.problem.options.high)
     yield Heading(training.manifest.targets[index].name)
     yield Charts("", [drawn.against_truth()])
@@ -100,7 +100,7 @@ def _target(training: Training, index: int) -> Iterator[Block]:
     yield drawn.worst_misses()
 
 
-def _warnings(training: Training, index: int) -> Iterator[Block]:
+def _warnings(training: TrainingResult, index: int) -> Iterator[ReportBlock]:
     if training.warnings and (len((signal := training.warnings[index]).overheats.spans) or len(signal.score.warnings)):
         local = LocalTime.of(training.trial.table)
         yield Heading(f"Warnings of {signal.name} at {level(signal.ceiling[0], signal.units)}")
@@ -109,7 +109,7 @@ def _warnings(training: Training, index: int) -> Iterator[Block]:
         yield warnings.TERMS
 
 
-def _ranking(training: Training, index: int, moves: Floats) -> Iterator[Block]:
+def _ranking(training: TrainingResult, index: int, moves: Floats) -> Iterator[ReportBlock]:
     manifest = training.manifest
     if not manifest.inputs:
         return
@@ -128,7 +128,7 @@ def _ranking(training: Training, index: int, moves: Floats) -> Iterator[Block]:
     )
 
 
-def _steps(training: Training) -> Listing:
+def _steps(training: TrainingResult) -> Listing:
     """Every step of the recording, once."""
     problem, first_tried = training.problem, training.trial.first_step
     held_out = int(problem.check[-1]) + 1
@@ -142,7 +142,7 @@ def _steps(training: Training) -> Listing:
     return Listing("What the steps were used for", (), [(use, f"{steps:,}") for use, steps in parts.items() if steps])
 
 
-def _delays(training: Training) -> dict[str, str]:
+def _delays(training: TrainingResult) -> dict[str, str]:
     manifest, found = training.manifest, dict[str, list[str]]()
     for response in training.responses:
         dead, lag = (
@@ -153,7 +153,7 @@ def _delays(training: Training) -> dict[str, str]:
     return {f"delay of {name}": "; ".join(texts) for name, texts in found.items()}
 
 
-def _making(training: Training) -> Iterator[Block]:
+def _making(training: TrainingResult) -> Iterator[ReportBlock]:
     manifest, fitted = training.manifest, training.trial.fitted
     given = msgspec.to_builtins(training.problem.options)
     facts = {

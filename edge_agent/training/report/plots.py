@@ -8,7 +8,7 @@ from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.feed import row_clock
 from edge_agent.backtest.report.axes import TimeAxis
 from edge_agent.backtest.report.blocks import Html, Link, Listing
-from edge_agent.backtest.report.charts import Band, Colour, Dots, Layer, Line, broken_at_gaps, chart
+from edge_agent.backtest.report.charts import Band, Colour, Curve, Dots, Layer, broken_at_gaps, chart
 from edge_agent.backtest.report.local_time import LocalTime
 from edge_agent.backtest.report.words import ahead, amount, level
 from edge_agent.training.results import Trial
@@ -61,10 +61,10 @@ class TargetPlots:
         horizon_s = manifest.steps * manifest.step_s
         unit, size = ("hours", 3600) if horizon_s > 7200 else ("minutes", 60) if horizon_s > 120 else ("seconds", 1)
         x = np.arange(manifest.steps + 1) * (1 if manifest.per_row else manifest.step_s / size)
-        lines = [Line("no change", x, [0, *self._all_steps.no_change_by_step], "plain")]
+        lines = [Curve("no change", x, [0, *self._all_steps.no_change_by_step], "plain")]
         for (name, score), colour in zip(others.items(), COLOURS[1:], strict=False):
-            lines.append(Line(name, x, [0, *score.mae_by_step], colour))
-        lines.append(Line("this model", x, [0, *self._all_steps.mae_by_step], "model"))
+            lines.append(Curve(name, x, [0, *score.mae_by_step], colour))
+        lines.append(Curve("this model", x, [0, *self._all_steps.mae_by_step], "model"))
         across = f"{'rows' if manifest.per_row else unit} ahead"
         return chart("Mean error, by how far ahead", lines, across, self._target.units)
 
@@ -73,7 +73,7 @@ class TargetPlots:
         ends = [np.nanmin(truth), np.nanmax(truth)]
         layers: list[Layer] = [
             Dots("estimate", truth[:, 0], value[:, 0], "model"),
-            Line("perfect", ends, ends, "plain", "limit"),
+            Curve("perfect", ends, ends, "plain", "limit"),
         ]
         return chart("Estimate against measurement", layers, f"measured{f' ({units})' * bool(units)}", units)
 
@@ -100,12 +100,12 @@ class TargetPlots:
             made_for, *(each[entries, 0] for each in (score.value, score.low, score.high))
         )
         name = f"forecast made {ahead(self._manifest)} before" if self._manifest.steps else "estimate"
-        layers: list[Layer] = [Band("its 90% band", x, low, high), Line(name, x, value, "model")]
+        layers: list[Layer] = [Band("its 90% band", x, low, high), Curve(name, x, value, "model")]
         known = np.isfinite(measured)
         line_at, line = broken_at_gaps(at[known], measured[known])
-        layers.append(Line("measured", line_at, line) if known.mean() > 0.5 else Dots("measured", at, measured))
+        layers.append(Curve("measured", line_at, line) if known.mean() > 0.5 else Dots("measured", at, measured))
         if self._high is not None and (not anchor or (measured >= self._high).any()):
-            layers.append(Line("limit", at[[0, -1]], [self._high] * 2, "alarm", "limit"))
+            layers.append(Curve("limit", at[[0, -1]], [self._high] * 2, "alarm", "limit"))
         worst = self._misses[:1]
         layers.append(Dots("the worst miss", place(self._for[worst]), score.truth[worst, 0], "alarm", "crossing"))
         across = TimeAxis(np.union1d(at, made_for), self._local) if self._local else "held-out rows"
@@ -117,7 +117,7 @@ def curves(found: Mapping[str, Mapping[str, Sequence[float]]]) -> Iterator[Html]
         layers: list[Layer] = []
         for (name, values), colour in zip(lines.items(), COLOURS, strict=False):
             if values:
-                kind = Line if len(values) > 1 else Dots
+                kind = Curve if len(values) > 1 else Dots
                 layers.append(kind(CURVE_NAMES.get(name, name), np.arange(len(values)) + 1, values, colour))
         if layers:
             yield chart(title, layers, title.rpartition(" by ")[2].lower(), "scaled error")

@@ -9,9 +9,9 @@ from edge_agent.backtest.accuracy import Accuracy
 from edge_agent.backtest.report import warnings
 from edge_agent.backtest.report.blocks import Tone, Verdict
 from edge_agent.backtest.report.words import ahead, amount, count, level
-from edge_agent.backtest.scoring.warnings import Totals
+from edge_agent.backtest.scoring.warnings import WarningTotals
 from edge_agent.training.data.samples import cut_samples
-from edge_agent.training.results import Training
+from edge_agent.training.results import TrainingResult
 
 LEAST_VALUES, LEAST_HORIZONS = 20, 10
 PARTS, LEAST_T = 10, 1.83  # a gain must show in a one-sided t-test at 95% over so many parts of the trial
@@ -48,12 +48,12 @@ class Judgement:
         return Verdict(TONES[self.grade], f"{target}: {self.finding}", self.reasons)
 
 
-def judge(training: Training) -> list[Judgement]:
+def judge(training: TrainingResult) -> list[Judgement]:
     """For each target."""
     return [_judge(training, index, benched) for index, benched in enumerate(benched_shares(training))]
 
 
-def benched_shares(training: Training) -> list[float]:
+def benched_shares(training: TrainingResult) -> list[float]:
     """For each target, the share of the trial's steps with no answer. The first window only warms the model up."""
     trial, manifest = training.trial, training.manifest
     steps = len(cut_samples(trial.table, manifest)) - manifest.window
@@ -61,7 +61,7 @@ def benched_shares(training: Training) -> list[float]:
     return (np.maximum(steps - answered, 0) / max(steps, 1)).tolist()
 
 
-def _judge(training: Training, index: int, benched: float) -> Judgement:
+def _judge(training: TrainingResult, index: int, benched: float) -> Judgement:
     manifest, units = training.manifest, training.manifest.targets[index].units
     score, linear = (trial.scores[index].at_horizon for trial in (training.trial, training.linear))
     fails = 'the model does not beat "no change". Do not use it.'
@@ -122,14 +122,14 @@ def _gain_is_steady(score: Accuracy) -> bool:
     return bool(np.mean(gains) > LEAST_T * np.std(gains, ddof=1) / PARTS**0.5)
 
 
-def _at_the_limit(training: Training, index: int) -> tuple[list[str], Tone]:
+def _at_the_limit(training: TrainingResult, index: int) -> tuple[list[str], Tone]:
     high = training.problem.options.high
     if high is None:
         return [], "good"
     limit = f"At {level(high, training.manifest.targets[index].units)}:"
     if training.warnings:
         score = training.warnings[index].score
-        headline = warnings.headline(Totals.of([score]), len(training.warnings[index].overheats.spans))
+        headline = warnings.headline(WarningTotals.of([score]), len(training.warnings[index].overheats.spans))
         return [f"{limit} {headline[0].lower()}{headline[1:]}"], warnings.tone(
             score.crossings, score.caught, score.false_count
         )

@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from edge_agent.core.arrays import Floats
 
-Point = tuple[float, ...]
+Coordinates = tuple[float, ...]
 
 
 class Objective:
@@ -18,14 +18,14 @@ class Objective:
 
     def __init__(
         self,
-        cost: Callable[[Point], float],
+        cost: Callable[[Coordinates], float],
         bounds: Sequence[tuple[float, float]],
         grain: float,
         budget: int,
         progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         self.low, self.high = np.array(bounds, float).T
-        self.tried: dict[Point, float] = {}
+        self.tried: dict[Coordinates, float] = {}
         self.budget, self._cost, self._grain, self._progress = budget, cost, grain, progress
         self._libraries = ThreadpoolController()
 
@@ -47,7 +47,7 @@ class Objective:
         return len(self.tried) / self.budget
 
     @property
-    def best(self) -> Point:
+    def best(self) -> Coordinates:
         return min(self.tried, key=self.tried.__getitem__)
 
     @property

@@ -14,13 +14,13 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Column, Manifest
 from edge_agent.inference.runner import VALUE, WINDOW
 from edge_agent.training.graph import STREAMS, Graph, Tensor, ints
-from edge_agent.training.wrapping.ports import Port, Usage
+from edge_agent.training.wrapping.ports import TensorPort, Usage
 
 PREFIX = "own/"
 
 
 def adapt(
-    model: onnx.ModelProto, inputs: list[Port], output: Port, usage: Usage, manifest: Manifest
+    model: onnx.ModelProto, inputs: list[TensorPort], output: TensorPort, usage: Usage, manifest: Manifest
 ) -> onnx.ModelProto:
     """The names in `usage` are the manifest's."""
     model = copy.deepcopy(model)
@@ -63,7 +63,7 @@ def _prefix(graph: onnx.GraphProto) -> None:
                 _prefix(attribute.g)
 
 
-def _feed(stream: Tensor, port: Port, usage: Usage, manifest: Manifest) -> Tensor:
+def _feed(stream: Tensor, port: TensorPort, usage: Usage, manifest: Manifest) -> Tensor:
     names = [column.name for column in manifest.columns]
     rows = [names.index(usage.reads[place]) for place in port.reads]
     centre, size = _scaling(usage, [manifest.columns[row] for row in rows])
@@ -73,7 +73,7 @@ def _feed(stream: Tensor, port: Port, usage: Usage, manifest: Manifest) -> Tenso
     return recent.op("Reshape", ints(*port.layout.shape)).cast(port.dtype)
 
 
-def _value(answer: Tensor, stream: Tensor, port: Port, usage: Usage, manifest: Manifest) -> Tensor:
+def _value(answer: Tensor, stream: Tensor, port: TensorPort, usage: Usage, manifest: Manifest) -> Tensor:
     targets, answer = len(manifest.targets), answer.cast(np.float32)
     if port.layout.time_first:
         answer = answer.op("Reshape", ints(-1, targets)).op("Transpose")

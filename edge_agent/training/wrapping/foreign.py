@@ -20,7 +20,7 @@ AS_OPSET = f"Export with opset {OPSETS['']}: opset_version in PyTorch and Keras,
 EXPORT = "Export it with torch.onnx.export, Keras's model.export(format='onnx') or skl2onnx.to_onnx"
 
 
-class Foreign:
+class ForeignNetwork:
     def __init__(self, file: Path) -> None:
         self.file, self.model = file, _load(file)
         # Exporters stamp the newest version of the container, whatever they put in it.

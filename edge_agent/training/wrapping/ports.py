@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.manifest import LONGEST_WINDOW
-from edge_agent.training.wrapping.foreign import TYPES, Foreign
-from edge_agent.training.wrapping.layout import BATCH, Layout, layouts, show
+from edge_agent.training.wrapping.foreign import TYPES, ForeignNetwork
+from edge_agent.training.wrapping.layout import BATCH, TensorLayout, layouts, show
 
 MOST_AXES = 5
 
@@ -29,14 +29,14 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Port:
+class TensorPort:
     name: str
     dtype: Any
-    layout: Layout
+    layout: TensorLayout
     reads: tuple[int, ...] = ()  # of an input: places in `Usage.reads`
 
 
-def match_inputs(foreign: Foreign, usage: Usage) -> list[Port]:
+def match_inputs(foreign: ForeignNetwork, usage: Usage) -> list[TensorPort]:
     """Either one input takes all the columns, or each input is named after one, as a ColumnTransformer's are."""
     if len(foreign.inputs) == 1:
         return [_input(foreign, foreign.inputs[0], usage, tuple(range(len(usage.reads))))]
@@ -53,7 +53,9 @@ def match_inputs(foreign: Foreign, usage: Usage) -> list[Port]:
     return ports
 
 
-def match_output(foreign: Foreign, usage: Usage, inputs: list[Port], targets: int, steps: int) -> Port:
+def match_output(
+    foreign: ForeignNetwork, usage: Usage, inputs: list[TensorPort], targets: int, steps: int
+) -> TensorPort:
     feeds = _noise(inputs, 0)
     answers = foreign.run(feeds)
     port = _choose_output(foreign, usage, answers, targets, steps)
@@ -66,10 +68,10 @@ def match_output(foreign: Foreign, usage: Usage, inputs: list[Port], targets: in
     if not found:
         cause = f"{what}, which does not hold {targets} targets by {steps} steps"
         raise UserError(foreign.file, cause, "Correct --target, --steps or --output-layout")
-    return Port(port.name, TYPES[port.type], _only(foreign, found, what, "--output-layout"))
+    return TensorPort(port.name, TYPES[port.type], _only(foreign, found, what, "--output-layout"))
 
 
-def _input(foreign: Foreign, port: Any, usage: Usage, reads: tuple[int, ...]) -> Port:
+def _input(foreign: ForeignNetwork, port: Any, usage: Usage, reads: tuple[int, ...]) -> TensorPort:
     if port.type not in TYPES:
         cause = f'its input "{port.name}" is {port.type}, and signals are real numbers'
         raise UserError(foreign.file, cause, "Export it with a float32 example input")
@@ -86,7 +88,7 @@ def _input(foreign: Foreign, port: Any, usage: Usage, reads: tuple[int, ...]) ->
     if layout.length > LONGEST_WINDOW:
         cause = f"it reads {layout.length} steps, and a model may read {LONGEST_WINDOW}"
         raise UserError(foreign.file, cause, "Train it on longer steps")
-    return Port(port.name, TYPES[port.type], layout, reads)
+    return TensorPort(port.name, TYPES[port.type], layout, reads)
 
 
 def _shape_cure(dims: list[Any], usage: Usage, count: int) -> str:
@@ -105,14 +107,14 @@ def _shape_cure(dims: list[Any], usage: Usage, count: int) -> str:
     return cure + ", and check --window" * bool(usage.window)
 
 
-def _only(foreign: Foreign, found: list[Layout], what: str, option: str) -> Layout:
+def _only(foreign: ForeignNetwork, found: list[TensorLayout], what: str, option: str) -> TensorLayout:
     if len(found) > 1:
         cure = "Give " + " or ".join(f"{option} '{one}'" for one in found)
         raise UserError(foreign.file, f"{what}, which can be read in {len(found)} ways", cure)
     return found[0]
 
 
-def _choose_output(foreign: Foreign, usage: Usage, answers: dict[str, Any], targets: int, steps: int) -> Any:
+def _choose_output(foreign: ForeignNetwork, usage: Usage, answers: dict[str, Any], targets: int, steps: int) -> Any:
     if usage.output and usage.output not in answers:
         raise UserError("--output", f'the network has no output "{usage.output}"', suggest(usage.output, answers))
     ports = [port for port in foreign.outputs if usage.output in (None, port.name)]
@@ -133,7 +135,9 @@ def _choose_output(foreign: Foreign, usage: Usage, answers: dict[str, Any], targ
     return fitting[0]
 
 
-def _check_batch(foreign: Foreign, usage: Usage, inputs: list[Port], output: str, alone: NDArray[Any]) -> None:
+def _check_batch(
+    foreign: ForeignNetwork, usage: Usage, inputs: list[TensorPort], output: str, alone: NDArray[Any]
+) -> None:
     """An open axis that was taken for the batch may really be time. Then its rows affect one another."""
     first = inputs[0]
     axes = zip(first.layout.axes, foreign.inputs[0].shape, strict=True)
@@ -150,6 +154,6 @@ def _check_batch(foreign: Foreign, usage: Usage, inputs: list[Port], output: str
         raise UserError(foreign.file, cause, "If that axis is time, give --window and --layout")
 
 
-def _noise(inputs: list[Port], seed: int) -> dict[str, NDArray[Any]]:
+def _noise(inputs: list[TensorPort], seed: int) -> dict[str, NDArray[Any]]:
     random = np.random.default_rng(seed)
     return {port.name: random.uniform(0.1, 1, port.layout.shape).astype(port.dtype) for port in inputs}

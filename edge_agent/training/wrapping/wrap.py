@@ -21,22 +21,22 @@ from edge_agent.training.export.networks import run_folder
 from edge_agent.training.methods import load_method
 from edge_agent.training.options import TrainingOptions
 from edge_agent.training.report.page import write_report
-from edge_agent.training.results import Training
+from edge_agent.training.results import TrainingResult
 from edge_agent.training.train import MOST_CALIBRATED, calibrated, try_folder, try_method, try_warnings
 from edge_agent.training.wrapping.adapter import adapt
-from edge_agent.training.wrapping.foreign import Foreign
+from edge_agent.training.wrapping.foreign import ForeignNetwork
 from edge_agent.training.wrapping.ports import Usage, match_inputs, match_output
 
 METHOD = "wrapped"
 WILD = 3  # an error of so many times the target's whole range is no model's, but a wrong scale's
 
 
-def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: Path) -> Training:
+def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: Path) -> TrainingResult:
     if file.resolve().parent == out.resolve():
         raise UserError("--out", "that folder holds your ONNX file", "Give a new folder")
     if usage.change and not options.steps:
         raise UserError("--change", "it is for forecasters", "Leave it out, or add --steps")
-    foreign = Foreign(file)
+    foreign = ForeignNetwork(file)
     inputs = match_inputs(foreign, usage)
     usage, table = _in_own_names(usage, options, table), mask_invalid(table, options.valid)
     options = replace(options, inputs=usage.reads, method=METHOD)
@@ -63,7 +63,7 @@ def wrap(file: Path, table: Table, options: TrainingOptions, usage: Usage, out: 
         trial = try_folder(described, problem, held_out, table, folder)
         warnings = try_warnings(problem, trial, folder)
         manifest = with_uncertainty(calibrated(problem, folder, held_out[-1] + 1), problem, folder)
-        training = Training(manifest, problem, trial, linear, 0, table, warnings, try_builtin(problem, trial))
+        training = TrainingResult(manifest, problem, trial, linear, 0, table, warnings, try_builtin(problem, trial))
         write_manifest(training.manifest, folder)
         write_report(training, folder)
     return training

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVR
 
 from edge_agent.core.arrays import Singles
-from edge_agent.training.data.problem import Fitted, Problem
+from edge_agent.training.data.problem import FittedModel, Problem
 from edge_agent.training.methods import Method, aegru_gpr, bp, fwa_lstm, pso_lssvm
 from edge_agent.training.methods.published import levels, without_check
 from edge_agent.training.networks.autoencoder import UNITS, Encoder, learn_to_rebuild
@@ -21,17 +21,17 @@ from edge_agent.training.searches.swarm import swarm
 GRID = 20  # points along each side
 
 
-def plain_lstm(problem: Problem) -> Fitted:
+def plain_lstm(problem: Problem) -> FittedModel:
     """The middle of each range that the fireworks search."""
     return fwa_lstm.fit_point(without_check(problem), tuple(np.mean(fwa_lstm.BOUNDS, axis=1)))
 
 
-def least_squares(problem: Problem) -> Fitted:
+def least_squares(problem: Problem) -> FittedModel:
     problem = without_check(problem)
     return _regress(LinearRegression(), levels(problem).values, problem, problem.y[problem.fit])
 
 
-def svm(problem: Problem, encoder: Encoder) -> Fitted:
+def svm(problem: Problem, encoder: Encoder) -> FittedModel:
     problem, _ = aegru_gpr.share_rows(problem)
     codes = encoder.encode(aegru_gpr.encoder_inputs(problem).values, problem.samples.age)
     return _regress(SVR(C=5, epsilon=0.001), codes, problem, problem.y[problem.fit, 0])
@@ -67,13 +67,13 @@ def lssvm(search: Callable[[Objective, int], None]) -> Method:
     return lambda problem: pso_lssvm.fit_by(search, without_check(problem) if problem.options.paper else problem)
 
 
-def plain_bp(problem: Problem) -> Fitted:
+def plain_bp(problem: Problem) -> FittedModel:
     return bp.fit(without_check(problem))
 
 
-def _regress(model: Any, x: Singles, problem: Problem, y: Singles) -> Fitted:
+def _regress(model: Any, x: Singles, problem: Problem, y: Singles) -> FittedModel:
     answers = model.fit(x[problem.fit], y).predict(x).reshape(len(x), -1)
-    return Fitted(answers, _no_export, scaling=problem.scaling)
+    return FittedModel(answers, _no_export, scaling=problem.scaling)
 
 
 def _no_export(graph: object) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
 
 if TYPE_CHECKING:
-    from edge_agent.inference.session import Session
+    from edge_agent.inference.session import OnnxSession
 
 FILE = Path(__file__).with_name("network.onnx")
 CHECKSUM = FILE.with_suffix(".sha256")
@@ -19,7 +19,7 @@ WITHIN = np.array([2, 4, 6, 9, 12, 16, 20, 24, 32, 48])  # the times, in steps, 
 
 
 @cache
-def _session() -> "Session":
+def _session() -> "OnnxSession":
     from edge_agent.inference.session import open_session, release_scraps
 
     content = FILE.read_bytes()

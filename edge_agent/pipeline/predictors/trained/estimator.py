@@ -17,13 +17,13 @@ from edge_agent.core.manifest import Manifest, Target
 from edge_agent.core.text.durations import format_duration
 from edge_agent.pipeline.predictors.prediction import OFF, Result
 from edge_agent.pipeline.predictors.scorecard import RunningScores
-from edge_agent.pipeline.predictors.trained.history import Records, from_columns, step_fields, to_columns
+from edge_agent.pipeline.predictors.trained.history import StepRecords, from_columns, step_fields, to_columns
 from edge_agent.pipeline.predictors.trained.lab_correction import LabCorrection
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
 from edge_agent.pipeline.predictors.trained.model import BENCHED, TrainedModel
 from edge_agent.pipeline.predictors.trained.ranges import Extrapolation, span_of
 from edge_agent.pipeline.predictors.trained.residuals import Moment
-from edge_agent.pipeline.predictors.trained.sampler import Sampler
+from edge_agent.pipeline.predictors.trained.sampler import StreamSampler
 from edge_agent.pipeline.predictors.trained.state import Columns, PendingLab, SensorState, shift_times
 from edge_agent.pipeline.predictors.trained.streams import Stream
 from edge_agent.pipeline.signals.channels import Channels
@@ -35,7 +35,7 @@ MOST_CHANGEOVERS = 256
 
 class Estimator(TrainedModel):
     def __init__(
-        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: StreamSampler, channels: Channels
     ) -> None:
         super().__init__(folder, manifest, streams, sampler, channels)
         self._targets = manifest.targets * len(streams)
@@ -138,7 +138,7 @@ class Estimator(TrainedModel):
             self._shown[series] = held, HeldLabValue(held.value, time - timedelta(seconds=at - held.sampled_at))
         return self._shown[series][1]
 
-    def _score(self, series: int, labs: Records, afresh: bool) -> None:
+    def _score(self, series: int, labs: StepRecords, afresh: bool) -> None:
         if afresh:
             self.scores.restore(series, self._untaught[series].scores)
         figures = np.full((5, len(self.series), 1), math.nan)

@@ -18,7 +18,7 @@ from edge_agent.pipeline.predictors.scorecard import Scorecard
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
 from edge_agent.pipeline.predictors.trained.model import BENCHED, NOT_FINITE, TrainedModel
 from edge_agent.pipeline.predictors.trained.risk import assess
-from edge_agent.pipeline.predictors.trained.sampler import Sampler
+from edge_agent.pipeline.predictors.trained.sampler import StreamSampler
 from edge_agent.pipeline.predictors.trained.state import Columns
 from edge_agent.pipeline.predictors.trained.streams import Stream
 from edge_agent.pipeline.signals.channels import Channels
@@ -33,7 +33,7 @@ class Forecaster(TrainedModel):
     scores: Scorecard
 
     def __init__(
-        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: StreamSampler, channels: Channels
     ) -> None:
         super().__init__(folder, manifest, streams, sampler, channels)
         self.forecasts = {signal: model for model, signal in self.series}

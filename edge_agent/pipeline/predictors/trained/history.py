@@ -11,7 +11,7 @@ from edge_agent.pipeline.predictors.trained.state import Columns
 RECENT, OLDER, OLDER_SPACING_S = 1024, 2880, 60.0
 SAVED = 480  # eight hours or more, so that a restart does not orphan a sample that is still in the lab
 
-Records = NDArray[np.void]
+StepRecords = NDArray[np.void]
 
 
 def step_fields(embedding_size: int, directions: int) -> list[tuple[Any, ...]]:
@@ -24,11 +24,11 @@ def step_fields(embedding_size: int, directions: int) -> list[tuple[Any, ...]]:
     ]
 
 
-def to_columns(records: Records) -> Columns:
+def to_columns(records: StepRecords) -> Columns:
     return {name: records[name].tobytes() for name in records.dtype.names or ()}
 
 
-def from_columns(columns: Columns, dtype: np.dtype[np.void]) -> Records:
+def from_columns(columns: Columns, dtype: np.dtype[np.void]) -> StepRecords:
     """A field that was not saved is zero."""
     records = np.zeros(len(columns["at"]) // dtype["at"].itemsize, dtype)
     for name, content in columns.items():
@@ -78,7 +78,7 @@ class EstimateHistory:
         apart_s, step = min(found, key=lambda pair: pair[0])
         return step if apart_s <= max(within_s, OLDER_SPACING_S) else None
 
-    def latest(self) -> Records:
+    def latest(self) -> StepRecords:
         """A copy of the steps that are worth saving, oldest first."""
         ring = self._older
         order = (ring.newest + np.arange(1 - SAVED, 1)) % OLDER

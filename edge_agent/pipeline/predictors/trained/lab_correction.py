@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_agent.core.commands import CommandRefused, LabValueHeld
 from edge_agent.core.manifest import Manifest, Target
-from edge_agent.pipeline.predictors.trained.history import EstimateHistory, Records
+from edge_agent.pipeline.predictors.trained.history import EstimateHistory, StepRecords
 from edge_agent.pipeline.predictors.trained.lab_feed import LabFeed
 from edge_agent.pipeline.predictors.trained.ranges import span_of
 from edge_agent.pipeline.predictors.trained.residuals import NORMAL_BAND, SURPRISE, Moment, Residuals, lab_dtype
@@ -31,7 +31,7 @@ class LabCorrection:
         target: Target,
         fields: list[tuple[Any, ...]],
         feed: LabFeed,
-        score: Callable[[Records, bool], None],
+        score: Callable[[StepRecords, bool], None],
     ) -> None:
         """`score` is given lab values to count, and whether they replace all that were counted before."""
         self._manifest, self._target, self._score, self.feed = manifest, target, score, feed
@@ -135,7 +135,7 @@ class LabCorrection:
             self.feed.last = max(labs[["sampled_at", "value"]].tolist(), default=(-math.inf, math.nan))
         return "The lab value for that time is " + ("taken back" if lab.value is None else f"now {lab.value:g}")
 
-    def _record(self, lab: PendingLab, step: np.void, trusted: bool) -> Records:
+    def _record(self, lab: PendingLab, step: np.void, trusted: bool) -> StepRecords:
         assert lab.value is not None
         residual = (lab.value - float(step["network"])) / float(step["spread"])
         return np.array([(*step.item(), lab.sampled_at, lab.value, residual, trusted)], self.residuals.labs.dtype)

@@ -11,7 +11,7 @@ from edge_agent.inference.session import release_scraps
 from edge_agent.pipeline.predictors.trained.estimator import Estimator
 from edge_agent.pipeline.predictors.trained.forecaster import Forecaster
 from edge_agent.pipeline.predictors.trained.model import TrainedModel
-from edge_agent.pipeline.predictors.trained.sampler import Sampler, TimedSampler, TriggeredSampler
+from edge_agent.pipeline.predictors.trained.sampler import StreamSampler, TimedSampler, TriggeredSampler
 from edge_agent.pipeline.predictors.trained.streams import poll_of, resolve
 from edge_agent.pipeline.signals.channels import Channels
 
@@ -50,7 +50,7 @@ def _load(models: list[Model], config: Config, channels: Channels) -> TrainedMod
     streams = [resolve(model, manifest, config) for model in models]
     inputs = [[channels[signal] for signal in stream.signals] for stream in streams]
     polls = {signal: poll_of(signal, config) for stream in streams for signal in stream.signals}
-    sampler: Sampler = (
+    sampler: StreamSampler = (
         TriggeredSampler(inputs, polls, manifest, channels[trigger])
         if trigger
         else TimedSampler(inputs, polls, manifest)

@@ -21,7 +21,7 @@ from edge_agent.inference.window import RESTART, measure_gap
 from edge_agent.pipeline.predictors.prediction import MOST_RECIPES, Result
 from edge_agent.pipeline.predictors.scorecard import RunningScores
 from edge_agent.pipeline.predictors.trained.ranges import ROUNDING, TrainingRanges
-from edge_agent.pipeline.predictors.trained.sampler import Sampler
+from edge_agent.pipeline.predictors.trained.sampler import StreamSampler
 from edge_agent.pipeline.predictors.trained.state import (
     Columns,
     Learned,
@@ -48,7 +48,7 @@ class TrainedModel(ABC):
     scores: RunningScores
 
     def __init__(
-        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: Sampler, channels: Channels
+        self, folder: Folder, manifest: Manifest, streams: Sequence[Stream], sampler: StreamSampler, channels: Channels
     ) -> None:
         self.forecasts: dict[str, str] = {}
         self.estimates: dict[str, str | None] = {}

@@ -13,7 +13,7 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats
 from edge_agent.core.manifest import Kernel
-from edge_agent.pipeline.predictors.trained.history import Records
+from edge_agent.pipeline.predictors.trained.history import StepRecords
 
 CAPACITY, KEPT = 384, 288  # lab values remembered; when full, the oldest quarter goes
 COLD_SHARE, COLD_STEPS = 0.9, 30  # so much of a cold start's error lasts, for about so long
@@ -51,7 +51,8 @@ class Moment(NamedTuple):
 
     @classmethod
     def of(cls, step: np.void) -> "Moment":
-        at, cold_error, excess, embedding = step[list(cls._fields)].item()
+        fields: Any = step[list(cls._fields)].item()
+        at, cold_error, excess, embedding = fields
         return cls(at, cold_error, excess if excess.any() else None, embedding)
 
 
@@ -68,10 +69,10 @@ class Residuals:
         self.relearn(self._labs[:0])
 
     @property
-    def labs(self) -> Records:
+    def labs(self) -> StepRecords:
         return self._labs[: self._count]
 
-    def relearn(self, labs: Records) -> None:
+    def relearn(self, labs: StepRecords) -> None:
         """Forget everything, and learn from these in their order."""
         self._count, self._level = 0, 0.0
         self.scale = 1.0  # recent misses, over what the kernel expects

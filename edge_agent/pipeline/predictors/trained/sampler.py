@@ -16,7 +16,7 @@ PUSH_DELAY_S = 2.0
 Sample = list[float] | str  # a value for each column, or why there is none
 
 
-class Sampler(ABC):
+class StreamSampler(ABC):
     """A step waits for a reading from each input that is due to give one, so that its sample is of one moment."""
 
     def __init__(self, streams: Sequence[Sequence[Channel]], polls: dict[str, float]) -> None:
@@ -77,7 +77,7 @@ class Sampler(ABC):
         return [self._sample(stream, [channel.value for channel in stream]) for stream in self._streams]
 
 
-class TimedSampler(Sampler):
+class TimedSampler(StreamSampler):
     """A sample is the mean of each input's good readings over the step."""
 
     def __init__(self, streams: Sequence[Sequence[Channel]], polls: dict[str, float], manifest: Manifest) -> None:
@@ -111,7 +111,7 @@ class TimedSampler(Sampler):
             self.due = -math.inf
 
 
-class TriggeredSampler(Sampler):
+class TriggeredSampler(StreamSampler):
     """A sample is the inputs' first readings once the counter has changed. An older one is of the row before."""
 
     def __init__(

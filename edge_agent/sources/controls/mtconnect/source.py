@@ -10,14 +10,14 @@ from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.system.threads import Worker
 from edge_agent.sources.controls.mtconnect.client import AgentClient
 from edge_agent.sources.controls.mtconnect.documents import UNAVAILABLE, Machine, read_current
-from edge_agent.sources.controls.polling import ControlReply, ControlSource, Missing, link_error
+from edge_agent.sources.controls.polling import ControlReply, ControlSource, FaultReason, link_error
 from edge_agent.sources.source import SourceContext
 
-NO_VALUE = Missing(UNAVAILABLE)
-NO_ITEM = Missing("the agent has no such data item")
-NO_MACHINE = Missing("the agent has no such machine")
-IN_SEVERAL_MACHINES = Missing("several machines have this data item: give the device a machine")
-NAMED_TWICE = Missing("several data items have this name: give the id")
+NO_VALUE = FaultReason(UNAVAILABLE)
+NO_ITEM = FaultReason("the agent has no such data item")
+NO_MACHINE = FaultReason("the agent has no such machine")
+IN_SEVERAL_MACHINES = FaultReason("several machines have this data item: give the device a machine")
+NAMED_TWICE = FaultReason("several data items have this name: give the id")
 
 
 class MtConnectSource(ControlSource[MtConnectBus]):

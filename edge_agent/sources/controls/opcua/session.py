@@ -14,7 +14,7 @@ from edge_agent.config.sections.controls import NodeName, OpcUaBus
 from edge_agent.core.errors import UserError
 from edge_agent.modbus.decode import shortest
 from edge_agent.sources.controls.opcua.credentials import Credentials, thumbprints
-from edge_agent.sources.controls.polling import LastingRefusal, Missing, link_error
+from edge_agent.sources.controls.polling import FaultReason, LastingRefusal, link_error
 
 PORT = 4840
 SESSION_TIMEOUT_S = 30  # a PLC has few sessions, so one that a broken link leaves behind must lapse soon
@@ -101,7 +101,7 @@ class OpcUaSession:
         return ua.NodeId.from_string(f"ns={index};{node.identifier}")
 
     async def read(self, nodes: Sequence[ua.ReadValueId]) -> list[object]:
-        """Each value as plain Python, or `Missing` with the name of its status."""
+        """Each value as plain Python, or `FaultReason` with the name of its status."""
         found: list[object] = []
         with self.explained():
             for first in range(0, len(nodes), self._most_nodes):
@@ -166,10 +166,10 @@ def _status_name(code: int) -> str:
 
 def _plain(result: ua.DataValue) -> object:
     if result.StatusCode and result.StatusCode.value >> 30:  # uncertain or bad
-        return Missing(_status_name(result.StatusCode.value))
+        return FaultReason(_status_name(result.StatusCode.value))
     variant = result.Value
     if variant is None or (value := variant.Value) is None:
-        return Missing("the node has no value")
+        return FaultReason("the node has no value")
     if variant.VariantType is ua.VariantType.Float:
         return list(map(_float32, value)) if isinstance(value, list) else shortest(value)
     return value.Text if isinstance(value, ua.LocalizedText) else value

@@ -11,7 +11,7 @@ from edge_agent.config.sections.controls import OpcUaBus, parse_node
 from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
-from edge_agent.sources.controls.polling import ControlReply, ControlSource, LastingRefusal, Missing
+from edge_agent.sources.controls.polling import ControlReply, ControlSource, FaultReason, LastingRefusal
 
 if TYPE_CHECKING:
     from edge_agent.sources.controls.opcua.session import OpcUaSession
@@ -89,7 +89,7 @@ class OpcUaSource(ControlSource[OpcUaBus]):
         return [self._reply(list(itertools.islice(raws, len(device.signal)))) for device in devices]
 
     def _reply(self, raws: list[object]) -> ControlReply:
-        if all(isinstance(raw, Missing) and raw in LOST for raw in raws):
+        if all(isinstance(raw, FaultReason) and raw in LOST for raw in raws):
             cure = "Check that the control is on, and its link to the server"
             return ControlReply(
                 raws, str(UserError(self.bus.opcua, f"the server has lost the control ({raws[0]})", cure))
