@@ -16,13 +16,13 @@ from edge_agent.config.staleness import lifetime_s
 from edge_agent.core.alarm_kinds import EARLY_WARNING, SENSOR
 from edge_agent.core.events import SignalState
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.alarms.limits import LimitWatch, SavedLimits
+from edge_agent.pipeline.alarms.limits import LimitAlarms, SavedLimits
 from edge_agent.pipeline.alarms.machine_state import MachineState
-from edge_agent.pipeline.alarms.modes import Mode, SavedMode
+from edge_agent.pipeline.alarms.modes import OperatingMode, SavedMode
 from edge_agent.pipeline.rechecks import Rechecks
 from edge_agent.pipeline.signals.channels import Channels
-from edge_agent.pipeline.signals.conditioning import Conditioner, Input, SavedInput
-from edge_agent.pipeline.signals.shortcut import Shortcut
+from edge_agent.pipeline.signals.conditioning import Conditioner, SavedInput, SignalInput
+from edge_agent.pipeline.signals.shortcut import QuietStretches
 
 VERSION = 1
 BRIEF_S = 60  # timers pause over a downtime this short; after a longer one, nobody knows what the value did meanwhile
@@ -50,25 +50,25 @@ class Monitor:
         self._told: dict[str, tuple[object, ...]] = {}
         self._states: dict[str, MachineState] = {}
         self._modes = self._make_modes(config, config.own_limits | limited)
-        self.limits: dict[str, LimitWatch] = {}
+        self.limits: dict[str, LimitAlarms] = {}
         for name in limited:
             polled = name not in config.signals or config.device_of(name).bus is not None
-            self.limits[name] = LimitWatch(name, channels, book, self.rechecks, self._modes.get(name), polled)
-        self.inputs: dict[str, Input] = {}
+            self.limits[name] = LimitAlarms(name, channels, book, self.rechecks, self._modes.get(name), polled)
+        self.inputs: dict[str, SignalInput] = {}
         self.conditioners: dict[str, Conditioner] = {}
         references = {name for watch in self.limits.values() for name in watch.references}
         used = set(channels)
         for device in config.device:
             names = [f"{device.name}.{signal.name}" for signal in device.signal]
             for name, signal in zip(names, device.signal, strict=True):
-                self.inputs[name] = entry = Input(device, signal, channels[name], book, self.rechecks)
+                self.inputs[name] = entry = SignalInput(device, signal, channels[name], book, self.rechecks)
                 entry.limits, entry.state = self.limits.get(name), self._states.get(name)
             # A limit that looks at another signal must see that one's value from the same poll.
             names.sort(key=lambda name: (name not in self._states, name not in references))
             self.conditioners[device.name] = Conditioner([self.inputs[name] for name in names], used)
 
-    def shortcut(self, config: Config) -> Shortcut:
-        return Shortcut(config, self.inputs)
+    def shortcut(self, config: Config) -> QuietStretches:
+        return QuietStretches(config, self.inputs)
 
     def rouse(self) -> None:
         """The alarms that stand have changed behind its back, so each signal needs a full look."""
@@ -131,7 +131,7 @@ class Monitor:
             value, expires = saved.machine_states[name]
             self._states[name].restore(value, expires - saved.at - downtime_s, at)
 
-    def _make_modes(self, config: Config, own_limits: dict[str, Limits]) -> dict[str, Mode]:
+    def _make_modes(self, config: Config, own_limits: dict[str, Limits]) -> dict[str, OperatingMode]:
         recipes: dict[str, list[Recipe]] = {}
         for recipe in config.recipe:
             for name in recipe.limits:
@@ -145,7 +145,7 @@ class Monitor:
                     self._states[signal] = MachineState(lifetime, _is_polled(config, signal))
                 states = {signal: self._states[signal] for signal in signals}
                 poll_s = float(config.device_of(name).poll) if name in config.signals else 0.0
-                modes[name] = Mode(self._channels[name], own, recipes.get(name, []), states, poll_s)
+                modes[name] = OperatingMode(self._channels[name], own, recipes.get(name, []), states, poll_s)
                 modes[name].on_change = partial(self._follow, name)
         return modes
 

@@ -11,7 +11,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core import faults
 from edge_agent.core.events import Reading
 from edge_agent.pipeline.alarms.book import AlarmBook
-from edge_agent.pipeline.signals.conditioning import OFF_SCALE, Conditioner, Input
+from edge_agent.pipeline.signals.conditioning import OFF_SCALE, Conditioner, SignalInput
 
 GATHER_S = 0.25  # for inputs that belong to one moment, but come in separate readings
 BEYOND_RANGE = {faults.OUT_OF_RANGE, *OFF_SCALE}
@@ -23,7 +23,11 @@ class Formulas:
     """Calculates whenever inputs are read, and gives each device's reading at most once a poll."""
 
     def __init__(
-        self, config: Config, conditioners: Mapping[str, Conditioner], inputs: Mapping[str, Input], book: AlarmBook
+        self,
+        config: Config,
+        conditioners: Mapping[str, Conditioner],
+        inputs: Mapping[str, SignalInput],
+        book: AlarmBook,
     ) -> None:
         self.due = math.inf
         self._conditioners, self._inputs, self._book = conditioners, inputs, book
