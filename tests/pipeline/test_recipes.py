@@ -76,9 +76,10 @@ def test_a_rise_after_a_changeover_is_warned_of():
     assert 610 < rig.story("early-warning")[0][0] < rig.story("overheat")[0][0] - 120
 
 
-def test_settle_keeps_warnings_quiet_through_a_fast_warm_up():
-    rig = Rig(press(hot='settle = "5m"')).play(drift(100, 100, 900), running=1)
-    assert raised(rig.play(drift(100, 250, 900, 30), running=2)) == []
+@pytest.mark.parametrize(("settings", "lag_s"), [("", 30), ("", 60), ('settle = "10m"', 120)])
+def test_a_fast_warm_up_to_a_hotter_recipe_is_no_warning(settings, lag_s):
+    rig = Rig(press(hot=settings)).play(drift(100, 100, 900), running=1)
+    assert raised(rig.play(drift(100, 250, 900, lag_s), running=2)) == []
 
 
 def test_settle_does_not_put_off_a_limit_that_the_value_is_already_inside():
@@ -162,5 +163,5 @@ def test_a_suppression_from_a_topic_does_not_outlast_a_restart_unless_it_is_hear
 @pytest.mark.parametrize(("scale", "kept"), [("0.010", True), ("0.1", False)])
 def test_a_corrected_scale_voids_the_healthy_baseline(scale, kept):
     keys = 'high = 70\ndrivers = ["head.running"]\nhorizon = "1m"\nscale = '
-    rig = Rig(head(keys + "0.01")).play(drift(4.5, 4.5, 120)).restarted(head(keys + scale))
+    rig = Rig(head(keys + "0.01")).play(drift(4.5, 4.5, 480)).restarted(head(keys + scale))
     assert (rig.pipeline.health()[0].baseline_learned > 0) == kept

@@ -8,7 +8,7 @@ from edge_agent.pipeline.predictors.builtin.network import AHEAD, Network
 from edge_agent.training.pretraining import examples
 from edge_agent.training.pretraining.build import build
 from edge_agent.training.pretraining.fit import fit, loss
-from edge_agent.training.pretraining.network import export, layers
+from edge_agent.training.pretraining.network import FARTHEST, export, layers
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +35,12 @@ def test_training_lowers_the_loss_and_the_export_computes_the_same(unseen):
     inputs = {"signal": unseen.signal[:50].astype(np.float32), "limit": unseen.limit[:50].astype(np.float32)}
     change, risk, _ = open_session(export(weights).SerializeToString()).run(None, inputs)
     path, hazard = layers(weights, *inputs.values(), jax.nn.silu, np.concatenate)
-    assert change[:, 0] == pytest.approx(np.sinh(path[:, : len(AHEAD)]) / GAIN, abs=1e-3)
+    assert change[:, 0] == pytest.approx(np.sinh(path[:, : len(AHEAD)].clip(-FARTHEST, FARTHEST)) / GAIN, abs=1e-3)
     assert risk == pytest.approx(1 - np.cumprod(1 - jax.nn.sigmoid(hazard), axis=1), abs=1e-4)
 
 
 @pytest.mark.slow
-def test_one_seed_gives_one_network(tmp_path, monkeypatch):
-    monkeypatch.setattr(examples, "PLANTS", 4)
+def test_one_seed_gives_one_network(tmp_path):
     for name in "ab":
-        build(tmp_path / f"{name}.onnx", seed=1, batches=3, steps=30, say=print)
+        build(tmp_path / f"{name}.onnx", seed=1, batches=2, steps=30, say=print)
     assert (tmp_path / "a.sha256").read_text() == (tmp_path / "b.sha256").read_text()

@@ -15,6 +15,7 @@ USUAL_THRESHOLD = 0.42
 # The rest are in horizons.
 HOLD, TRAINED_HOLD = 1.0, 0.25  # how long the risk must be low before the warning goes
 SAME_EVENT = 0.5  # how long after the limit was last reached a new approach is still the same event
+WARM_UP = 0.25  # how long after a recipe has raised the limit a rise is taken for the warm-up to it
 LEAST_SMOOTHING, FIRST_SMOOTHING, MOST_SMOOTHING = 0.005, 0.1, 0.15
 SMOOTHING_PER_RISK, HABIT = 2, 8  # the smoothing grows with the signal's mean risk over `HABIT`
 BLIND_GRACE_S = 60
@@ -39,6 +40,9 @@ class Latch:
         self._raises, self._hazard = -math.log(1 - threshold(sensitivity)), 0.0
         self._usual = FIRST_SMOOTHING / SMOOTHING_PER_RISK
         self._at = self.stands_until = self._quiet_until = -math.inf
+
+    def keep_quiet(self, until: float) -> None:
+        self._quiet_until = max(self._quiet_until, until)
 
     def update(self, at: float, horizon_s: float, risk: float, trained: bool = False) -> bool:
         """A risk of 1 means that the limit has been reached. A `trained` model knows its signal's habits already."""
@@ -67,6 +71,7 @@ class EarlyWarnings:
         self._config, self._limits, self._book, self._explain = config, limits, book, explain
         self._latches: dict[str, Latch] = {}
         self._expected: dict[str, float] = {}
+        self._ceilings: dict[str, float] = {}
         self._stood_until: dict[str, float] = {}  # in the run before
 
     def review(self, forecast: Forecast, at: float) -> None:
@@ -78,6 +83,9 @@ class EarlyWarnings:
             stands = self._book.holds(signal, EARLY_WARNING)
             latch = self._latches[signal] = Latch(self._config.sensitivity_of(signal), stands)
             latch.stands_until = self._stood_until.pop(signal, -math.inf)
+        if (ceiling := self._limits[signal].ceiling) != (before := self._ceilings.setdefault(signal, ceiling)):
+            self._ceilings[signal] = ceiling
+            latch.keep_quiet(at + WARM_UP * forecast.horizon_s[-1] * (ceiling > before))
         if not latch.update(at, forecast.horizon_s[-1], risk, forecast.model != BUILTIN) and risk < 1:
             forecast.time_to_limit_s = None
             return self._clear(forecast)

@@ -78,6 +78,10 @@ class LimitAlarms:
         """The high limit, if its alarm stands."""
         return next((each.limit for each in self._levels if each.limit == self._ceiling and self._stands(each)), None)
 
+    @property
+    def ceiling(self) -> float:
+        return self._ceiling
+
     def amount(self, value: float) -> str:
         return f"{value:.6g} {self._limits.units or ''}".rstrip()
 

@@ -1,7 +1,10 @@
 """From a seed to the network's file."""
 
 import hashlib
+import multiprocessing
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +26,8 @@ def simulate_batch(seed: int, batch: int) -> Examples:
 
 def build(file: Path, seed: int, batches: int, steps: int, say: Callable[[str], None]) -> None:
     say("Simulating plants")
-    parts = zip(*(simulate_batch(seed, batch) for batch in range(batches)), strict=True)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        parts = zip(*pool.map(simulate_batch, repeat(seed), range(batches)), strict=True)
     examples = Examples(*map(np.concatenate, parts))
     say(f"Training on {len(examples.signal):,} moments")
     content = export(fit(examples, seed, steps)).SerializeToString()

@@ -10,7 +10,7 @@ import optax
 from edge_agent.pipeline.predictors.builtin.features.features import GAIN
 from edge_agent.pipeline.predictors.builtin.network import AHEAD, WITHIN
 from edge_agent.training.pretraining.examples import FAULT_SAMPLING, Examples
-from edge_agent.training.pretraining.network import Weights, layers, shapes
+from edge_agent.training.pretraining.network import FARTHEST, Weights, layers, shapes
 
 BATCH, RATE, DECAY = 2048, 5e-3, 0.05
 CAUTION = 1.5  # a fault that is not seen coming costs so much more than a warm-up that is feared
@@ -23,7 +23,9 @@ def loss(weights: Weights, batch: Examples) -> Any:
     path, hazard = layers(weights, signal, limit, jax.nn.silu, jnp.concatenate)
     value, below, above = jnp.split(path, 3, axis=1)
     quantiles = jnp.stack([value, value - jax.nn.softplus(below), value + jax.nn.softplus(above)], axis=1)
-    miss = jnp.where(jnp.isnan(change)[:, None], 0, jnp.nan_to_num(change)[:, None] - quantiles)
+    miss = jnp.where(
+        jnp.isnan(change)[:, None], 0, jnp.nan_to_num(change).clip(-FARTHEST, FARTHEST)[:, None] - quantiles
+    )
     pinball = (jnp.maximum(QUANTILES * miss, (QUANTILES - 1) * miss) * EMPHASIS).mean(axis=(1, 2))
     # Squashing makes all misses alike, but one in a large move is more degrees than one in a small move.
     stakes = jax.lax.stop_gradient(jnp.clip(size * jnp.cosh(jnp.clip(value[:, -1], -5, 5)) / GAIN, 0.1, 6)) ** 0.7

@@ -12,6 +12,7 @@ from edge_agent.training.graph import Graph, Tensor, concat
 
 Weights = dict[str, Any]
 WIDE, DEEP, NARROW = 128, 96, 48
+FARTHEST = 6.5  # of a squashed change, about 100 scales: a signal that has never moved has no scale to speak of
 TYPICAL = 0.6  # the quantile of the time to the limit that is stated
 
 
@@ -39,7 +40,8 @@ def export(weights: Weights) -> onnx.ModelProto:
     inputs = Tensor(graph, "signal"), Tensor(graph, "limit")
     path, hazard = layers(weights, *inputs, lambda x: x * x.op("Sigmoid"), concat)
     value, halves = path.cut(0, points), path.cut(points).op("Softplus")
-    change = concat([value, value - halves.cut(0, points), value + halves.cut(points)]).op("Sinh") / GAIN
+    change = concat([value, value - halves.cut(0, points), value + halves.cut(points)])
+    change = change.op("Clip", -FARTHEST, FARTHEST).op("Sinh") / GAIN
     sums = -np.triu(np.ones((len(WITHIN), len(WITHIN))))
     risk = 1 - (hazard.op("Softplus") @ sums).op("Exp")
     before = risk @ np.eye(len(WITHIN), k=1)

@@ -53,7 +53,7 @@ def draw_plant(random: Generator, drivers: int, watched: int) -> RandomPlant:
     sign = -1 if chance(random, 0.08) else 1
     fault: Floats = np.zeros(LIFE)
     if chance(random, 0.5):
-        runs, fault = _faults(random, body, runs, heat, watched)
+        runs, fault = _faults(random, body, runs, heat, watched, 1 if on_trial else 0.45)
     sensor, restart = Sensor(random, size, unrest), np.isin(CLOCK, runs) | (random.integers(8) > CLOCK)
     read = sensor.read(sign * healthy + size * fault, restart)
     told = [load if chance(random, 0.85) else draw_load(random, LIFE), other, load * other, drift(random, LIFE, 5)]
@@ -148,7 +148,7 @@ def _disturbance(random: Generator, heat: Floats) -> Floats:
 
 
 def _faults(
-    random: Generator, body: ThermalBody, runs: list[int], heat: Floats, watched: int
+    random: Generator, body: ThermalBody, runs: list[int], heat: Floats, watched: int, shortest: float
 ) -> tuple[list[int], Floats]:
     """Rises beyond the healthy, each of which ends with a stop."""
     fault, stops = np.zeros(LIFE), [-1]
@@ -156,7 +156,7 @@ def _faults(
     for onset in onsets.clip(0).astype(int).tolist():
         if onset <= stops[-1]:
             continue
-        runaway, length = chance(random, 0.55), spread(random, 1, 14) * STEPS
+        runaway, length = chance(random, 0.55), spread(random, shortest, 14) * STEPS
         stop = min(onset + int(length) + STEPS * (1 if runaway else int(random.integers(2, 12))), LIFE)
         time = np.arange(1, stop - onset + 1) / length
         if runaway:

@@ -11,12 +11,13 @@ from edge_agent.training.pretraining.loads import chance, spread
 class Sensor:
     def __init__(self, random: Generator, size: float, unrest: float) -> None:
         self._random = random
-        self._swing = size * spread(random, 0.005, 6) * chance(random, 0.22)  # with each shot or stroke
+        shot = spread(random, 0.3, 10) if chance(random, 0.1) else spread(random, 0.005, 0.3) * chance(random, 0.13)
+        self._swing = size * shot  # with each shot or stroke
         self._noise = size * spread(random, 0.0002, 0.015) * unrest**0.5
         self._grain = size * spread(random, 0.001, 0.08) * chance(random, 0.7)
         self.polls = spread(random, 1, 7) if chance(random, 0.72) else spread(random, 1 / 8, 1)  # in a step
-        if self._swing > size / 10:
-            self.polls = spread(random, 3, 12)
+        if shot > 0.1:
+            self.polls = spread(random, 4, 25)
 
     def read(self, true: Floats, restart: Mask) -> tuple[Floats, Floats, Floats, Floats, Mask]:
         """For each step: the last reading; the latest, mean and peak as the daemon has them; whether it was polled."""
@@ -40,7 +41,9 @@ class Sensor:
         values += self._noise * random.normal(size=len(times))
         if self._swing:
             period = spread(random, 0.7, 8) if chance(random, 0.8) else STEPS / int(random.integers(3, 30))
-            phase, crest = (times / period + random.random()) % 1, random.uniform(0.1, 0.5)
+            if chance(random, 0.5):  # in step with the polls, so that each peak is caught alike
+                period = max(round(period * self.polls), 2) / self.polls
+            phase, crest = (times / period + random.random()) % 1, random.uniform(0.02, 0.5)
             shape = [-0.4, 0.6, random.uniform(-0.2, 0.1), -0.4]
             values += self._swing * np.interp(phase, [0, crest, (1 + crest) / 2, 1], shape)
         if self.polls > 1 and chance(random, 0.07):  # a source that updates more slowly than it is polled

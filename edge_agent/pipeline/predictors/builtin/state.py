@@ -22,7 +22,7 @@ class Learned(Struct, kw_only=True):
     baseline: Arrays = field(default_factory=dict)
 
 
-class SignalState(Struct, kw_only=True):
+class SavedSignal(Struct, kw_only=True):
     version: int = VERSION
     age_s: float = math.inf
     drivers: tuple[str, ...]
@@ -54,7 +54,7 @@ class Memory:
             del self._others[next(iter(self._others))]
 
     def snapshot(self, age_s: float) -> Any:
-        state = SignalState(
+        state = SavedSignal(
             age_s=age_s,
             drivers=self._drivers,
             lag_unit_s=self._timing.lag_unit_s,
@@ -66,7 +66,7 @@ class Memory:
 
     def restore(self, found: dict[str, Any]) -> float | None:
         """The age of the last step, if the trend still fits the settings. A new poll rate keeps the baseline."""
-        saved = msgspec.convert(found, SignalState) if "version" in found else _from_release(found)
+        saved = msgspec.convert(found, SavedSignal) if "version" in found else _from_release(found)
         if (saved.drivers, saved.lag_unit_s) != (self._drivers, self._timing.lag_unit_s):
             return None
         fits = saved.step_s == self._timing.step_s and len(saved.present) == len(self._rows)
@@ -94,8 +94,8 @@ class Memory:
                 array[row] = np.frombuffer(saved[name], np.float32).reshape(array.shape[1:])
 
 
-def _from_release(found: dict[str, Any]) -> SignalState:
+def _from_release(found: dict[str, Any]) -> SavedSignal:
     """Version 0.1.0 had another forecaster. Its baseline is what still holds."""
     lag_unit_s, *drivers = found["fits"]["baseline"]
     baseline = release_baseline(found["baseline"], len(drivers)) if drivers else {}
-    return SignalState(drivers=tuple(drivers), lag_unit_s=lag_unit_s, learned=[Learned(baseline=baseline)])
+    return SavedSignal(drivers=tuple(drivers), lag_unit_s=lag_unit_s, learned=[Learned(baseline=baseline)])

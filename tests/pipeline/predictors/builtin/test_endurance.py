@@ -59,7 +59,7 @@ def test_a_brief_restart_keeps_the_trend_and_the_warning():
 @pytest.mark.parametrize("downtime_s", [3600, math.inf])
 def test_a_long_restart_keeps_the_scores_but_not_the_trend(downtime_s):
     watch = Watch(HIGH).play(t=RAMP[:800]).restart(downtime_s).play(t=[64.0] * 5)
-    assert watch.forecasts("t")[-1].value == pytest.approx([64] * 8, abs=1)
+    assert watch.forecasts("t")[-1].value == pytest.approx([64] * 8, abs=4)  # the trend would give 74
     assert [alarm.change for alarm in watch.alarms("early-warning")] == ["raised", "cleared"]
     assert watch.health("t").scored > 5
 
