@@ -1,6 +1,7 @@
 import contextlib
 
 import pytest
+import structlog
 
 from tests.support.broker import Mosquitto
 from tests.support.processes import Processes
@@ -23,3 +24,10 @@ def processes(tmp_path):
 def site(tmp_path, broker, processes):
     with contextlib.closing(Site(tmp_path, broker, processes)) as made:
         yield made
+
+
+@pytest.fixture(autouse=True)
+def default_logging():
+    """A command that a test runs in this process sets the log level, which would hide lines from later tests."""
+    yield
+    structlog.reset_defaults()
