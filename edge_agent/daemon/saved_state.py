@@ -34,12 +34,14 @@ def dump_state(pipeline: Pipeline) -> bytes:
     return zlib.compress(encoded, 1 if len(encoded) <= MOST_COMPRESSED else 0)
 
 
-def restore_state(pipeline: Pipeline, data: bytes, downtime_s: float | None = None) -> None:
+def restore_state(pipeline: Pipeline, data: bytes, only: str | None = None) -> None:
+    """With `only`, that part alone is restored, as if after a long stop."""
     try:
         saved, now = msgspec.msgpack.decode(zlib.decompress(data), type=_SavedState), _now({})
         if saved.version > VERSION:
             raise ValueError(f"it has version {saved.version}, and this edge-agent reads {VERSION}")
-        pipeline.restore(saved.predictors, now.at, downtime_s or _downtime(saved, now))
+        parts = {only: saved.predictors.get(only, {})} if only else saved.predictors
+        pipeline.restore(parts, now.at, math.inf if only else _downtime(saved, now))
     except Exception:  # limits and polling must start whatever was saved
         log.exception("saved model state is unusable; learning starts afresh")
 

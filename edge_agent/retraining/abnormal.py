@@ -22,6 +22,7 @@ from edge_agent.core.events import Alarm
 from edge_agent.core.manifest import Manifest
 from edge_agent.daemon.saved_state import restore_state
 from edge_agent.pipeline.pipeline import Pipeline
+from edge_agent.pipeline.predictors.prediction import BUILTIN
 from edge_agent.retraining.faults import states_at
 from edge_agent.retraining.recording import read_signals
 from edge_agent.store.reading.history import HistoryReader
@@ -39,7 +40,9 @@ def find_abnormal(config: Config, manifest: Manifest, signals: Sequence[str], ti
         if not drivers and signal in targets:
             drivers = tuple(signals[len(targets) :][:MOST_DRIVERS])
         if drivers and math.isfinite(_highest_limit(config, signal)):
-            table = read_signals(config, manifest.step_s, [signal, *drivers], times[0])
+            # The longest step at which the baseline keeps its meaning.
+            step_s = max(config.device_of(signal).poll, config.horizon_of(signal) / 10)
+            table = read_signals(config, step_s, [signal, *drivers], times[0])
             abnormal |= within(_hot_spans(config, table) - (LEAD_S, 0), times) if len(table.times) else False
     return abnormal
 
@@ -53,7 +56,7 @@ def _hot_spans(config: Config, table: Table) -> Floats:
     columns[f"{RECIPE}.number"] = np.array([names.index(name) if name else -1 for name in recipes], float)
     pipeline = Pipeline(_plant(config, table, names))
     if saved := HistoryReader(config.gateway.state_dir).saved_state():
-        restore_state(pipeline, saved, downtime_s=math.inf)
+        restore_state(pipeline, saved, only=BUILTIN)
     for row, _, _, events in feed(pipeline, table, columns):
         for event in events:
             if isinstance(event, Alarm):
@@ -64,8 +67,8 @@ def _hot_spans(config: Config, table: Table) -> Floats:
 def _plant(config: Config, table: Table, recipes: list[str]) -> Config:
     """Only these signals, under their own names, so that the saved baseline is found. Its bus is never opened."""
     watched, *drivers = table.names
-    own, high = config.signals[watched], _highest_limit(config, watched)
-    judged = {"high": high, "drivers": drivers, "horizon": f"{own.horizon or config.warnings.horizon:f}s"}
+    high = _highest_limit(config, watched)
+    judged = {"high": high, "drivers": drivers, "horizon": f"{config.horizon_of(watched):f}s"}
     devices: dict[str, list[dict[str, Any]]] = {RECIPE: [{"name": "number", "address": 0}]}
     for address, name in enumerate(table.names):
         device, _, short = name.partition(".")

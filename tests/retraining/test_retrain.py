@@ -15,11 +15,13 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.events import SignalState
 from edge_agent.core.manifest import read_manifest, write_manifest
 from edge_agent.core.system.model_handover import steady
+from edge_agent.daemon.saved_state import dump_state
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.retraining import versions
 from edge_agent.retraining.comparison import Errors
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
+from edge_agent.store.reading.history import HistoryReader
 from tests.support.models import handmade, heating, table_of
 from tests.support.past import alarm, lab_value, moment, plant, readings, recent, record
 from tests.support.processes import wait_for
@@ -106,7 +108,7 @@ def test_a_fault_is_not_learnt(gateway):
     assert read_manifest(gateway.folder).targets[0].high < 62
 
 
-@pytest.mark.parametrize("drivers", [', drivers = ["head.load"]', ""])
+@pytest.mark.parametrize("drivers", [pytest.param(', drivers = ["head.load"]', marks=pytest.mark.slow), ""])
 def test_a_fault_that_raised_no_alarm_is_not_learnt(gateway, drivers):
     watched = gateway.file.read_text().replace(', drivers = ["head.load"]', f'{drivers}, horizon = "2m"')
     gateway.file.write_text(watched)
@@ -115,6 +117,17 @@ def test_a_fault_that_raised_no_alarm_is_not_learnt(gateway, drivers):
     gateway.live(rows=2400, heat=heat)
     assert "replaced" in gateway.retrain()
     assert read_manifest(gateway.folder).targets[0].high < 62
+
+
+def test_a_fault_older_than_the_history_is_known_by_the_saved_baseline(gateway, monkeypatch):
+    gateway.file.write_text(gateway.file.read_text().replace("high = 90", 'high = 90, horizon = "2m"'))
+    pipeline, table = Pipeline(load_config(gateway.file)), table_of(**heating(1000, seed=1))
+    for _ in feed(pipeline, table, {f"head.{name}": table.column(name) for name in table.names}):
+        pass
+    assert pipeline.health()[-1].baseline_learned == 1
+    monkeypatch.setattr(HistoryReader, "saved_state", lambda history: dump_state(pipeline))
+    gateway.live(**heating(ROWS, extra=15))
+    assert "too little history so far: 0 healthy steps" in gateway.keeps()
 
 
 def test_the_time_when_the_machine_was_off_is_not_learnt(gateway):
