@@ -1,13 +1,12 @@
 """`edge-agent predict`."""
 
 import argparse
-import gc
 import sys
 from pathlib import Path
 
-from edge_agent.cli.lean_imports import import_structlog
 from edge_agent.cli.options.output_file import check_output
 from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.cli.overhead import prepare_long_run
 from edge_agent.cli.progress import progress_bar
 from edge_agent.cli.train import finite
 from edge_agent.core.errors import UserError
@@ -23,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    gc.set_threshold(200_000)  # as in `replay`
-    import_structlog()
+    prepare_long_run()
     from edge_agent.backtest.accuracy import score_predictions
     from edge_agent.backtest.predict import predict_table
     from edge_agent.backtest.predictions_file import write_predictions

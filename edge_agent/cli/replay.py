@@ -1,14 +1,13 @@
 """`edge-agent replay`."""
 
 import argparse
-import gc
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-from edge_agent.cli.lean_imports import import_structlog
 from edge_agent.cli.options.output_file import check_output
 from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.cli.overhead import prepare_long_run
 from edge_agent.cli.progress import progress_bar
 from edge_agent.core.errors import UserError
 
@@ -24,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    gc.set_threshold(200_000)  # each step's paths are short-lived lists, and collections would only walk them
-    import_structlog()
+    prepare_long_run()
     import msgspec
 
     from edge_agent.backtest.replay.recording import states_by_column

@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from edge_agent.cli.lean_imports import import_structlog
+from edge_agent.cli.overhead import import_structlog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,6 @@
 """The daemon's pipeline over a recording, keeping what the report needs."""
 
-from array import array
+import struct
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.predictors.prediction import BUILTIN
 from edge_agent.tables.table import Table
+
+_pack_row = struct.Struct("4d").pack
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ def run_replay(
     """`listen` is handed the events of each row that has any."""
     config, columns, notes = fit_recording(config, table)
     pipeline, log = Pipeline(config, "replay"), EventLog()
-    risks: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    risks: dict[str, bytearray] = defaultdict(bytearray)
     calculated = {name: np.full(len(table.times), np.nan) for name in config.formulas}
     for row, at, _, events in feed(pipeline, table, columns, progress, every_row=False):
         if listen and events:
@@ -60,12 +62,12 @@ def run_replay(
             if type(event) is Forecast:
                 if event.risk is not None:
                     log.latest[event.signal] = event
-                    risks[event.signal].fromlist([at, event.risk, event.horizon_s[-1], event.model != BUILTIN])
+                    risks[event.signal] += _pack_row(at, event.risk, event.horizon_s[-1], event.model != BUILTIN)
             elif isinstance(event, Alarm | SignalState):
                 log.add(event, at)
             elif type(event) is Reading:
                 for name, value in event.values.items():
                     if value is not None:
                         calculated[f"{event.device}.{name}"][row] = value
-    by_signal = {name: np.array(risks[name]).reshape(-1, 4) for name in config.signals if name in risks}
+    by_signal = {name: np.frombuffer(risks[name]).reshape(-1, 4) for name in config.signals if name in risks}
     return Replay(config, table, row_clock(table), columns | calculated, notes, log, by_signal, pipeline.health())

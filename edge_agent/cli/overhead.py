@@ -1,5 +1,7 @@
-"""For the commands whose memory or start-up time counts."""
+"""Cuts what Python and the libraries add to a command."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -10,3 +12,10 @@ def import_structlog() -> None:
         sys.modules["rich"] = None  # type: ignore[assignment]
         importlib.import_module("structlog")
         del sys.modules["rich"]
+
+
+def prepare_long_run() -> None:
+    """Each step's paths are short-lived lists, which collections would only walk; so would those at the exit."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    import_structlog()
