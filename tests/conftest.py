@@ -3,9 +3,9 @@ import contextlib
 import pytest
 import structlog
 
-from tests.support.broker import Mosquitto
 from tests.support.processes import Processes
-from tests.support.site import Site
+from tests.support.rigs.daemon import Site
+from tests.support.servers.broker import Mosquitto
 
 
 @pytest.fixture

@@ -26,9 +26,9 @@ from edge_agent.simulator.plants import machine
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.training.methods import METHODS
-from tests.support.broker import Mosquitto
 from tests.support.processes import free_port, wait_for
-from tests.support.uplink import Box
+from tests.support.rigs.mqtt_output import MqttOutputRig
+from tests.support.servers.broker import Mosquitto
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
 SEED = random.randrange(10**6)
@@ -72,7 +72,7 @@ def predict(folder: Path, rows: int) -> Cost:
 
 def store_unsent(folder: Path, seconds: int) -> None:
     async def record() -> None:
-        async with Box(folder, free_port()) as box:
+        async with MqttOutputRig(folder, free_port()) as box:
             for second, row in enumerate(np.tile(four_machines(seconds).to_numpy(), 4).reshape(-1, 16, 4).tolist()):
                 box.at = second
                 for unit, cells in enumerate(row, 1):

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from benchmarks.rigs.cli import add_scenarios, options, show
 from benchmarks.rigs.process import cpu_s, daemon, resident_mib
-from tests.support.broker import Mosquitto
-from tests.support.controls import Agent, Plc, machine, observation, streams
 from tests.support.processes import wait_for
+from tests.support.servers.broker import Mosquitto
+from tests.support.servers.controls import Agent, Plc, machine, observation, streams
 
 SCRIPT = Path(__file__).parent / "rigs/control_script.py"
 

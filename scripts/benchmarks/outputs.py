@@ -23,8 +23,8 @@ from edge_agent.modbus.pdu import Read
 from edge_agent.outputs.sparkplug.payloads import BOOLEAN, REBIRTH, Metric, encode
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
-from tests.support.broker import Mosquitto
 from tests.support.processes import free_port, wait_for
+from tests.support.servers.broker import Mosquitto
 
 WEB, MODBUS = free_port(), free_port()
 CROWD = 200

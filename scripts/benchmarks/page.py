@@ -29,9 +29,9 @@ from edge_agent.store.formats.codec import ReadingBlock, pack, to_blocks
 from edge_agent.store.formats.database import Batch, Database
 from edge_agent.store.reading import overview
 from tests.outputs.browser import Browser
-from tests.support import past
-from tests.support.broker import Mosquitto
+from tests.support import stored_history
 from tests.support.processes import free_port, wait_for
+from tests.support.servers.broker import Mosquitto
 
 BATCH_S = 120
 DRAWN = "[...document.querySelectorAll('#history svg')].filter((svg) => svg.querySelector('.trend')).length"
@@ -41,13 +41,15 @@ def write_history(config: Config, days: float) -> None:
     """Two minutes of noise, repeated on a daily swing."""
     start, noise = time.time() - days * 86400, np.random.default_rng(0)
     alarms = [
-        replace(past.alarm(at + after, change, signal="d1.bearing"), occurrence=str(at))
+        replace(stored_history.alarm(at + after, change, signal="d1.bearing"), occurrence=str(at))
         for at in np.arange(start, time.time() - 600, 6 * 3600).tolist()
         for after, change in ((0, "raised"), (300, "cleared"))
     ]
-    past.record(config, *alarms)
+    stored_history.record(config, *alarms)
     readings = (
-        past.readings(range(BATCH_S), device, **{name: noise.normal(45, 0.2, BATCH_S).round(1) for name in HEAT})
+        stored_history.readings(
+            range(BATCH_S), device, **{name: noise.normal(45, 0.2, BATCH_S).round(1) for name in HEAT}
+        )
         for device in config.devices
     )
     blocks = to_blocks(map(msgspec.json.encode, itertools.chain(*readings)))

@@ -15,8 +15,8 @@ import paho.mqtt.client as paho
 import uvloop
 
 from benchmarks.rigs.cli import options
-from tests.support.broker import Mosquitto
-from tests.support.uplink import Box
+from tests.support.rigs.mqtt_output import MqttOutputRig
+from tests.support.servers.broker import Mosquitto
 
 
 async def cpu_us(publish: Callable[[dict[str, float], str], object], devices: int, seconds: int) -> float:
@@ -38,7 +38,7 @@ async def compare(folder: Path, port: int, *size: int) -> None:
     usual = await cpu_us(lambda values, device: client.publish(device, json.dumps({"values": values}), qos=1), *size)
     client.disconnect()
     client.loop_stop()
-    async with Box(folder, port) as box:
+    async with MqttOutputRig(folder, port) as box:
         await box.connected()
         ours = await cpu_us(box.read, *size)
         await box.drained()

@@ -12,8 +12,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from benchmarks.rigs.cli import options
-from tests.support.broker import Client, Mosquitto
 from tests.support.processes import AGENT, Processes, wait_for
+from tests.support.servers.broker import Client, Mosquitto
 
 FROM = datetime(2016, 10, 7, 13, 45, tzinfo=UTC)
 PLAY_S = 660

@@ -26,15 +26,15 @@ from edge_agent.store import store
 from edge_agent.store.formats.database import size_on_disk
 from edge_agent.store.reading.export import export
 from edge_agent.store.reading.history import HistoryReader
-from tests.support.broker import Mosquitto
-from tests.support.uplink import START, Box
+from tests.support.rigs.mqtt_output import START, MqttOutputRig
+from tests.support.servers.broker import Mosquitto
 
 DEVICES, WIDTH = 16, 4
 STEPS = np.arange(1, 11) * 60.0
 process = psutil.Process()
 
 
-def play(box: Box, values: np.ndarray, names: list[str]) -> Iterator[int]:
+def play(box: MqttOutputRig, values: np.ndarray, names: list[str]) -> Iterator[int]:
     random = np.random.default_rng(0)
     for second, row in enumerate(values):
         cells, jitter = row.tolist(), random.uniform(0, 0.003, DEVICES).tolist()
@@ -58,7 +58,7 @@ def play(box: Box, values: np.ndarray, names: list[str]) -> Iterator[int]:
 async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> Figures:
     with Mosquitto(folder / "broker") as broker:
         before = process.io_counters().write_bytes
-        async with Box(folder, broker.port) as box:
+        async with MqttOutputRig(folder, broker.port) as box:
             await box.connected()
             for _ in play(box, values, names):
                 # Simulated seconds are too short for the loop's timers.
@@ -85,7 +85,7 @@ async def with_broker(folder: Path, values: np.ndarray, names: list[str]) -> Fig
 async def outage(folder: Path, values: np.ndarray, names: list[str]) -> Figures:
     broker, rss = Mosquitto(folder / "broker"), []
     before = process.io_counters().write_bytes
-    async with Box(folder, broker.port, 'keepalive = "60s"') as box:
+    async with MqttOutputRig(folder, broker.port, 'keepalive = "60s"') as box:
         for second in play(box, values, names):
             await box.store.tick()
             if second % (len(values) // 24) == 0:

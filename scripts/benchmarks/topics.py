@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks.rigs.cli import options
 from benchmarks.rigs.gateway import add_agent
 from benchmarks.rigs.process import cpu_s, daemon, resident_mib
-from tests.support.broker import Mosquitto
 from tests.support.processes import wait_for
+from tests.support.servers.broker import Mosquitto
 
 CONNECT = b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x00\x00\x01f"
 SLICES = 200  # a second's messages are sent in so many parts

@@ -8,8 +8,8 @@ from edge_agent.core.events import Forecast
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.pipeline.signals.shortcut import QuietStretches
 from tests.support.configs import config_from
-from tests.support.heat import device, lag, sensed
 from tests.support.models import table_of
+from tests.support.rigs.builtin import device, lag, sensed
 
 ROWS = 6000
 HEAT = 'units = "°C"\nhigh = 70\nvalid = [-20, 200]\n'

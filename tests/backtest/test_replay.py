@@ -12,7 +12,7 @@ from edge_agent.backtest.scoring.warnings import Overheats
 from edge_agent.cli.main import main
 from edge_agent.tables.table import Table, format_times
 from tests.support.configs import config_from
-from tests.support.heat import START, device, lag, sensed
+from tests.support.rigs.builtin import START, device, lag, sensed
 
 NAME = "<b>轴&承"
 T = np.arange(0, 14400, 10.0)

@@ -10,9 +10,9 @@ from edge_agent.training.options import TrainingOptions
 from edge_agent.training.train import train
 from tests.outputs.browser import Browser
 from tests.support.configs import config_from
-from tests.support.heat import device, lag, sensed
 from tests.support.models import heating, table_of
 from tests.support.processes import wait_for
+from tests.support.rigs.builtin import device, lag, sensed
 
 LABELS = """[...document.querySelectorAll("figure")].map(figure =>
     [...figure.querySelectorAll("svg text")].filter(text => text.textContent).map(text => {

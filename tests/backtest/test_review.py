@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from edge_agent.cli.main import main
 from edge_agent.core.events import Forecast, SignalState
-from tests.support import past
+from tests.support import stored_history
 from tests.support.configs import config_from
-from tests.support.heat import device
+from tests.support.rigs.builtin import device
 
 SIGNALS = {"heat": 'high = 70\nunits = "°C"\ndrivers = ["m.load"]', "load": "", "quiet": "high = 70"}
 CONFIG = '[gateway]\nname = "cell-4"\nstate_dir = "state"\n' + device(SIGNALS, 10)
-TIMES = past.recent(3600)
+TIMES = stored_history.recent(3600)
 T = TIMES - TIMES[0]
 # It passes 70 at 6000, 12000 and 30000, and comes close at 18000 and 24000. The load is eased at 18000.
 PEAKS = {6000: 80, 12000: 90, 18000: 68, 24000: 68, 30000: 75}
@@ -26,7 +26,9 @@ LOAD = np.where((T > 17900) & (T < 19000), 20, 80)
 
 def stood(kind, start, end, acknowledged=None, signal="m.heat"):
     changes = {start: "raised", acknowledged: "acknowledged", end: "cleared"}
-    alarms = (past.alarm(TIMES[0] + at, change, kind, signal) for at, change in changes.items() if at is not None)
+    alarms = (
+        stored_history.alarm(TIMES[0] + at, change, kind, signal) for at, change in changes.items() if at is not None
+    )
     return [replace(alarm, occurrence=f"{kind}-{start}") for alarm in alarms]
 
 
@@ -38,8 +40,10 @@ EVENTS = [
     *stood("early-warning", 23800, 24400),
     *stood("sensor", 26000, 26300, signal="m.quiet"),
     *stood("sensor", 27000, 27100, signal="m.quiet"),
-    past.alarm(TIMES[0] + 29000, "shelved", "overheat", "m.heat", shelved_until=past.moment(TIMES[0] + 32000)),
-    past.alarm(TIMES[0] + 32000, "unshelved", "overheat", "m.heat"),
+    stored_history.alarm(
+        TIMES[0] + 29000, "shelved", "overheat", "m.heat", shelved_until=stored_history.moment(TIMES[0] + 32000)
+    ),
+    stored_history.alarm(TIMES[0] + 32000, "unshelved", "overheat", "m.heat"),
 ]
 
 
@@ -47,8 +51,8 @@ EVENTS = [
 def gateway(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gateway")
     (folder / "agent.toml").write_text(CONFIG)
-    readings = past.readings(TIMES, "m", heat=HEAT, load=LOAD, quiet=np.full(len(T), 30))
-    past.record(config_from(CONFIG, folder), *sorted([*readings, *EVENTS], key=lambda event: event.time))
+    readings = stored_history.readings(TIMES, "m", heat=HEAT, load=LOAD, quiet=np.full(len(T), 30))
+    stored_history.record(config_from(CONFIG, folder), *sorted([*readings, *EVENTS], key=lambda event: event.time))
     return folder
 
 
@@ -78,7 +82,7 @@ def test_the_scorecard_counts_what_happened(review):
 
 
 def test_only_the_span_asked_for_counts(review):
-    since, until = (past.moment(TIMES[0] + at).isoformat() for at in (9000, 20000))
+    since, until = (stored_history.moment(TIMES[0] + at).isoformat() for at in (9000, 20000))
     card = json.loads(review("--json", "--since", since, "--until", until)[1])
     assert (card["overheats"], card["warned"], card["warnings"], card["outages"]) == (1, 0, 1, [])
 
@@ -90,10 +94,8 @@ def test_the_text_and_the_page_say_the_same_in_the_zone_given(review, tmp_path):
     for report in (out, page):
         assert "Warned of 1 of 3 crossings, with a median lead of 7 min; 2 false warnings." in report
         assert all(words in report for words in ("Review of cell-4", "Asia/Tokyo", "Slope rule", "load was eased"))
-    assert (
-        f"The worst miss began at {past.moment(TIMES[0] + 12000 + 9 * 3600):%Y-%m-%d %H:%M:%S} and reached 90 °C"
-        in page
-    )
+    worst = stored_history.moment(TIMES[0] + 12000 + 9 * 3600)
+    assert f"The worst miss began at {worst:%Y-%m-%d %H:%M:%S} and reached 90 °C" in page
 
 
 def test_it_yields_to_the_daemon_and_changes_nothing(review, gateway):
@@ -116,7 +118,7 @@ def test_the_limit_of_the_time_holds_and_a_machine_that_was_off_is_not_scored(re
     states = (
         SignalState(
             signal="m.heat",
-            time=past.moment(TIMES[0] + at),
+            time=stored_history.moment(TIMES[0] + at),
             limits={"high": 70},
             recipe=None,
             off=off,
@@ -124,8 +126,8 @@ def test_the_limit_of_the_time_holds_and_a_machine_that_was_off_is_not_scored(re
         )
         for at, off in ((0, False), (10_000, True))
     )
-    readings = past.readings(TIMES[:1400], "m", heat=HEAT)
-    past.record(config_from(CONFIG, tmp_path), *states, *readings, *EVENTS[:8])
+    readings = stored_history.readings(TIMES[:1400], "m", heat=HEAT)
+    stored_history.record(config_from(CONFIG, tmp_path), *states, *readings, *EVENTS[:8])
     card = json.loads(review("--json", folder=tmp_path)[1])
     assert (card["overheats"], card["crossings"], card["rules"]["Lowered threshold"]["warned"]) == (2, 1, 1)
     assert card["signals"][0]["watched_s"] == pytest.approx(10_000, abs=25)
@@ -135,7 +137,9 @@ def test_a_limit_that_was_edited_since_is_known_from_the_warning(review, tmp_pat
     (tmp_path / "agent.toml").write_text(CONFIG.replace("high = 70", "high = 95"))
     path = {"horizon_s": [600], "value": [75], "low": [72], "high": [78], "outlook": "reaching-limit"}
     forecast = Forecast(signal="m.heat", time=EVENTS[0].time, model="builtin", time_to_limit_s=333, limit=70, **path)
-    past.record(config_from(CONFIG, tmp_path), *past.readings(TIMES[:900], "m", heat=HEAT), forecast, *EVENTS[:5])
+    stored_history.record(
+        config_from(CONFIG, tmp_path), *stored_history.readings(TIMES[:900], "m", heat=HEAT), forecast, *EVENTS[:5]
+    )
     card = json.loads(review("--json", "--report", tmp_path / "r.html", folder=tmp_path)[1])
     assert card["rules"]["Lowered threshold"]["warned"] == 1
     assert '"It said">6 min<' in (tmp_path / "r.html").read_text()

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from edge_agent.cli.main import main
-from tests.support import past
+from tests.support import stored_history
 from tests.support.configs import config_from
-from tests.support.heat import device, lag, sensed
 from tests.support.models import table_of, write_csv
+from tests.support.rigs.builtin import device, lag, sensed
 
 ROWS = 2400
 RANDOM = np.random.default_rng(4)
@@ -63,7 +63,9 @@ def test_the_settings_load_and_the_history_serves_as_well(tmp_path, capsys, monk
     monkeypatch.setattr(os, "nice", int)
     text = '[gateway]\nname = "t"\nstate_dir = "state"\n' + device({"bearing": 'units = "°C"', "load": ""}, 10)
     (tmp_path / "agent.toml").write_text(text)
-    past.record(config_from(text, tmp_path), *past.readings(past.recent(ROWS), "m", bearing=HEAT, load=LOAD))
+    stored_history.record(
+        config_from(text, tmp_path), *stored_history.readings(stored_history.recent(ROWS), "m", bearing=HEAT, load=LOAD)
+    )
     assert main(["suggest", "--config", str(tmp_path / "agent.toml")]) == 0
     keys = capsys.readouterr().out.partition('name = "bearing"\n')[2]
     bearing = config_from(device({"bearing": keys, "load": ""}, 10)).signals["m.bearing"]

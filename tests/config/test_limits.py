@@ -5,7 +5,7 @@ from edge_agent.config.load import load_config
 from edge_agent.core.errors import UserError
 from edge_agent.daemon.prepared_config import prepare_config
 from tests.support.configs import config_from
-from tests.support.rig import head
+from tests.support.rigs.pipeline import head
 
 LOOP = "raw_range = [4000, 20000]\nrange = [0, 100]\nlive_zero = true\n"
 RECIPE = '[[recipe]]\nname = "{}"\nwhen = {{ signal = "head.running", {} }}\nlimits."head.bearing" = {{ {} }}\n'

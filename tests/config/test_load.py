@@ -2,7 +2,7 @@ import pytest
 
 from edge_agent.cli.main import main
 from edge_agent.config.load import load_config
-from tests.support.rig import head
+from tests.support.rigs.pipeline import head
 
 GATEWAY = '[gateway]\nname = "line1"\n'
 

@@ -5,7 +5,7 @@ import pytest
 from edge_agent.config.sections.limits import Limits
 from edge_agent.core.alarm_kinds import ALARM_KINDS, LIMIT_KINDS
 from edge_agent.core.events import Condition
-from tests.support.rig import Rig, head
+from tests.support.rigs.pipeline import PipelineRig, head
 
 RELEASED_BITS = "overheat early-warning sensor high-high low low-low rise hotter-than-load bus model disk test config"
 EVERY_LIMIT = """
@@ -24,7 +24,7 @@ def test_released_bits_never_move():
 
 
 def test_every_kind_can_be_raised_and_every_limit_has_a_kind():
-    possible = Rig(head(EVERY_LIMIT) + '\n[[notify]]\nurl_file = "u"').pipeline.catalog.alarms
+    possible = PipelineRig(head(EVERY_LIMIT) + '\n[[notify]]\nurl_file = "u"').pipeline.catalog.alarms
     assert {kind for kinds in possible.values() for kind in kinds} == set(ALARM_KINDS)
     assert set(LIMIT_KINDS) == {*Limits(low_low=1, low=2, high=3, high_high=4).levels, "rise"}
 
@@ -35,6 +35,6 @@ def test_the_manual_lists_every_kind():
 
 
 def test_a_kind_with_no_row_cannot_be_raised():
-    rig = Rig(head())
+    rig = PipelineRig(head())
     with pytest.raises(KeyError, match="made-up"):
         rig.pipeline.report(Condition("gateway", "made-up", True, "text"), rig.at, rig.time)

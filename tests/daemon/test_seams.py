@@ -13,8 +13,8 @@ from edge_agent.daemon.prepared_config import prepare_config
 from edge_agent.outputs import hub
 from edge_agent.outputs.output import Output
 from edge_agent.sources.source import Source
+from tests.support.event_loop import on_loop, until
 from tests.support.processes import free_port
-from tests.support.uplink import on_loop, until
 
 CONFIG = """
 gateway = {{ name = "t" }}

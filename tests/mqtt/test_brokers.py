@@ -11,11 +11,12 @@ from edge_agent.mqtt import session
 from edge_agent.mqtt.connection import Connection
 from edge_agent.mqtt.refusals import SIZE_LIMIT_HOLDS_S, SizeLimit
 from tests.outputs.plant import health
-from tests.support.broker import Mosquitto
 from tests.support.configs import config_from
-from tests.support.link import Link
-from tests.support.rig import head
-from tests.support.uplink import Box, on_loop, until
+from tests.support.event_loop import on_loop, until
+from tests.support.rigs.mqtt_output import MqttOutputRig
+from tests.support.rigs.pipeline import head
+from tests.support.servers.broker import Mosquitto
+from tests.support.servers.relay import Relay
 
 CONNACK = b"\x20\x03\x00\x00\x00"
 PUBLISH, SUBSCRIBE, UNSUBSCRIBE, PINGREQ = 3, 8, 10, 12
@@ -74,7 +75,7 @@ async def test_a_broker_without_retain_or_qos_1_gets_everything_without(tmp_path
 @on_loop
 async def test_without_qos_1_what_a_dead_link_swallowed_is_still_owed(tmp_path):
     undelivered = []
-    with Mosquitto(tmp_path, "allow_anonymous true\nmax_qos 0") as broker, Link(broker.port) as relay:
+    with Mosquitto(tmp_path, "allow_anonymous true\nmax_qos 0") as broker, Relay(broker.port) as relay:
         link = connection(relay.port, 'keepalive = "2s"', on_undelivered=undelivered.append)
         link.publish("a", b"", 1, receipt="arrives")
         await until(lambda: link.connected and not link.receipts())
@@ -193,6 +194,6 @@ async def test_a_health_message_too_large_for_the_broker_goes_without_its_detail
     large.models *= 50
     with Mosquitto(tmp_path / "broker", f"allow_anonymous true\n{limit} 2000") as broker:
         client = broker.client("edge/t/health")
-        async with Box(tmp_path, broker.port, f'version = "{version}"') as box:
+        async with MqttOutputRig(tmp_path, broker.port, f'version = "{version}"') as box:
             await until(lambda: client.messages or box.publish(large))
     assert [client.payloads("#")[0][key] for key in ("models", "clock_synced")] == [[], True]

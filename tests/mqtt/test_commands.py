@@ -3,7 +3,8 @@ import pytest
 from edge_agent.core.commands import VERBS, CommandRefused, Shelve
 from edge_agent.outputs.commands import answer
 from edge_agent.store.reading.history import HistoryReader
-from tests.support.uplink import START, Box, on_loop, until
+from tests.support.event_loop import on_loop, until
+from tests.support.rigs.mqtt_output import START, MqttOutputRig
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_the_reply_repeats_the_id_even_of_a_refusal():
 @on_loop
 async def test_a_lab_value_is_stored_by_its_sampling_time(broker, tmp_path):
     client, lab = broker.client(), {"signal": "bath.acid", "value": 4.2, "time": "2026-03-02T07:00:00Z"}
-    async with Box(tmp_path, broker.port, 'commands = ["lab-value"]') as box:
+    async with MqttOutputRig(tmp_path, broker.port, 'commands = ["lab-value"]') as box:
         await until(lambda: client.raw("edge/t/status"))
         client.publish("edge/t/command/lab-value", lab)
         await until(lambda: list(HistoryReader(box.store.folder, until=START).lab_values()) == box.commands != [])
@@ -53,7 +54,7 @@ async def test_a_lab_value_is_stored_by_its_sampling_time(broker, tmp_path):
 async def test_only_allowed_commands_that_are_not_retained_are_carried_out(broker, tmp_path):
     client, shelve = broker.client(), {"signal": "head.bearing", "kind": "overheat", "duration_s": 60}
     client.publish("edge/t/command/shelve", shelve | {"id": "old"}, retain=True)
-    async with Box(tmp_path, broker.port, 'commands = ["shelve"]') as box:
+    async with MqttOutputRig(tmp_path, broker.port, 'commands = ["shelve"]') as box:
         await until(lambda: client.raw("edge/t/status"))
         client.publish("edge/t/command/shelve", shelve | {"id": "retained"}, retain=True)
         client.publish("edge/t/command/test-alarm", {"id": "off"})

@@ -8,11 +8,12 @@ from edge_agent.core.errors import UserError
 from edge_agent.mqtt import handshake
 from edge_agent.mqtt.connection import Connection
 from edge_agent.mqtt.dialling import check_credentials
-from tests.support.broker import Mosquitto
 from tests.support.configs import config_from
-from tests.support.link import Link
-from tests.support.rig import head
-from tests.support.uplink import Box, backlog, on_loop, until
+from tests.support.event_loop import on_loop, until
+from tests.support.rigs.mqtt_output import MqttOutputRig, backlog
+from tests.support.rigs.pipeline import head
+from tests.support.servers.broker import Mosquitto
+from tests.support.servers.relay import Relay
 
 
 def config_with(mqtt, *folder):
@@ -28,8 +29,8 @@ def logged(logs, words):
 async def test_a_broker_without_version_5_gets_311(broker, tmp_path, monkeypatch, manner):
     monkeypatch.setattr(handshake, "V5_SILENCE_S", 0.5)
     client = broker.client()
-    with Link(broker.port, manner) as link:
-        async with Box(tmp_path, link.port) as box:
+    with Relay(broker.port, manner) as link:
+        async with MqttOutputRig(tmp_path, link.port) as box:
             box.read()
             await until(lambda: client.payloads("edge/t/readings/head"))
         assert link.versions[-2:] == [5, 4]
@@ -37,8 +38,8 @@ async def test_a_broker_without_version_5_gets_311(broker, tmp_path, monkeypatch
 
 @on_loop
 async def test_an_outage_that_ends_between_the_two_attempts_does_not_leave_311(broker, tmp_path):
-    with Link(broker.port) as link:
-        async with Box(tmp_path, link.port) as box:
+    with Relay(broker.port) as link:
+        async with MqttOutputRig(tmp_path, link.port) as box:
             await box.connected()
             link.version_5, link.versions = "hang up", Mending(link)
             box.uplink.connection.restart()
@@ -50,8 +51,8 @@ async def test_an_outage_that_ends_between_the_two_attempts_does_not_leave_311(b
 @on_loop
 async def test_a_slow_broker_is_not_taken_for_an_old_one(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(handshake, "V5_SILENCE_S", 0.1)
-    with Link(broker.port, delay_s=0.3) as link:
-        async with Box(tmp_path, link.port) as box:
+    with Relay(broker.port, delay_s=0.3) as link:
+        async with MqttOutputRig(tmp_path, link.port) as box:
             await box.connected()
         assert link.versions[-1] == 5
 
@@ -113,7 +114,7 @@ async def test_a_refused_login_is_named_and_loses_nothing(tmp_path, logs, monkey
     with Mosquitto(tmp_path / "broker", f"password_file {tmp_path / 'users'}") as broker:
         client = broker.client(prepare=lambda paho: paho.username_pw_set("line1", "pass word"))
         settings = f'username = "line1"\npassword_credential = "mqtt"\nversion = "{version}"'
-        async with Box(tmp_path, broker.port, settings) as box:
+        async with MqttOutputRig(tmp_path, broker.port, settings) as box:
             seq = box.read().seq
             await until(lambda: logged(logs, "refused the login: Not authorized"))
             (tmp_path / "mqtt").write_bytes(b"\xef\xbb\xbfpass word\r\n")
@@ -153,9 +154,9 @@ def tls_settings(folder, ca="ca", own="gateway"):
 async def test_tls_with_a_client_certificate_carries_a_large_backlog(tls_broker, certificates, tmp_path):
     files = [str(certificates / name) for name in ("ca.pem", "gateway.pem", "gateway.key")]
     client = tls_broker.client(prepare=lambda paho: paho.tls_set(*files))
-    async with Box(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
+    async with MqttOutputRig(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
         missed = [box.read().seq for _ in range(2000)]
-    async with Box(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
+    async with MqttOutputRig(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
         await until(lambda: backlog(client) == missed)
         client.publish("edge/t/command/shelve", "x" * 100_000)
         await until(lambda: client.payloads("edge/t/reply"))
@@ -173,7 +174,7 @@ async def test_tls_with_a_client_certificate_carries_a_large_backlog(tls_broker,
 )
 @on_loop
 async def test_a_refused_certificate_is_named(tls_broker, certificates, tmp_path, logs, ca, own, more, reason):
-    async with Box(tmp_path, tls_broker.port, tls_settings(certificates, ca, own) + more) as box:
+    async with MqttOutputRig(tmp_path, tls_broker.port, tls_settings(certificates, ca, own) + more) as box:
         box.read()
         await until(lambda: box.health().pending == 1)
         assert logged(logs, reason), logs
@@ -182,7 +183,7 @@ async def test_a_refused_certificate_is_named(tls_broker, certificates, tmp_path
 
 @on_loop
 async def test_a_wrong_port_is_named_with_its_cure(broker, tmp_path, logs):
-    async with Box(tmp_path, broker.port, "tls = true"):
+    async with MqttOutputRig(tmp_path, broker.port, "tls = true"):
         await until(lambda: logged(logs, "Check that this port speaks TLS"))
         broker.stop()
         await until(lambda: logged(logs, "Connection refused. Check host and port"))
@@ -196,7 +197,7 @@ async def test_a_plants_own_authority_passes_where_python_is_strict(tls_broker, 
         return context
 
     monkeypatch.setattr(ssl, "create_default_context", as_in_python_313)
-    async with Box(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
+    async with MqttOutputRig(tmp_path, tls_broker.port, tls_settings(certificates)) as box:
         await box.connected()
 
 

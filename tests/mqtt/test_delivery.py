@@ -9,9 +9,10 @@ from edge_agent.core.events import Estimate, Forecast
 from edge_agent.mqtt import connection
 from edge_agent.store import log, store
 from edge_agent.store.reading.history import HistoryReader
-from tests.support.broker import Mosquitto
-from tests.support.link import Link
-from tests.support.uplink import START, Box, alarm, backlog, live, on_loop, until
+from tests.support.event_loop import on_loop, until
+from tests.support.rigs.mqtt_output import START, MqttOutputRig, alarm, backlog, live
+from tests.support.servers.broker import Mosquitto
+from tests.support.servers.relay import Relay
 
 
 def statuses(client):
@@ -27,7 +28,7 @@ def event_ids(client):
 async def test_each_kind_of_event_reaches_its_topic(broker, tmp_path, settings):
     client = broker.client()
     path = dict.fromkeys(("horizon_s", "value", "low", "high"), (1.0,))
-    async with Box(tmp_path, broker.port, settings) as box:
+    async with MqttOutputRig(tmp_path, broker.port, settings) as box:
         reading = box.read({"a": 1.5, "b": None}, faults={"b": "no reply"})  # before the connection is up
         box.publish(Forecast(signal="head.a", time=START, model="m", outlook="safe", time_to_limit_s=None, **path))
         box.publish(Estimate(time=START, model="m", target="acid", value=float("nan"), low=None, high=None))
@@ -47,17 +48,17 @@ async def test_each_kind_of_event_reaches_its_topic(broker, tmp_path, settings):
 @on_loop
 async def test_an_outage_across_a_restart_is_delivered_in_order_with_alarms_first(broker, tmp_path):
     client = broker.client()
-    with Link(broker.port) as link:
+    with Relay(broker.port) as link:
         link.cut()
         missed = []
         for run in range(2):
-            async with Box(tmp_path, link.port) as box:
+            async with MqttOutputRig(tmp_path, link.port) as box:
                 for second in range(300):
                     missed += [box.read(), box.read({"rpm": second}, "drive")]
                     if second % 50 == 0:
                         box.publish(alarm(run * 300 + second))
                         await box.pass_time(50)
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         assert box.health().pending == 1200 + 12
         fresh = box.read()
         await box.drained()
@@ -70,13 +71,13 @@ async def test_an_outage_across_a_restart_is_delivered_in_order_with_alarms_firs
     assert event_ids(client) == [f"a-{number}" for number in range(0, 600, 50)]
     kinds = [message.topic.split("/")[2] for message in client.messages]
     assert "events" not in kinds[kinds.index("backlog") :]
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         assert box.health().pending == 0
 
 
 @on_loop
 async def test_a_broker_restart_loses_nothing_and_restores_what_was_retained(broker, tmp_path):
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         box.publish(alarm(1))
         await box.drained()
         broker.stop()
@@ -93,8 +94,8 @@ async def test_a_broker_restart_loses_nothing_and_restores_what_was_retained(bro
 @on_loop
 async def test_a_link_that_dies_without_closing_is_noticed(broker, tmp_path):
     client = broker.client()
-    with Link(broker.port) as link:
-        async with Box(tmp_path, link.port, 'keepalive = "2s"\nversion = "5"') as box:
+    with Relay(broker.port) as link:
+        async with MqttOutputRig(tmp_path, link.port, 'keepalive = "2s"\nversion = "5"') as box:
             before = box.read().seq
             await box.drained()
             link.cut()
@@ -111,7 +112,7 @@ async def test_a_link_that_dies_without_closing_is_noticed(broker, tmp_path):
 async def test_a_burst_past_the_queue_goes_to_the_backlog(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "MOST_WAITING", 20)
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         await box.connected()
         seqs = [box.read().seq for _ in range(500)]
         await until(lambda: sorted(live(client) + backlog(client)) == seqs)
@@ -122,7 +123,7 @@ async def test_a_burst_past_the_queue_goes_to_the_backlog(broker, tmp_path, monk
 @on_loop
 async def test_qos_0_applies_to_live_data_only(broker, tmp_path):
     client = broker.client()
-    async with Box(tmp_path, broker.port, "qos = 0") as box:
+    async with MqttOutputRig(tmp_path, broker.port, "qos = 0") as box:
         await box.connected()
         box.read()
         box.publish(alarm(1))
@@ -136,10 +137,10 @@ async def test_qos_0_applies_to_live_data_only(broker, tmp_path):
 @on_loop
 async def test_the_backlog_shrinks_to_the_brokers_size_limit(tmp_path, limit, version):
     with Mosquitto(tmp_path / "broker", f"allow_anonymous true\n{limit} 2000") as broker:
-        async with Box(tmp_path, broker.port) as box:
+        async with MqttOutputRig(tmp_path, broker.port) as box:
             missed = [box.read().seq for _ in range(300)]
         client = broker.client()
-        async with Box(tmp_path, broker.port, f'version = "{version}"'):
+        async with MqttOutputRig(tmp_path, broker.port, f'version = "{version}"'):
             await until(lambda: backlog(client) == missed)
 
 
@@ -149,9 +150,9 @@ async def test_a_refused_publish_is_named_and_kept_and_blocks_no_other_device(tm
     acl.write_text("topic read #\ntopic write edge/t/+/drive\ntopic write edge/t/status\n")
     with Mosquitto(tmp_path / "broker", f"allow_anonymous true\nacl_file {acl}") as broker:
         client = broker.client()
-        async with Box(tmp_path, broker.port) as box:
+        async with MqttOutputRig(tmp_path, broker.port) as box:
             refused, allowed = [box.read().seq], [box.read(device="drive").seq]
-        async with Box(tmp_path, broker.port) as box:
+        async with MqttOutputRig(tmp_path, broker.port) as box:
             await box.connected()
             refused += [box.read().seq for _ in range(5)]
             box.publish(alarm(1))
@@ -169,7 +170,7 @@ async def test_a_refused_publish_is_named_and_kept_and_blocks_no_other_device(tm
 async def test_an_alarm_is_on_disk_before_it_is_announced(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(store, "ALARM_WAITS_S", 60)
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         await box.connected()
         disk = threading.Event()
         box.store._writer._disk_thread.run(disk.wait)
@@ -187,7 +188,7 @@ async def test_a_hung_disk_holds_up_neither_alarms_nor_readings(broker, tmp_path
     monkeypatch.setattr(store, "MOST_HELD_BYTES", 1000)
     monkeypatch.setattr(store, "TICK_S", 0.02)
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         disk = threading.Event()
         box.store._writer._disk_thread.run(disk.wait)
         box.publish(alarm(1))
@@ -206,7 +207,7 @@ async def test_more_events_than_memory_holds_arrive_in_order(broker, tmp_path, m
     monkeypatch.setattr(log, "MOST_HELD_EVENTS", 10)
     client = broker.client()
     broker.stop()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         for number in range(130):
             box.publish(alarm(number))
         await box.store.flush()
@@ -219,14 +220,14 @@ async def test_more_events_than_memory_holds_arrive_in_order(broker, tmp_path, m
 async def test_retained_alarms_that_are_removed_or_unknown_are_cleared(broker, tmp_path):
     client = broker.client()
     client.publish("edge/t/alarm/forgotten.signal/overheat", {"active": True}, retain=True)
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         box.publish(alarm(1, "head.old"))
         box.publish(alarm(2))
         await box.drained()
         await until(lambda: client.raw("edge/t/alarm/forgotten.signal/overheat")[-1].payload == b"")
-    async with Box(tmp_path, broker.port) as box:  # it stops before it has connected
+    async with MqttOutputRig(tmp_path, broker.port) as box:  # it stops before it has connected
         box.store.append(alarm(3, "head.old", "removed"))
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         assert box.store.standing_alarms() == [alarm(2)]
         await box.drained()
     late = broker.client()
@@ -238,7 +239,7 @@ async def test_retained_alarms_that_are_removed_or_unknown_are_cleared(broker, t
 @on_loop
 async def test_a_reload_reconnects_only_when_it_must_and_leaves_nothing_under_an_old_name(broker, tmp_path):
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         box.publish(alarm(1))
         await box.drained()
         await box.reconfigure(box.configured('commands = ["test-alarm"]'))

@@ -11,9 +11,10 @@ import pytest
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.store.reading.history import HistoryReader
-from tests.support.broker import Mosquitto
+from tests.support.event_loop import on_loop, until
 from tests.support.processes import wait_for
-from tests.support.uplink import Box, alarm, live, on_loop, until
+from tests.support.rigs.mqtt_output import MqttOutputRig, alarm, live
+from tests.support.servers.broker import Mosquitto
 
 MANUAL = (Path(__file__).parents[2] / "docs/mqtt.md").read_text()
 GATEWAY = """
@@ -111,7 +112,7 @@ async def test_a_bridge_carries_data_up_through_an_outage_and_commands_down_once
     site = broker.client()
     bridge = example("mosquitto.conf").replace("site-broker.plant:1883", f"127.0.0.1:{broker.port}")
     with Mosquitto(tmp_path / "hall", f"allow_anonymous true\n{bridge.replace('persistence true', '')}") as hall:
-        async with Box(tmp_path, hall.port, 'commands = ["test-alarm"]') as box:
+        async with MqttOutputRig(tmp_path, hall.port, 'commands = ["test-alarm"]') as box:
             await until(lambda: site.raw("edge/t/status"))
             site.publish("edge/t/command/test-alarm", {"id": "1"})
             await until(lambda: site.payloads("edge/t/reply"))

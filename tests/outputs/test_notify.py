@@ -14,8 +14,8 @@ from edge_agent.outputs.notify.sending import Job, send
 from edge_agent.outputs.notify.wording import Notification
 from tests.outputs.plant import ODD, alarm, live_state, reading
 from tests.outputs.rig import Rig
-from tests.support.inboxes import SECRET, MailServer, Webhook
 from tests.support.processes import wait_for
+from tests.support.servers.inboxes import SECRET, MailServer, Webhook
 
 
 @pytest.fixture

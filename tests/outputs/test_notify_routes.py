@@ -14,7 +14,7 @@ from edge_agent.outputs.notify.routes import Route, RouteState
 from edge_agent.outputs.notify.sending import Address, SendResult, read_addresses
 from edge_agent.outputs.notify.wording import compose
 from tests.outputs.plant import BEARING, alarm, forecast, live_state, reading, signal_state, wait_out
-from tests.support.rig import START
+from tests.support.rigs.pipeline import START
 
 
 class Post:

@@ -9,8 +9,8 @@ import pytest
 
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
-from tests.support.inboxes import MailServer, Webhook
 from tests.support.processes import AGENT, free_port, wait_for
+from tests.support.servers.inboxes import MailServer, Webhook
 
 CONFIG = """
 [web]

@@ -19,8 +19,8 @@ from tests.outputs.plant import (
 )
 from tests.outputs.rig import Rig
 from tests.outputs.sparkplug_host import Host, start_decoder
-from tests.support.broker import Mosquitto
 from tests.support.processes import wait_for
+from tests.support.servers.broker import Mosquitto
 
 NCMD, STATE = "spBv1.0/plant/NCMD/test", "spBv1.0/STATE/scada"
 REBIRTH = bytes.fromhex("0801121c0a144e6f646520436f6e74726f6c2f526562697274681801200b7001")  # encoded by pysparkplug

@@ -6,7 +6,7 @@ from edge_agent.core.events import Reading
 from edge_agent.outputs.sparkplug.backlog import Backlog
 from edge_agent.store.cursor import Cursor
 from edge_agent.store.log import Log
-from tests.support.rig import START
+from tests.support.rigs.pipeline import START
 
 DOUBT_S = 5
 

@@ -16,7 +16,7 @@ from edge_agent.outputs.web.output import WebOutput
 from edge_agent.store.reading import overview
 from tests.outputs.plant import BEARING, live_state, signal_state
 from tests.outputs.rig import Rig
-from tests.support import past
+from tests.support import stored_history
 from tests.support.processes import free_port, wait_for
 
 DAY = 86400
@@ -24,10 +24,10 @@ DAY = 86400
 
 def three_days(live, peak=99.0):
     """A reading a minute, with one peak and an hour's gap."""
-    times = past.recent(3 * 1440, 60)
+    times = stored_history.recent(3 * 1440, 60)
     bearing = np.round(50 + np.random.default_rng(1).normal(0, 1, len(times)), 1)
     bearing[1000], bearing[2000:2060] = peak, np.nan
-    past.record(live.config, *past.readings(times, bearing=bearing, rpm=np.full(len(times), 9000)))
+    stored_history.record(live.config, *stored_history.readings(times, bearing=bearing, rpm=np.full(len(times), 9000)))
     return times, bearing
 
 
@@ -36,7 +36,7 @@ def highs(series):
 
 
 def transition(at, change, kind, occurrence, **fields):
-    alarm = past.alarm(at, change, kind, BEARING, **fields)
+    alarm = stored_history.alarm(at, change, kind, BEARING, **fields)
     return replace(alarm, id=occurrence if change == "raised" else alarm.id, occurrence=occurrence)
 
 
@@ -61,7 +61,7 @@ def test_the_overview_is_made_again_when_it_is_damaged_or_of_another_history(tmp
     stored.update_overview()
     for file in folder.glob("history.db*"):
         file.unlink()
-    past.record(live.config, *past.readings(past.recent(10), bearing=np.full(10, 20.0)))
+    stored_history.record(live.config, *stored_history.readings(stored_history.recent(10), bearing=np.full(10, 20.0)))
     assert set(highs(stored.series({BEARING}, *span))) == {None, 20}
     (folder / overview.FILE).write_bytes(b"rubbish" * 1000)
     with pytest.raises(UserError, match="Try again"):
@@ -92,7 +92,7 @@ def test_an_alarm_that_began_long_before_a_span_and_ended_long_after_it_is_liste
     live, now = live_state("", tmp_path), round(time.time())
     days = {"over": (30, 25), "long": (20, 2), "later": (1, 0)}
     changes = ("raised", "cleared")
-    past.record(
+    stored_history.record(
         live.config,
         *(
             transition(now - DAY * ago, change, "sensor", name)
@@ -107,8 +107,8 @@ def test_an_alarm_that_began_long_before_a_span_and_ended_long_after_it_is_liste
 def test_the_page_draws_a_span_zooms_into_it_and_leads_to_its_incident(tmp_path, browser):
     live = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n', tmp_path)
     at, url = three_days(live)[0][1000], f"http://{live.config.web.listen}/"
-    state = replace(signal_state(limits={"high": 90}, recipe="roughing"), time=past.moment(at - DAY))
-    past.record(
+    state = replace(signal_state(limits={"high": 90}, recipe="roughing"), time=stored_history.moment(at - DAY))
+    stored_history.record(
         live.config, state, transition(at, "raised", "overheat", "a"), transition(at + 60, "cleared", "overheat", "a")
     )
     with Rig(WebOutput, live):

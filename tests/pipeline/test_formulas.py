@@ -8,7 +8,7 @@ from edge_agent.core import faults
 from edge_agent.core.errors import UserError
 from edge_agent.core.events import Alarm, Reading
 from tests.support.configs import config_from
-from tests.support.rig import Rig, head
+from tests.support.rigs.pipeline import PipelineRig, head
 
 CNC = '[[device]]\nname = "cnc"\nsignal = [{ name = "rpm", topic = "rpm" }]\n'
 
@@ -66,7 +66,7 @@ def test_what_is_no_formula_is_refused(text, said):
 
 
 def test_a_result_is_null_with_its_inputs_reason():
-    rig = Rig(head(more=calc(twice='"2 * calc.ratio"', ratio='"head.bearing / head.running"')))
+    rig = PipelineRig(head(more=calc(twice='"2 * calc.ratio"', ratio='"head.bearing / head.running"')))
     rig.play([40.1], running=2).play([faults.NO_REPLY]).play([40], running=0)
     assert results(rig) == [
         {"twice": 40.1, "ratio": 20.05},
@@ -77,18 +77,18 @@ def test_a_result_is_null_with_its_inputs_reason():
 
 @pytest.mark.parametrize("text", ["10 ** head.bearing ** 9", "sqrt(-head.bearing)", "(-head.bearing) ** 0.5"])
 def test_a_result_that_is_no_number_is_null(text):
-    assert results(Rig(head(more=calc(x=f'"{text}"'))).play([40])) == [{"x": faults.NOT_A_NUMBER}]
+    assert results(PipelineRig(head(more=calc(x=f'"{text}"'))).play([40])) == [{"x": faults.NOT_A_NUMBER}]
 
 
 def test_a_result_has_limits_and_forecasts_and_sees_no_spike():
-    rig = Rig(head(more=calc(x='"head.bearing - head.ambient"\nhigh = 50')))
+    rig = PipelineRig(head(more=calc(x='"head.bearing - head.ambient"\nhigh = 50')))
     rig.play([40] * 30 + [[850, 40]] + [40 + second / 30 for second in range(920)])
     assert rig.story("early-warning")[0] < rig.story("overheat")[0] == (932, "raised")
     assert {forecast.signal for forecast in rig.forecasts} == {"calc.x"}
 
 
 def test_values_of_one_moment_from_two_devices_are_taken_together():
-    rig = Rig(head(more=CNC + calc(x='"cnc.rpm * head.running"\nhigh = 1500')))
+    rig = PipelineRig(head(more=CNC + calc(x='"cnc.rpm * head.running"\nhigh = 1500')))
     for rpm, load in (1000, 1), (100, 10), (1000, 1):
         rig.wait(1).feed("cnc", {"rpm": rpm})
         rig.wait(0.05).feed("head", {"running": load})
@@ -96,7 +96,7 @@ def test_values_of_one_moment_from_two_devices_are_taken_together():
 
 
 def test_a_fast_input_meets_the_limit_each_time_but_is_published_once_a_poll():
-    rig = Rig(head(more=CNC + calc(x='"cnc.rpm / 10"\nhigh = 120')))
+    rig = PipelineRig(head(more=CNC + calc(x='"cnc.rpm / 10"\nhigh = 120')))
     for number in range(100):
         rig.wait(0.1).feed("cnc", {"rpm": 1800 if number == 55 else 400})
     assert len(results(rig)) <= 14
@@ -124,14 +124,14 @@ def alarms(rig):
 
 @pytest.mark.parametrize("text", ["cnc.rpm / 10", "cnc.rpm / 10 * head.running"])
 def test_a_peak_in_a_burst_of_messages_meets_the_limit(text):
-    rig = Rig(head(more=CNC + calc(x=f'"{text}"\nhigh = 120'))).play([40]).wait(1)
+    rig = PipelineRig(head(more=CNC + calc(x=f'"{text}"\nhigh = 120'))).play([40]).wait(1)
     for rpm in 1800, 400, 400:
         rig.feed("cnc", {"rpm": rpm})
     assert [change for _, change in rig.wait(3).story("overheat")] == ["raised", "cleared"]
 
 
 def test_a_broken_probe_is_one_alarm_however_many_formulas_use_it():
-    rig = Rig(head(more=calc(x='"2 * head.bearing"\nhigh = 120', y='"1 / calc.x"'))).play([40, "open", "open"])
+    rig = PipelineRig(head(more=calc(x='"2 * head.bearing"\nhigh = 120', y='"1 / calc.x"'))).play([40, "open", "open"])
     assert alarms(rig) == [("head.bearing", "sensor")]
     assert alarms(rig.play([0.5, 0]))[1:] == [("calc.y", "sensor")]
 
@@ -146,5 +146,5 @@ def test_a_broken_probe_is_one_alarm_however_many_formulas_use_it():
     ],
 )
 def test_an_input_that_rises_out_of_range_takes_the_result_past_its_limit(keys, last, kinds):
-    rig = Rig(head("valid = [0, 100]", calc(x=keys))).play([45] * 5 + [50, 56, 63] + [last] * 3)
+    rig = PipelineRig(head("valid = [0, 100]", calc(x=keys))).play([45] * 5 + [50, 56, 63] + [last] * 3)
     assert [kind for signal, kind in alarms(rig) if signal == "calc.x" and kind != "early-warning"] == kinds

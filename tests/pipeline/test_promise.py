@@ -8,7 +8,7 @@ from edge_agent.core import faults
 from edge_agent.core.alarm_kinds import OVERHEAT
 from edge_agent.core.events import Alarm
 from edge_agent.pipeline.predictors.forecasting import Forecasting
-from tests.support.rig import Rig, head
+from tests.support.rigs.pipeline import PipelineRig, head
 
 HIGH = 70
 FALSE_READINGS = (0, 85, 127.9, 850, -127, 3276.7)
@@ -36,7 +36,7 @@ def live_through(seed, watch):
     chance = random.Random(seed)
     poll = chance.choice([0.2, 1, 6, 60])
     text = head(f"high = {HIGH}" + chance.choice(["", "\nvalid = [-40, 400]"]))
-    rig, events = Rig(text.replace('bus = "chain"', f'bus = "chain"\npoll = "{poll}s"')), []
+    rig, events = PipelineRig(text.replace('bus = "chain"', f'bus = "chain"\npoll = "{poll}s"')), []
     saved, truths, since_mishap = rig.saved(), [], 0
     for truth in temperatures(chance):
         if chance.random() < 0.03:

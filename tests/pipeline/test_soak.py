@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from edge_agent.core import faults
-from tests.support.rig import Rig, head
+from tests.support.rigs.pipeline import PipelineRig, head
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_a_month_through_the_pipeline_holds_no_more_memory_than_its_first_days():
-    rig, chance = Rig(head('high = 70\nvalid = [1, 150]\ndrivers = ["head.running"]')), random.Random(0)
+    rig, chance = PipelineRig(head('high = 70\nvalid = [1, 150]\ndrivers = ["head.running"]')), random.Random(0)
     heat, blocks, sizes, kinds = 30.0, [], [], set()
     for _day in range(30):
         for _job in range(48):

@@ -24,7 +24,7 @@ from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.writing.recovery import recover
 from tests.support.processes import free_port, wait_for
-from tests.support.uplink import backlog
+from tests.support.rigs.mqtt_output import backlog
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())

@@ -7,7 +7,7 @@ from edge_agent.retraining.faults import find_faults
 from edge_agent.retraining.recording import read_steps
 from tests.support.configs import config_from
 from tests.support.models import handmade
-from tests.support.past import alarm, lab_value, moment, plant, readings, recent, record
+from tests.support.stored_history import alarm, lab_value, moment, plant, readings, recent, record
 
 ASSAY = '[[device]]\nname = "assay"\nsignal = [{ name = "acid", topic = "lab/acid", time_field = "t", field = "v" }]'
 

@@ -23,8 +23,8 @@ from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.store.reading.history import HistoryReader
 from tests.support.models import handmade, heating, table_of
-from tests.support.past import alarm, lab_value, moment, plant, readings, recent, record
 from tests.support.processes import wait_for
+from tests.support.stored_history import alarm, lab_value, moment, plant, readings, recent, record
 
 ROWS = 700
 OPTIONS = {"targets": ["heat"], "method": "linear", "horizon_s": 30}

@@ -17,8 +17,8 @@ from edge_agent.simulator.demo import gateway
 from edge_agent.simulator.demo.ports import claim_port
 from edge_agent.simulator.demo.shift import SPEED, demo_shift
 from edge_agent.tables.table import Table
-from tests.support.broker import Client
 from tests.support.processes import AGENT, free_port, wait_for
+from tests.support.servers.broker import Client
 
 
 @pytest.fixture

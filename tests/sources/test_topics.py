@@ -11,8 +11,8 @@ from edge_agent.sources.topics.inputs import BAD_QUALITY, UNDATED, TopicInput
 from edge_agent.sources.topics.signals import TopicSignals
 from edge_agent.sources.topics.source import TopicSource
 from tests.support.configs import config_from
-from tests.support.rig import START
-from tests.support.uplink import on_loop, until
+from tests.support.event_loop import on_loop, until
+from tests.support.rigs.pipeline import START
 
 TAG = 'field = "values.v"\nwhere = { id = "rpm" }\nquality_field = "values.q"\ntime_field = "values.t"'
 

@@ -7,9 +7,10 @@ import pytest
 from edge_agent.cli.main import main
 from edge_agent.config.load import load_config
 from edge_agent.store.reading.history import HistoryReader
+from tests.support.event_loop import on_loop
 from tests.support.processes import free_port
-from tests.support.rig import head
-from tests.support.uplink import Box, alarm, on_loop
+from tests.support.rigs.mqtt_output import MqttOutputRig, alarm
+from tests.support.rigs.pipeline import head
 
 FILES = {
     "agent.toml": f"""
@@ -59,7 +60,7 @@ def back_up(home, *options):
 
 @on_loop
 async def test_a_running_gateway_is_backed_up_and_carries_on_from_a_spare_box(home, tmp_path, capsys):
-    async with Box(home, free_port()) as box:
+    async with MqttOutputRig(home, free_port()) as box:
         readings = [box.read() for _ in range(5)]
         box.publish(alarm(1))
         box.store.save_state(b"learnt")
@@ -73,7 +74,7 @@ async def test_a_running_gateway_is_backed_up_and_carries_on_from_a_spare_box(ho
         name: text for name, text in FILES.items() if name != "password"
     }
     assert list(HistoryReader(spare / "state").readings()) == readings
-    async with Box(spare, free_port()) as box:
+    async with MqttOutputRig(spare, free_port()) as box:
         assert (box.store.state, box.store.standing_alarms()) == (b"learnt", [alarm(1)])
         assert box.health().pending == 6
 
@@ -140,7 +141,7 @@ def test_a_damaged_backup_writes_nothing(home, tmp_path, capsys):
 
 @on_loop
 async def test_a_full_backup_disk_is_not_blamed_on_the_history(home, tmp_path, capsys, monkeypatch):
-    async with Box(home, free_port()) as box:
+    async with MqttOutputRig(home, free_port()) as box:
         box.read()
 
     def cramped(path, connect=sqlite3.connect, **options):
@@ -169,7 +170,7 @@ async def test_a_template_carries_config_and_models_but_no_name_history_or_secre
     text = text.replace('username = "u"', 'username = "gw-line1"\nclient_id = "edge"')
     (home / "agent.toml").write_text(text + '[[notify]]\nurl_file = "shift.url"\n')
     (home / "shift.url").write_text("json://secret")
-    async with Box(home, free_port()) as box:
+    async with MqttOutputRig(home, free_port()) as box:
         box.publish(alarm(1))
     template, other = back_up(home, "--template"), tmp_path / "other/etc/agent.toml"
     with zipfile.ZipFile(template) as archive:

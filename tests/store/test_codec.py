@@ -8,7 +8,7 @@ import pytest
 from edge_agent.core.events import Reading
 from edge_agent.store.formats.batches import packed_batch, plain_batch
 from edge_agent.store.formats.codec import DamagedBatch, unpack
-from tests.support.uplink import START
+from tests.support.rigs.mqtt_output import START
 
 KINDS = [
     lambda chance: round(chance.gauss(50, 20), 1) + 0.0,

@@ -12,9 +12,10 @@ from edge_agent.core.commands import LabValue
 from edge_agent.core.events import Estimate, Forecast, Reading
 from edge_agent.core.system.files import spreadsheet_text
 from edge_agent.tables.read import read_table
+from tests.support.event_loop import on_loop
 from tests.support.processes import free_port
-from tests.support.rig import head
-from tests.support.uplink import START, Box, alarm, on_loop
+from tests.support.rigs.mqtt_output import START, MqttOutputRig, alarm
+from tests.support.rigs.pipeline import head
 
 MORE = """
 [[device]]
@@ -32,7 +33,7 @@ signal = [{ name = "acid", topic = "lab", max_age = "1h" }, { name = "rpm", topi
 @pytest.fixture
 def box(tmp_path):
     (tmp_path / "agent.toml").write_text(f'[gateway]\nname = "t"\n{head()}{MORE}')
-    return Box(tmp_path, free_port(), more=MORE)
+    return MqttOutputRig(tmp_path, free_port(), more=MORE)
 
 
 def command(box, *options):
@@ -98,7 +99,7 @@ async def test_a_misspelt_signal_does_not_pass_for_one_with_no_alarms(box, capsy
 
 @on_loop
 async def test_a_running_daemon_is_asked_for_what_it_holds(broker, box):
-    async with Box(box.folder, broker.port) as running:
+    async with MqttOutputRig(box.folder, broker.port) as running:
         running.read({"bearing": 1.5})
         await running.drained()
         assert column(await asyncio.to_thread(export, box), "head.bearing") == [1.5]

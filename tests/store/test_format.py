@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from edge_agent.store.reading.history import HistoryReader
-from tests.support.uplink import Box, on_loop, until
+from tests.support.event_loop import on_loop, until
+from tests.support.rigs.mqtt_output import MqttOutputRig
 
 FIXTURE = Path(__file__).with_name("format-1")
 
@@ -26,7 +27,7 @@ async def test_a_store_of_format_1_opens_whole(broker, tmp_path, monkeypatch):
     expected, state = json.loads((FIXTURE / "expected.json").read_text()), tmp_path / "state"
     shutil.copytree(FIXTURE, state)
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         assert box.store.state == b"learnt"
         assert [alarm.id for alarm in box.store.standing_alarms()] == ["a-2"]
         assert box.store.next_seq("head") > max(reading["seq"] for reading in expected["readings"]["head"])

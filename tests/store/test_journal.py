@@ -10,8 +10,9 @@ from edge_agent.store import store
 from edge_agent.store.formats.journal import Journal, journal_files
 from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.writing import schedule
+from tests.support.event_loop import on_loop, until
 from tests.support.processes import free_port
-from tests.support.uplink import Box, alarm, backlog, on_loop, until
+from tests.support.rigs.mqtt_output import MqttOutputRig, alarm, backlog
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,7 @@ async def seconds(box, count):
 @on_loop
 async def test_a_kill_in_an_outage_loses_nothing(broker, tmp_path, damage, lost):
     killed = tmp_path / "killed"
-    async with Box(tmp_path, free_port()) as box:
+    async with MqttOutputRig(tmp_path, free_port()) as box:
         seqs = await seconds(box, 1)
         await box.pass_time(2000)
         seqs += await seconds(box, 5)
@@ -47,7 +48,7 @@ async def test_a_kill_in_an_outage_loses_nothing(broker, tmp_path, damage, lost)
     [journal], kept = journal_files(killed / "state"), seqs[: len(seqs) - lost]
     journal.write_bytes(damage(journal.read_bytes()))
     client = broker.client()
-    async with Box(killed, broker.port) as box:
+    async with MqttOutputRig(killed, broker.port) as box:
         await box.drained()
         assert box.health().dropped == 0
     await until(lambda: backlog(client) == kept)
@@ -56,14 +57,14 @@ async def test_a_kill_in_an_outage_loses_nothing(broker, tmp_path, damage, lost)
 
 @on_loop
 async def test_a_kill_with_the_broker_up_loses_no_history(broker, tmp_path):
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         await box.connected()
         seqs = await seconds(box, 20)
         await box.drained()
         await box.pass_time(1)
         shutil.copytree(box.store.folder, tmp_path / "killed/state")
     assert stored(tmp_path / "killed") == seqs
-    async with Box(tmp_path / "killed", free_port()) as box:
+    async with MqttOutputRig(tmp_path / "killed", free_port()) as box:
         assert box.health().pending == 0
     assert stored(tmp_path / "killed") == seqs
 
@@ -72,7 +73,7 @@ async def test_a_kill_with_the_broker_up_loses_no_history(broker, tmp_path):
 async def test_alarms_announced_while_a_sync_hangs_outlive_a_kill(tmp_path, monkeypatch):
     synced, alarms = threading.Event(), [alarm(1), alarm(2, "head.motor")]
     monkeypatch.setattr(os, "fdatasync", lambda _: synced.wait())
-    async with Box(tmp_path, free_port()) as box:
+    async with MqttOutputRig(tmp_path, free_port()) as box:
         for one in alarms:
             box.publish(one)
             await until(
@@ -80,7 +81,7 @@ async def test_alarms_announced_while_a_sync_hangs_outlive_a_kill(tmp_path, monk
             )
         shutil.copytree(box.store.folder, tmp_path / "killed/state")
         synced.set()
-    async with Box(tmp_path / "killed", free_port()) as box:
+    async with MqttOutputRig(tmp_path / "killed", free_port()) as box:
         assert (box.store.standing_alarms(), box.health().pending) == (alarms, 2)
 
 
@@ -88,7 +89,7 @@ async def test_alarms_announced_while_a_sync_hangs_outlive_a_kill(tmp_path, monk
 async def test_what_is_owed_is_synced_each_second_and_after_an_hour_every_ten(tmp_path, monkeypatch):
     syncs = []
     monkeypatch.setattr(Journal, "sync", lambda journal: syncs.append(journal))
-    async with Box(tmp_path, free_port()) as box:
+    async with MqttOutputRig(tmp_path, free_port()) as box:
         box.read()
         await until(lambda: box.cursor.debts)
         await seconds(box, 20)
@@ -102,6 +103,6 @@ async def test_what_is_owed_is_synced_each_second_and_after_an_hour_every_ten(tm
 @on_loop
 async def test_the_database_takes_what_the_journal_cannot(tmp_path, monkeypatch):
     monkeypatch.setattr("edge_agent.store.formats.journal.LARGEST_FILE", -1)
-    async with Box(tmp_path, free_port()) as box:
+    async with MqttOutputRig(tmp_path, free_port()) as box:
         seqs = await seconds(box, 3)
         assert stored(tmp_path) == seqs

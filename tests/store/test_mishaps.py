@@ -15,8 +15,8 @@ from edge_agent.store.owed import runs
 from edge_agent.store.store import Store
 from edge_agent.store.writing import schedule
 from tests.support.configs import config_from
-from tests.support.rig import START, head
-from tests.support.uplink import on_loop
+from tests.support.event_loop import on_loop
+from tests.support.rigs.pipeline import START, head
 
 
 class Life:

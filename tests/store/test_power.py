@@ -14,7 +14,7 @@ from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from edge_agent.store.reading.history import HistoryReader
 from tests.support.processes import AGENT, wait_for
-from tests.support.uplink import backlog, live
+from tests.support.rigs.mqtt_output import backlog, live
 
 
 @pytest.fixture

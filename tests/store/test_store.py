@@ -17,8 +17,9 @@ from edge_agent.store.formats.journal import journal_files
 from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.store import Store
 from edge_agent.store.writing import buffer, disk
+from tests.support.event_loop import on_loop, until
 from tests.support.processes import free_port
-from tests.support.uplink import START, Box, alarm, backlog, on_loop, until
+from tests.support.rigs.mqtt_output import START, MqttOutputRig, alarm, backlog
 
 YEAR = timedelta(days=365)
 
@@ -48,7 +49,7 @@ async def minutes(box, count, rows=3, values=lambda: None):
 def offline(tmp_path):
     """Makes a box whose broker is absent."""
     port = free_port()
-    return lambda more="": Box(tmp_path, port, more=more)
+    return lambda more="": MqttOutputRig(tmp_path, port, more=more)
 
 
 @on_loop
@@ -67,7 +68,7 @@ async def test_alarms_and_model_state_survive_a_restart(offline):
 
 @on_loop
 async def test_each_second_goes_to_the_journal_and_the_database_is_written_every_two_minutes(broker, tmp_path):
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         await box.connected()
         readings = []
         for _ in range(5):
@@ -102,19 +103,19 @@ async def test_seq_rises_after_a_kill_and_a_boot_in_the_past_and_after_losing_th
 @on_loop
 async def test_a_clock_step_deletes_nothing_and_keeps_the_order(broker, tmp_path, monkeypatch, step):
     retention = '[history]\nretention = "1h"'
-    async with Box(tmp_path, broker.port, more=retention) as box:
+    async with MqttOutputRig(tmp_path, broker.port, more=retention) as box:
         delivered = await minutes(box, 4)
         await box.drained()
     real_time = time.time
     monkeypatch.setattr(time, "time", lambda: real_time() + step.total_seconds())
-    async with Box(tmp_path, free_port(), more=retention) as box:
+    async with MqttOutputRig(tmp_path, free_port(), more=retention) as box:
         box.clock_error, missed = step, []
         for _ in range(3):
             missed += await minutes(box, 4)
             missed.append(box.read())
             box.clock_error = step - box.clock_error
     client = broker.client()
-    async with Box(tmp_path, broker.port, more=retention) as box:
+    async with MqttOutputRig(tmp_path, broker.port, more=retention) as box:
         await until(lambda: backlog(client) == [one.seq for one in missed])
         await box.pass_time(120)
         assert stored(box) == delivered + missed
@@ -125,10 +126,10 @@ async def test_a_clock_step_deletes_nothing_and_keeps_the_order(broker, tmp_path
 @on_loop
 async def test_retention_counts_running_time_across_restarts_and_spares_what_is_owed(broker, tmp_path):
     retention = '[history]\nretention = "9m"'
-    async with Box(tmp_path, free_port(), more=retention) as box:
+    async with MqttOutputRig(tmp_path, free_port(), more=retention) as box:
         owed = await minutes(box, 20)
         assert stored(box) == owed
-    async with Box(tmp_path, broker.port, more=retention) as box:
+    async with MqttOutputRig(tmp_path, broker.port, more=retention) as box:
         await box.drained()
         await box.pass_time(120)
         assert stored(box) == owed[-12:]
@@ -137,7 +138,7 @@ async def test_retention_counts_running_time_across_restarts_and_spares_what_is_
 @on_loop
 async def test_the_size_cap_drops_the_oldest_and_counts_what_was_unsent(broker, tmp_path):
     chance, cap = random.Random(0), '[history]\nmax_size = "1MB"'
-    async with Box(tmp_path, free_port(), more=cap) as box:
+    async with MqttOutputRig(tmp_path, free_port(), more=cap) as box:
         box.publish(alarm(1))
         readings = []
         for _ in range(40):
@@ -148,7 +149,7 @@ async def test_the_size_cap_drops_the_oldest_and_counts_what_was_unsent(broker, 
         assert 1500 < len(kept) == 4000 - box.health().dropped
         assert "outbox is full" in box.conditions[-1].message
     client = broker.client()
-    async with Box(tmp_path, broker.port, more=cap) as box:
+    async with MqttOutputRig(tmp_path, broker.port, more=cap) as box:
         await box.drained()
     await until(lambda: backlog(client) == [one.seq for one in kept] and client.payloads("edge/t/events"))
 
@@ -244,11 +245,11 @@ async def test_one_bad_page_costs_only_what_was_on_it(offline, tmp_path):
 
 @on_loop
 async def test_a_damaged_batch_is_counted_and_the_rest_delivered(broker, tmp_path):
-    async with Box(tmp_path, free_port()) as box:
+    async with MqttOutputRig(tmp_path, free_port()) as box:
         readings = await minutes(box, 6)
     run_sql(box, f"UPDATE readings SET data = x'789c00' WHERE serial = {readings[3].seq}")
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         await box.drained()
         assert box.health().dropped == 3
     await until(lambda: backlog(client) == [one.seq for one in readings[:3] + readings[6:]])
@@ -264,7 +265,7 @@ async def test_a_disk_that_refuses_writes_alarms_delivers_from_memory_and_recove
     prepare, chance = disk.Database._prepare, random.Random(0)
     client = broker.client()
     broker.stop()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         readings = await minutes(box, 4)
         with monkeypatch.context() as patch:
             patch.setattr(disk.Database, "_prepare", lambda self: (prepare(self), self.sql.execute(f"PRAGMA {pragma}")))
@@ -285,7 +286,7 @@ async def test_a_disk_that_refuses_writes_alarms_delivers_from_memory_and_recove
         await box.pass_time(store.RETRY_S)
         assert [condition.active for condition in box.conditions] == [False, True, False]
         assert stored(box) == readings
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         assert (box.store.state, box.store.standing_alarms()) == (b"state", [alarm(1)])
 
 
@@ -309,13 +310,13 @@ async def test_with_no_disk_memory_is_bounded_and_losses_are_counted(offline, tm
 @on_loop
 async def test_a_disk_that_appears_late_still_has_its_backlog_delivered(broker, tmp_path):
     state = tmp_path / "state"
-    async with Box(tmp_path, free_port()) as box:
+    async with MqttOutputRig(tmp_path, free_port()) as box:
         missed = await minutes(box, 4)
         box.publish(alarm(1))
     state.rename(tmp_path / "unmounted")
     state.touch()
     client = broker.client()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         await box.connected()
         await box.pass_time(1)
         state.unlink()
@@ -400,7 +401,7 @@ async def test_a_first_open_that_fails_once_costs_neither_alarms_nor_model_state
 async def test_unsent_events_that_are_gone_are_counted_and_no_longer_pending(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(log, "MOST_HELD_EVENTS", 2)
     broker.stop()
-    async with Box(tmp_path, broker.port) as box:
+    async with MqttOutputRig(tmp_path, broker.port) as box:
         for number in range(6):
             box.publish(alarm(number))
         await box.store.alarms_announced()

@@ -19,8 +19,8 @@ from typing import Self
 from benchmarks.rigs.configs import write_config
 from benchmarks.rigs.fieldbus import Bus, RtuLine, trace, traceable
 from benchmarks.rigs.process import daemon
-from tests.support.broker import Mosquitto
 from tests.support.processes import AGENT
+from tests.support.servers.broker import Mosquitto
 
 BLOCK = 8
 TRACED = BLOCK // 2  # the odd registers of a block carry its read count

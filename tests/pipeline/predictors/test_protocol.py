@@ -13,8 +13,8 @@ from edge_agent.core.events import Condition, Forecast
 from edge_agent.pipeline.predictors.forecasting import load_predictors
 from edge_agent.pipeline.signals.channels import Channels
 from tests.support.configs import config_from
-from tests.support.heat import START, device
 from tests.support.models import handmade, heating
+from tests.support.rigs.builtin import START, device
 
 ROWS = heating(400)
 

@@ -9,8 +9,8 @@ import pytest
 from edge_agent.cli.main import main
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_pty
-from tests.support.controls import Agent, Plc, Polled, machine, observation, streams
 from tests.support.processes import wait_for
+from tests.support.servers.controls import Agent, Plc, Polled, machine, observation, streams
 
 CONFIG = """
 [[bus]]

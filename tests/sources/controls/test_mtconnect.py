@@ -9,8 +9,8 @@ from edge_agent.cli.main import main
 from edge_agent.sources.controls.mtconnect.client import LARGEST_REPLY
 from edge_agent.sources.controls.mtconnect.documents import DocumentError, read_current
 from edge_agent.sources.controls.opcua.credentials import create_certificate
-from tests.support.controls import Agent, Polled, machine, observation, streams
 from tests.support.processes import wait_for
+from tests.support.servers.controls import Agent, Polled, machine, observation, streams
 
 RPM = '{ name = "rpm", item = "Srpm" }'
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from edge_agent.cli.main import main
-from tests.support.controls import Polled
 from tests.support.processes import free_port, wait_for
+from tests.support.servers.controls import Polled
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 

@@ -6,8 +6,8 @@ from asyncua import ua
 
 from edge_agent.cli.main import main
 from edge_agent.sources.controls.opcua.credentials import create_certificate
-from tests.support.controls import Plc, Polled
 from tests.support.processes import wait_for
+from tests.support.servers.controls import Plc, Polled
 
 LOAD = '{ name = "load", node = "ns=2;s=Spindle.Load" }'
 OPEN = 'security = "none"'

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.heat import Watch, lag, sensed
+from tests.support.rigs.builtin import BuiltinRig, lag, sensed
 
 KEYS = {
     "t": 'high = 70\nunits = "°C"\ndrivers = ["m.load", "m.fan"]\nadvise = "m.load"',
@@ -16,7 +16,7 @@ JOBS = np.repeat(np.random.default_rng(0).choice([0, 30, 50, 70], 14), 20)
 def warned(load, extra=0.0, keys=KEYS):
     """The forecasts that warn, a row a minute."""
     heat = sensed(lag(np.append(22 + 0.6 * load[1:], 0), 12) + extra)
-    watch = Watch(keys, 60).play(t=heat, load=load, fan=np.ones(len(load)))
+    watch = BuiltinRig(keys, 60).play(t=heat, load=load, fan=np.ones(len(load)))
     assert not [
         each for each in watch.forecasts("t") if each.outlook != "reaching-limit" and (each.advice or each.cause)
     ]

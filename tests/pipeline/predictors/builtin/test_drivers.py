@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from edge_agent.core.commands import CommandRefused, ResetBaseline
-from tests.support.heat import Watch, device, lag, sensed
+from tests.support.rigs.builtin import BuiltinRig, device, lag, sensed
 
 HOTTER, HOUR = "hotter-than-load", 60  # a row a minute
 DRIVEN = 'high = 70\nunits = "°C"\ndrivers = ["m.rpm"]'
@@ -28,7 +28,9 @@ def spindle(rpm, friction=1.0, hall=22.0):
 
 def test_drivers_make_the_forecast_better_and_a_lost_one_does_not_stop_it():
     rpm = jobs(8)
-    watch = Watch({"t": DRIVEN, "bare": "high = 70", "rpm": ""}, 60).play(t=spindle(rpm), bare=spindle(rpm), rpm=rpm)
+    watch = BuiltinRig({"t": DRIVEN, "bare": "high = 70", "rpm": ""}, 60).play(
+        t=spindle(rpm), bare=spindle(rpm), rpm=rpm
+    )
     assert watch.health("t").error < watch.health("bare").error
     rising = 45 + np.arange(30.0)
     watch.play(t=rising, bare=rising, rpm=rising * np.nan)
@@ -41,7 +43,7 @@ def test_a_slow_fault_is_not_learned_away_and_health_raises_nothing():
     hall = 22 + np.sin(hours / 4)
     summer = hall + np.clip(2 * (hours - 14), 0, 12)
     keys = {"worn": WITH_HALL, "well": DRIVEN, "season": WITH_HALL.replace("hall", "summer"), "rpm": ""}
-    watch = Watch(keys | dict.fromkeys(("hall", "summer"), 'units = "°C"'), 60).play(
+    watch = BuiltinRig(keys | dict.fromkeys(("hall", "summer"), 'units = "°C"'), 60).play(
         worn=spindle(rpm, 1 + np.clip(hours - 12, 0, 18) / 40, hall),
         well=spindle(rpm, 1, hall + np.clip(hours - 15, 0, 5)),
         season=spindle(rpm, 1, summer),
@@ -59,7 +61,7 @@ def test_a_slow_fault_is_not_learned_away_and_health_raises_nothing():
 @pytest.fixture
 def commissioned():
     rpm = jobs(14)
-    watch = Watch({"t": DRIVEN, "rpm": ""}, 60).play(t=spindle(rpm), rpm=rpm)
+    watch = BuiltinRig({"t": DRIVEN, "rpm": ""}, 60).play(t=spindle(rpm), rpm=rpm)
     assert watch.health("t").baseline_learned == 1
     return watch
 
@@ -104,7 +106,7 @@ def test_removing_the_drivers_clears_it(commissioned):
 
 
 def test_a_weekend_does_not_count_as_learning():
-    watch = work(Watch({"t": DRIVEN, "rpm": ""}, 60), 10, 1, speed=0.0)
+    watch = work(BuiltinRig({"t": DRIVEN, "rpm": ""}, 60), 10, 1, speed=0.0)
     assert watch.health("t").baseline_learned == 0
 
 
@@ -113,18 +115,18 @@ def test_an_idle_load_that_is_not_zero_is_no_work(idle):
     rpm = np.concatenate([np.zeros(20 * HOUR), jobs(14), jobs(4, seed=1)])
     read = np.maximum(rpm, idle * np.random.default_rng(1).normal(1, 0.02, len(rpm)))
     heat = spindle(rpm, np.where(np.arange(len(rpm)) < 34 * HOUR, 1, 1.6))
-    watch = Watch({"t": DRIVEN, "rpm": ""}, 60).play(t=heat[: 24 * HOUR], rpm=read[: 24 * HOUR])
+    watch = BuiltinRig({"t": DRIVEN, "rpm": ""}, 60).play(t=heat[: 24 * HOUR], rpm=read[: 24 * HOUR])
     assert 0.1 < watch.health("t").baseline_learned < 0.5
     assert not watch.play(t=heat[24 * HOUR : 34 * HOUR], rpm=read[24 * HOUR : 34 * HOUR]).alarms(HOTTER)
     assert changes(watch.play(t=heat[34 * HOUR :], rpm=read[34 * HOUR :])) == ["raised"]
 
 
 def test_a_machine_that_always_runs_at_one_load_learns_its_baseline():
-    assert changes(work(work(Watch({"t": DRIVEN, "rpm": ""}, 60), 10, 1), 1, 1.5)) == ["raised"]
+    assert changes(work(work(BuiltinRig({"t": DRIVEN, "rpm": ""}, 60), 10, 1), 1, 1.5)) == ["raised"]
 
 
 def test_a_baseline_that_version_0_1_0_learned_is_kept():
-    watch = Watch({"t": DRIVEN, "rpm": ""}, 60)
+    watch = BuiltinRig({"t": DRIVEN, "rpm": ""}, 60)
     watch.pipeline.restore(msgspec.msgpack.decode(Path(__file__).with_name("state-0.1.0.msgpack").read_bytes()), 0, 30)
     assert not work(watch, 2, 1).alarms(HOTTER)
     assert watch.health("t").baseline_learned == 1
@@ -133,7 +135,7 @@ def test_a_baseline_that_version_0_1_0_learned_is_kept():
 
 def test_each_recipe_has_its_own_baseline_and_keeps_it():
     recipe = '[[recipe]]\nname = "big"\nwhen = { signal = "m.mould", equals = 2 }\nlimits."m.t" = { high = 90 }'
-    watch, rpm = Watch({"t": DRIVEN, "rpm": "", "mould": ""}, 60, recipe), jobs(15)
+    watch, rpm = BuiltinRig({"t": DRIVEN, "rpm": "", "mould": ""}, 60, recipe), jobs(15)
 
     def run(mould, friction, rows=None):
         return watch.play(t=spindle(rpm, friction)[:rows], rpm=rpm[:rows], mould=np.full(len(rpm), mould)[:rows])
@@ -147,7 +149,7 @@ def test_each_recipe_has_its_own_baseline_and_keeps_it():
 def test_a_machine_that_is_off_is_neither_forecast_nor_learned_from():
     keys = {"t": DRIVEN + '\noff_when = { signal = "m.on", equals = 0 }', "rpm": "", "on": ""}
     rpm = jobs(3)
-    watch = Watch(keys, 60).play(t=spindle(rpm), rpm=rpm, on=rpm * 0 + 1)
+    watch = BuiltinRig(keys, 60).play(t=spindle(rpm), rpm=rpm, on=rpm * 0 + 1)
     before = watch.health("t")
     after = watch.play(t=spindle(rpm), rpm=rpm, on=rpm * 0).health("t")
     assert (after.scored, after.baseline_learned) == (before.scored, before.baseline_learned)
@@ -160,7 +162,7 @@ def test_naming_true_drivers_does_not_shorten_the_lead(cause):
     for seed in range(4):
         rpm = np.concatenate([jobs(5, seed), np.full(2 * HOUR, 19500 if cause == "load" else 9000)])
         heat = spindle(rpm) + (cause == "fault") * np.maximum(np.arange(len(rpm)) - 5.5 * HOUR, 0)
-        watch = Watch({"t": DRIVEN, "bare": "high = 70", "rpm": ""}, 60).play(t=heat, bare=heat, rpm=rpm)
+        watch = BuiltinRig({"t": DRIVEN, "bare": "high = 70", "rpm": ""}, 60).play(t=heat, bare=heat, rpm=rpm)
         leads.append(
             [watch.raised("overheat", each)[0] - watch.raised("early-warning", each)[-1] for each in ("t", "bare")]
         )

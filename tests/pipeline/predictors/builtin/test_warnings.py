@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.heat import Watch, lag, seconds, sensed
+from tests.support.rigs.builtin import BuiltinRig, lag, seconds, sensed
 
 T = np.arange(7200.0)
 LATER = np.maximum(T - 1800, 0)
@@ -38,7 +38,7 @@ def watch():
             if lost:
                 values[(np.random.default_rng(len(columns)).uniform(size=len(T)) < lost) | (T % 1100 > 1060)] = np.nan
             columns[f"{name}_{sensor}"] = values
-    return Watch(dict.fromkeys(columns, 'high = 70\nunits = "°C"')).play(**columns)
+    return BuiltinRig(dict.fromkeys(columns, 'high = 70\nunits = "°C"')).play(**columns)
 
 
 @pytest.mark.parametrize("sensor", SENSORS)
@@ -92,7 +92,7 @@ def test_it_beats_no_change_and_says_so(watch, name):
 def test_sensitivity_trades_lead_against_false_warnings():
     keys = {f"{name}{level}": f"high = 70\nsensitivity = 0.{level}" for name in ("up", "calm") for level in (2, 5, 9)}
     truths = {"up": RISES["ramp"][0], "calm": CALMS["warm_up"]}
-    watch = Watch(keys).play(**{name: sensed(truths[name[:-1]][:3400]) for name in keys})
+    watch = BuiltinRig(keys).play(**{name: sensed(truths[name[:-1]][:3400]) for name in keys})
     lowest, usual, highest = (watch.raised("early-warning", f"up{level}")[0] for level in (2, 5, 9))
     assert highest < usual < lowest
     assert [bool(watch.alarms("early-warning", f"calm{level}")) for level in (2, 5, 9)] == [False, False, True]
@@ -100,14 +100,14 @@ def test_sensitivity_trades_lead_against_false_warnings():
 
 @pytest.mark.parametrize("every", [30, 60, 120])
 def test_a_source_that_updates_slowly_still_shows_its_trend(every):
-    watch = Watch({"t": "high = 70"}).play(t=sensed(30 + T[:1400] / 30)[np.arange(1400) // every * every])
+    watch = BuiltinRig({"t": "high = 70"}).play(t=sensed(30 + T[:1400] / 30)[np.arange(1400) // every * every])
     assert 300 < watch.raised("overheat", "t")[0] - watch.raised("early-warning", "t")[0] < 900
 
 
 def test_a_register_poked_by_hand_is_no_trend():
     jumps = [(a, b, at, noise) for a, b in ((30, 60), (20, 69), (80, 50)) for at in (3, 200, 204) for noise in (0, 0.1)]
     columns = {f"t{n}": sensed(np.where(T[:500] < at, a, b), noise=noise) for n, (a, b, at, noise) in enumerate(jumps)}
-    watch = Watch(dict.fromkeys(columns, "high = 70")).play(**columns)
+    watch = BuiltinRig(dict.fromkeys(columns, "high = 70")).play(**columns)
     assert not watch.alarms("early-warning")
     assert [watch.forecasts(name)[-1].value[-1] for name in columns] == pytest.approx([j[1] for j in jumps], abs=0.5)
 
@@ -116,7 +116,9 @@ def test_low_second_level_and_rise_limits_are_forecast_too():
     rise = 'rise = { over = "m.hall", high = 40 }'
     keys = {"cold": "low = 5\nhigh = 70", "hot": "high_high = 70", "over": rise, "hall": ""}
     ramp = T[:1500] / 60
-    watch = Watch(keys).play(cold=sensed(25 - ramp), hot=sensed(50 + ramp), over=sensed(41 + ramp), hall=ramp * 0 + 21)
+    watch = BuiltinRig(keys).play(
+        cold=sensed(25 - ramp), hot=sensed(50 + ramp), over=sensed(41 + ramp), hall=ramp * 0 + 21
+    )
     for name, kind, limit in (("cold", "low", 5), ("hot", "high-high", 70), ("over", "rise", 61)):
         assert watch.raised(kind, name)[0] - watch.raised("early-warning", name)[0] > 480
         assert watch.forecasts(name)[-1].limit == limit
@@ -129,7 +131,7 @@ def test_low_second_level_and_rise_limits_are_forecast_too():
 def test_any_poll_and_horizon(period, horizon):
     rows = np.arange(0, 8 * horizon, period)
     ramp = sensed(40 + np.maximum(rows - 2 * horizon, 0) * 7.5 / horizon)
-    watch = Watch({"t": f'high = 70\nhorizon = "{horizon}s"'}, period).play(t=ramp)
+    watch = BuiltinRig({"t": f'high = 70\nhorizon = "{horizon}s"'}, period).play(t=ramp)
     (warned,) = watch.raised("early-warning", "t")
     assert 0.6 < (watch.raised("overheat", "t")[0] - warned) / horizon < 1.3
 
@@ -149,7 +151,7 @@ def test_a_steady_rise_is_warned_of_early_whatever_came_before(rise_s):
         f"t{n}": sensed(45 + past + np.maximum(T - 4700, 0) * 25 / rise_s)[::5]
         for n, past in enumerate(BEFORE.values())
     }
-    watch = Watch(dict.fromkeys(columns, "high = 70"), period=5).play(**columns)
+    watch = BuiltinRig(dict.fromkeys(columns, "high = 70"), period=5).play(**columns)
     for name, past in zip(columns, BEFORE, strict=True):
         assert watch.raised("overheat", name)[0] - watch.raised("early-warning", name)[-1] >= 360, past
 
@@ -160,12 +162,12 @@ def test_a_warm_up_that_settles_well_short_gives_no_warning():
         f"t{n}": sensed(lag(np.where(start <= T, 58, 22), tau, start=22))[::5]
         for n, (tau, start) in enumerate(warm_ups)
     }
-    assert not Watch(dict.fromkeys(columns, "high = 70"), period=5).play(**columns).alarms("early-warning")
+    assert not BuiltinRig(dict.fromkeys(columns, "high = 70"), period=5).play(**columns).alarms("early-warning")
 
 
 def test_a_signal_that_is_cooling_shows_no_countdown():
     turn = np.concatenate([np.linspace(45, 66, 1260), lag(np.full(1500, 40.0), 600, start=66)])
-    watch = Watch({"t": "high = 70"}).play(t=sensed(turn))
+    watch = BuiltinRig({"t": "high = 70"}).play(t=sensed(turn))
     assert [alarm.change for alarm in watch.alarms("early-warning")] == ["raised", "cleared"]
     assert {each.time_to_limit_s for each in watch.forecasts("t") if seconds(each) > 1330} == {None}
 
@@ -185,14 +187,14 @@ def test_a_steady_signal_has_a_narrow_band(watch):
 def test_a_die_that_swings_with_every_shot_is_judged_by_its_peaks(shot_s):
     swing = 130 + 50 * np.exp(-3 * (T % shot_s) / shot_s)
     columns = {"rising": sensed(swing + np.maximum(T - 4000, 0) / 100), "level": sensed(swing + 14)}
-    watch = Watch(dict.fromkeys(columns, "high = 200")).play(**columns)
+    watch = BuiltinRig(dict.fromkeys(columns, "high = 200")).play(**columns)
     warned = watch.raised("early-warning", "rising")[0]
     assert 300 <= watch.raised("overheat", "rising")[0] - warned <= 1200
     assert not [at for at in watch.raised("early-warning", "level") if at > 600]
 
 
 def test_no_warning_is_raised_with_or_during_the_overheat():
-    watch = Watch({"t": "high = 70"}).play(t=sensed(np.select([T < 1800, T < 2400], [45, 75], 60)[:4000]))
+    watch = BuiltinRig({"t": "high = 70"}).play(t=sensed(np.select([T < 1800, T < 2400], [45, 75], 60)[:4000]))
     assert watch.raised("overheat", "t") == [1800]
     assert not watch.alarms("early-warning")
 
@@ -200,7 +202,7 @@ def test_no_warning_is_raised_with_or_during_the_overheat():
 def test_the_unit_does_not_matter():
     ramp = sensed(RISES["ramp"][0][:3600])[::5]
     keys = {"c": "high = 70", "f": "high = 158", "k": "high = 343.15", "tiny": "high = 7e-4"}
-    watch = Watch(keys, period=5).play(c=ramp, f=ramp * 1.8 + 32, k=ramp + 273.15, tiny=ramp * 1e-5)
+    watch = BuiltinRig(keys, period=5).play(c=ramp, f=ramp * 1.8 + 32, k=ramp + 273.15, tiny=ramp * 1e-5)
     assert [watch.raised("early-warning", name)[0] for name in keys] == pytest.approx(
         watch.raised("early-warning", "c") * 4, abs=25
     )

@@ -15,12 +15,12 @@ from edge_agent.core.manifest import Column, Target, read_manifest, write_manife
 from edge_agent.training.data.features import newest
 from edge_agent.training.graph import Graph
 from tests.support.models import handmade
-from tests.support.trained import LAB, ON_A, ON_B, Rig
+from tests.support.rigs.trained import LAB, ON_A, ON_B, TrainedRig
 
 
 def test_a_step_waits_for_every_input_and_takes_their_means(tmp_path):
     handmade(tmp_path / "m")
-    rig = Rig(tmp_path, poll="5s")
+    rig = TrainedRig(tmp_path, poll="5s")
     assert not rig.put(0, a_heat=40)
     assert rig.put(0.1, a_load=0)[0].value[0] == 40
     assert not rig.put(5, a_heat=42, a_load=0)
@@ -31,7 +31,7 @@ def test_a_step_waits_for_every_input_and_takes_their_means(tmp_path):
 
 def test_jitter_and_a_slow_clock_skip_no_reading(tmp_path):
     handmade(tmp_path / "m")
-    rig, random = Rig(tmp_path), np.random.default_rng(0)
+    rig, random = TrainedRig(tmp_path), np.random.default_rng(0)
     times = np.arange(600) * 10.03 + random.uniform(0, 2, 600)
     assert [rig.put(at, a_heat=row % 90, a_load=0)[0].value[0] for row, at in enumerate(times)] == [
         row % 90 for row in range(600)
@@ -40,7 +40,7 @@ def test_jitter_and_a_slow_clock_skip_no_reading(tmp_path):
 
 def test_a_faulty_input_is_named_and_the_band_is_wider_after_it(tmp_path):
     handmade(tmp_path / "m")
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     for at in range(0, 200, 10):
         (path,) = rig.put(at, a_heat=40, a_load=0)
     width = path.high[0] - path.low[0]
@@ -52,7 +52,7 @@ def test_a_faulty_input_is_named_and_the_band_is_wider_after_it(tmp_path):
 
 def test_an_input_stays_flagged_while_the_model_remembers_it(tmp_path):
     handmade(tmp_path / "m", window=4)
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     flags = [rig.put(10 * row, a_heat=40, a_load=load)[0].out_of_range for row, load in enumerate((0, 400, 0))]
     rig = rig.restarted(tmp_path, 20, 10)
     flags += [rig.put(10 * row, a_heat=40, a_load=0)[0].out_of_range for row in range(3)]
@@ -61,7 +61,7 @@ def test_an_input_stays_flagged_while_the_model_remembers_it(tmp_path):
 
 def test_an_input_that_never_moved_is_not_flagged_for_its_rounding(tmp_path):
     handmade(tmp_path / "m", inputs=[Column(name="load", low=22.1, high=22.1)])
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     assert [rig.put(at, a_heat=40, a_load=load)[0].out_of_range for at, load in ((0, 22.1), (10, 23))] == [
         (),
         ("a.load",),
@@ -71,7 +71,7 @@ def test_an_input_that_never_moved_is_not_flagged_for_its_rounding(tmp_path):
 @pytest.mark.parametrize("garbage", [4e9, -3e38, 1e300])
 def test_a_garbage_reading_gets_no_forecast_and_spoils_no_score(tmp_path, garbage):
     handmade(tmp_path / "m")
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     results = [rig.put(10 * row, a_heat=garbage if row == 5 else 40, a_load=0)[0] for row in range(12)]
     assert results[5].reason == f"a.heat: {garbage:.4g} is over 1000 times anything in training"
     assert (results[6].out_of_range, rig.model.health()[0].error) == ((), 0)
@@ -79,7 +79,7 @@ def test_a_garbage_reading_gets_no_forecast_and_spoils_no_score(tmp_path, garbag
 
 def test_streams_in_a_batch_answer_as_they_would_alone(tmp_path):
     handmade(tmp_path / "m", gain=0.01)
-    both, alone, random = Rig(tmp_path, ON_A + ON_B), Rig(tmp_path, ON_B), np.random.default_rng(0)
+    both, alone, random = TrainedRig(tmp_path, ON_A + ON_B), TrainedRig(tmp_path, ON_B), np.random.default_rng(0)
     for row in range(100):
         values = dict(zip(("a_heat", "a_load", "b_heat", "b_load"), random.uniform(20, 60, 4), strict=True))
         values |= {"a_load": None} if 10 < row < 40 else {"b_heat": None} if 50 < row < 54 else {}
@@ -92,7 +92,7 @@ def test_streams_in_a_batch_answer_as_they_would_alone(tmp_path):
 
 def test_a_counter_steps_a_per_row_model(tmp_path):
     handmade(tmp_path / "m", per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "b.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, ON_A + 'trigger = "b.shots"', poll="1s")
     rig.put(0, a_heat=40, a_load=0, b_shots=7)
     assert not rig.put(1, a_heat=41, a_load=0, b_shots=7)
     assert not rig.put(1.5, b_shots=8)
@@ -103,7 +103,7 @@ def test_a_counter_steps_a_per_row_model(tmp_path):
 
 def test_a_restart_is_not_a_row(tmp_path):
     handmade(tmp_path / "m", per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
     rig.put(0, a_heat=40, a_load=0, a_shots=7)
     rig = rig.restarted(tmp_path, 2, 1)
     assert not rig.put(0, a_heat=90, a_load=0, a_shots=7)
@@ -112,7 +112,7 @@ def test_a_restart_is_not_a_row(tmp_path):
 
 def test_rows_ahead_become_seconds_at_the_live_cycle_time(tmp_path):
     handmade(tmp_path / "m", per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
     paths = [rig.put(at, a_heat=40, a_load=0, a_shots=at)[0] for at in (0, 2, 4, 6, 8, 900)]
     assert paths[0].horizon_s == [10, 20, 30]
     assert paths[-1].horizon_s == [2, 4, 6]
@@ -120,7 +120,7 @@ def test_rows_ahead_become_seconds_at_the_live_cycle_time(tmp_path):
 
 def test_a_bad_model_is_benched_stays_so_over_a_restart_and_returns(tmp_path):
     handmade(tmp_path / "m", gain=0.05)
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     for row in range(150):
         (result,) = rig.put(10 * row, a_heat=40, a_load=20)
     assert (result.value, result.reason) == ([], "the model is benched")
@@ -139,14 +139,14 @@ def test_a_bad_model_is_benched_stays_so_over_a_restart_and_returns(tmp_path):
 
 def test_a_signal_in_whole_degrees_is_forecast_in_whole_degrees_unless_its_samples_are_means(tmp_path):
     handmade(tmp_path / "m", gain=0.01, targets=[Target(name="heat", low=0, high=100, spread=[1] * 3, resolution=1)])
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     assert [rig.put(10 * row, a_heat=40, a_load=70)[0].value[0] for row in range(12)][-1] == 41
     assert rig.put(120, a_heat=40.5, a_load=70)[0].value[0] == pytest.approx(41.2)
 
 
 def test_beyond_the_training_range_a_steady_rise_goes_on(tmp_path):
     handmade(tmp_path / "m")
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     paths = [rig.put(10 * row, a_heat=80 + row, a_load=0)[0].value for row in range(25)]
     assert paths[15] == [95, 95, 95]
     assert paths[24] == [105, 106, 107]
@@ -169,7 +169,7 @@ def test_beyond_the_training_range_a_steady_rise_goes_on(tmp_path):
 def test_a_wrong_use_is_refused(tmp_path, model, rig, message):
     handmade(tmp_path / "m", **model)
     with pytest.raises(UserError, match=message):
-        Rig(tmp_path, **rig)
+        TrainedRig(tmp_path, **rig)
 
 
 def test_a_recurrent_model_that_lost_half_its_network_is_refused(tmp_path):
@@ -178,7 +178,7 @@ def test_a_recurrent_model_that_lost_half_its_network_is_refused(tmp_path):
     (handmade(tmp_path / "m") / "model.onnx").write_bytes(graph.build({"value": (value, [3])}).SerializeToString())
     write_manifest(read_manifest(tmp_path / "m"), tmp_path / "m")
     with pytest.raises(UserError, match=r"ahead\.onnx is missing"):
-        Rig(tmp_path)
+        TrainedRig(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_a_damaged_folder_is_refused(tmp_path, name, spoil, message):
     file = handmade(tmp_path / "m") / name
     file.write_bytes(spoil(file.read_bytes()))
     with pytest.raises(UserError, match=message):
-        Rig(tmp_path)
+        TrainedRig(tmp_path)
 
 
 def test_a_flipped_bit_anywhere_in_a_manifest_is_noticed_or_changes_nothing(tmp_path):
@@ -213,7 +213,7 @@ def test_a_flipped_bit_anywhere_in_a_manifest_is_noticed_or_changes_nothing(tmp_
 def press(tmp_path):
     """A per-shot model that has had one shot."""
     handmade(tmp_path / "m", per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "b.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, ON_A + 'trigger = "b.shots"', poll="1s")
     rig.put(0, a_heat=40, a_load=0, b_shots=1)
     return rig
 
@@ -231,7 +231,7 @@ def test_a_shot_never_takes_the_readings_of_the_shot_before(press):
 
 def test_a_shot_waits_a_moment_for_a_message_that_follows_its_counter(tmp_path):
     handmade(tmp_path / "m", per_row=True)
-    rig = Rig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat") + 'trigger = "a.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat") + 'trigger = "a.shots"', poll="1s")
     rig.put(0, lab_heat=40, a_load=0, a_shots=1)
     assert not rig.put(10, a_load=0, a_shots=2)
     assert rig.put(10.3, lab_heat=90)[0].value[0] == 90
@@ -241,7 +241,7 @@ def test_a_shot_waits_a_moment_for_a_message_that_follows_its_counter(tmp_path):
 
 def test_a_model_is_judged_apart_under_each_recipe(tmp_path):
     handmade(tmp_path / "m", gain=0.05)
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
 
     def run(recipe, start, load, heat):
         rig.channels["a.heat"].recipe = recipe
@@ -256,7 +256,7 @@ def test_a_model_is_judged_apart_under_each_recipe(tmp_path):
 
 def test_a_machine_that_is_off_is_not_forecast_or_scored(tmp_path):
     handmade(tmp_path / "m")
-    rig, results = Rig(tmp_path), []
+    rig, results = TrainedRig(tmp_path), []
     for row in range(60):
         off = rig.channels["a.heat"].off = 20 <= row < 40
         results += rig.put(10 * row, a_heat=row if off else 70, a_load=0)
@@ -268,7 +268,7 @@ def test_a_machine_that_is_off_is_not_forecast_or_scored(tmp_path):
 def test_a_model_of_the_release_carries_on_from_its_saved_state(tmp_path, kind):
     """The sample holds what 0.1.0 saved after learning a plant that had changed, and what it then said next."""
     sample = shutil.copytree(pathlib.Path(__file__).parent / "release" / kind, tmp_path / "m")
-    saved, rig = msgspec.msgpack.decode((sample / "state.msgpack").read_bytes()), Rig(tmp_path)
+    saved, rig = msgspec.msgpack.decode((sample / "state.msgpack").read_bytes()), TrainedRig(tmp_path)
     rig.model.restore(saved["state"], 0, 10)
     rig = rig.restarted(tmp_path, 0, 0)
     (result,) = rig.put(0, a_heat=50, a_load=50)

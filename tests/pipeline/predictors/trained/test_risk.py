@@ -4,7 +4,7 @@ from edge_agent.config.sections.limits import Limits
 from edge_agent.core.events import Forecast
 from edge_agent.pipeline.predictors.trained.risk import assess
 from edge_agent.pipeline.signals.channels import Channels
-from tests.support.heat import START
+from tests.support.rigs.builtin import START
 
 
 @pytest.mark.parametrize(

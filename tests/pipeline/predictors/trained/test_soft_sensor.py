@@ -7,14 +7,14 @@ import pytest
 from edge_agent.core.commands import CommandRefused, LabValueHeld
 from edge_agent.core.manifest import Column, Direction, Target
 from tests.support.models import handmade
-from tests.support.trained import LAB, ON_A, TIME, Rig
+from tests.support.rigs.trained import LAB, ON_A, TIME, TrainedRig
 
 
 @pytest.fixture
 def bath(tmp_path):
     """An estimator that says twice the load, after five hours in which the load was the minute modulo 50."""
     handmade(tmp_path / "m", steps=0, gain=2)
-    rig = Rig(tmp_path)
+    rig = TrainedRig(tmp_path)
     for at in range(0, 18_001, 10):
         rig.put(at, a_load=at // 60 % 50)
     return rig
@@ -113,14 +113,14 @@ def test_a_mix_of_inputs_that_training_never_saw_is_uncertain(tmp_path):
     inputs = [Column(name=name, low=0, high=100) for name in ("load", "shots")]
     together = Direction(weights=[0.007, -0.007], low=-0.02, high=0.02)
     handmade(tmp_path / "m", steps=0, inputs=inputs, directions=[together])
-    rig = Rig(tmp_path, ON_A.replace('heat = "a.heat"', 'shots = "a.shots"'))
+    rig = TrainedRig(tmp_path, ON_A.replace('heat = "a.heat"', 'shots = "a.shots"'))
     assert rig.put(0, a_load=80, a_shots=80)[0].quality == "good"
     assert "this mix of inputs" in rig.put(10, a_load=80, a_shots=20)[0].caution
 
 
 def estimator(folder, **target):
     handmade(folder / "m", steps=0, targets=[Target(name="heat", low=0, high=100, spread=[1], error=0.5, **target)])
-    return Rig(folder)
+    return TrainedRig(folder)
 
 
 def test_overdue_lab_values_widen_the_band_until_one_comes(tmp_path):
@@ -186,7 +186,7 @@ def test_a_register_teaches_only_when_its_value_changes(bath):
 
 def test_the_first_message_on_a_lab_topic_teaches(tmp_path):
     handmade(tmp_path / "m", steps=0, gain=2)
-    rig = Rig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat"))
+    rig = TrainedRig(tmp_path, LAB + ON_A.replace("a.heat", "lab.heat"))
     rig.put(0, a_load=10, lab_heat=21)
     assert rig.put(10, a_load=10)[0].value > 20.5
 
@@ -218,7 +218,7 @@ def test_a_lab_value_that_was_accepted_outlives_a_restart(bath, tmp_path):
 
 def test_a_late_lab_value_meets_its_own_row(tmp_path):
     handmade(tmp_path / "m", steps=0, gain=2, per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
     for row in range(1100):
         rig.put(10 * row, a_load=row % 50, a_shots=row)
     assert "was 18;" in rig.lab(18, 95, 11_000)
@@ -226,7 +226,7 @@ def test_a_late_lab_value_meets_its_own_row(tmp_path):
 
 def test_a_lab_value_read_with_the_counter_belongs_to_the_new_row(tmp_path):
     handmade(tmp_path / "m", steps=0, gain=2, per_row=True)
-    rig = Rig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
+    rig = TrainedRig(tmp_path, ON_A + 'trigger = "a.shots"', poll="1s")
     for at, load in ((0, 10), (10, 40), (20, 20)):
         for name, value in (("heat", 2 * load), ("load", load), ("shots", at)):
             rig.channels[f"a.{name}"].put(value, at)

@@ -27,7 +27,7 @@ LAB = '[[device]]\nname = "lab"\nsignal = [{ name = "heat", topic = "lab/heat" }
 ON_A, ON_B = USE.format("a"), USE.format("b")
 
 
-class Rig:
+class TrainedRig:
     def __init__(self, folder, models=ON_A, poll="10s", units="degC"):
         devices = "".join(DEVICE.format(name=name, poll=poll, units=units) for name in "ab")
         self.channels, self._settings = Channels(), (models, poll, units)
@@ -49,6 +49,6 @@ class Rig:
         return self.model.command(lab, at, TIME + timedelta(seconds=at))
 
     def restarted(self, folder, at, downtime_s):
-        saved, rig = msgspec.msgpack.encode(self.model.snapshot(at)), Rig(folder, *self._settings)
+        saved, rig = msgspec.msgpack.encode(self.model.snapshot(at)), TrainedRig(folder, *self._settings)
         rig.model.restore(msgspec.msgpack.decode(saved), 0, downtime_s)
         return rig

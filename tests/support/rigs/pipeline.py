@@ -35,7 +35,7 @@ address = 0
 """
 
 
-class Rig:
+class PipelineRig:
     """A pipeline on a handed-in clock, polled once a second. A text in place of a value is a fault.
 
     A jump is read again at once, as on a bus. A list in place of a value gives each of those reads in turn.
@@ -81,7 +81,7 @@ class Rig:
 
     def restarted(self, text=None, downtime_s=0, state=None):
         """The next run, with the stored alarms. `state` is what was last saved; by default, that of this moment."""
-        fresh, book = Rig(text or self.text), AlarmBook(f"run{len(self.events)}-{self.at}")
+        fresh, book = PipelineRig(text or self.text), AlarmBook(f"run{len(self.events)}-{self.at}")
         fresh.at, fresh.clock_error = self.at + downtime_s, self.clock_error
         saved_at, saved = state or self.saved()
         fresh.pipeline.restore(msgspec.msgpack.decode(saved), fresh.at, fresh.at - saved_at)

@@ -4,7 +4,7 @@ import threading
 import time
 
 
-class Link:
+class Relay:
     """A loopback TCP relay to a broker, which can go dead without closing or play a broker that has only 3.1.1."""
 
     def __init__(self, broker_port, version_5="pass", delay_s=0):

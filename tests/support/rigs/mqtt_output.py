@@ -1,32 +1,11 @@
-import asyncio
-import functools
-import time
 from datetime import timedelta
-
-import uvloop
 
 from edge_agent.core.events import Alarm, Reading
 from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.daemon.delivery import Delivery
 from tests.support.configs import config_from
-from tests.support.rig import START, head
-
-
-def on_loop(test):
-    @functools.wraps(test)
-    def run(*arguments, **fixtures):
-        uvloop.run(test(*arguments, **fixtures))
-
-    return run
-
-
-async def until(condition, timeout=30):
-    """The first true result. The timeout only ends a hang."""
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        await asyncio.sleep(0.01)
-    return result
+from tests.support.event_loop import until
+from tests.support.rigs.pipeline import START, head
 
 
 def alarm(number, signal="head.bearing", change="raised"):
@@ -43,7 +22,7 @@ def alarm(number, signal="head.bearing", change="raised"):
     )
 
 
-class Box:
+class MqttOutputRig:
     """A store and the MQTT output with no pipeline. The store's clock moves only with `pass_time`."""
 
     def __init__(self, folder, port, mqtt="", more=""):

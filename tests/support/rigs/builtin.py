@@ -35,7 +35,7 @@ def device(signals, period=1, more=""):
     return text + more
 
 
-class Watch:
+class BuiltinRig:
     def __init__(self, signals, period=1, more="", models_fail=False):
         self.models_fail = models_fail
         self.text, self.period = device(signals, period, more), period
