@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge_agent.simulator.plants import cold_rolling, hot_rolling, machine, mould, pickling
+from edge_agent.simulator.plants import cold_rolling, die_casting, hot_rolling, machine, mould, pickling
 from edge_agent.simulator.plants.catalog import PLANTS
 from edge_agent.simulator.plants.disturbances import PlantFault, damage, draw_fault, wander
 from edge_agent.simulator.plants.machining import Operation
@@ -101,6 +101,14 @@ def test_the_control_stops_a_spindle_that_runs_away():
     truth = machine.record(9, 2, total("bearing"), operations=[Operation(2 * HOUR, 18000, 30, 8)]).truth
     assert 85 < truth["bearing"].max() < 88
     assert truth["rpm"][truth["bearing"].argmax() + 10] == 0
+
+
+def test_the_die_settles_by_its_mould_and_a_failure_stays_under_the_hotter_moulds_limit():
+    healthy, clogged = die_casting.record(1, 2), die_casting.record(1, 2, total("water", HOUR))
+    ends = [HOUR - 1, 2 * HOUR - 1]
+    assert healthy.column("mould")[ends].tolist() == [9001, 8412]
+    assert healthy.column("die")[ends] == pytest.approx([250, 190], abs=6)
+    assert 250 < clogged.column("die")[-1] < 280
 
 
 def test_the_mould_follows_its_settings_and_overheats_when_blocked():

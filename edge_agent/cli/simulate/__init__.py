@@ -30,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--from", dest="start", metavar="TIME", help='where to begin: 13:45, "2024-03-01 13:45", or 90m from the start')
     add("--speed", type=float, default=1, metavar="N", help="play N times as fast (default: 1)")
     add("--loop", action="store_true", help="play a file again when it ends; a plant always starts over")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--write-config", type=Path, metavar="FILE", help="write the config that reads the slaves, instead of printing")
+    add("--no-config", action="store_true", help="print no config, since you have your own")
 
     add_modbus_options(parser)
     add_control_options(parser)
@@ -61,22 +63,33 @@ def run(args: argparse.Namespace) -> None:
 
     from_s = locate(recording, args.start, table_options(args).zone or UTC) if args.start else 0
     playback = Playback(recording, from_s, args.speed, loop=simulated or args.loop)
-    serve = serve_control if args.mtconnect or args.opcua else serve_modbus
-    with serve(playback, args, {"name": args.source if simulated else "recording"}) as (where, config):
+    with _serving(playback, args, {"name": args.source if simulated else "recording"}) as (where, config):
         if args.write_config:
             _write_config(args.write_config, config)
-        else:
+        elif not args.no_config:
             print(config, flush=True)
         playback.start()
         what = f"a simulated {args.source} plant" if simulated else args.source
         _say(f"Serving {what} on {where}.")
         if args.speed != 1:
-            _say(f"At speed {args.speed:g}, a model with a step in seconds sees a plant unlike the one it knows.")
+            _say(f"At speed {args.speed:g}, shorten each horizon to match. A trained model may need speed 1.")
         ending = "starts over" if simulated or args.loop else "ends"
         _say(f"It {ending} in {format_duration(playback.lap_s)}. Ctrl-C stops it.")
-        _say(f"To read it: edge-agent run --config {args.write_config or 'FILE, with the config above in FILE'}")
+        if not args.no_config:
+            _say(f"To read it: edge-agent run --config {args.write_config or 'FILE, with the config above in FILE'}")
         threading.Event().wait(None if simulated or args.loop else min(playback.lap_s, threading.TIMEOUT_MAX))
     _say("The recording has ended.")
+
+
+@contextlib.contextmanager
+def _serving(playback: Playback, args: argparse.Namespace, gateway: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """As a control, as a line, or as both. The config then reads the line."""
+    servers = [serve_control] if args.mtconnect or args.opcua else []
+    if args.link or args.tcp or not servers:
+        servers.append(serve_modbus)
+    with contextlib.ExitStack() as stack:
+        places, configs = zip(*(stack.enter_context(serve(playback, args, gateway)) for serve in servers), strict=True)
+        yield " and on ".join(places), configs[-1]
 
 
 def _simulate(args: argparse.Namespace) -> Recording:

@@ -11,7 +11,8 @@ from edge_agent.simulator.playback import Playback
 
 
 def add_control_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("a control", "In place of the line.").add_mutually_exclusive_group().add_argument
+    group = parser.add_argument_group("a control", "In place of the line, or beside it with --link or --tcp.")
+    add = group.add_mutually_exclusive_group().add_argument
     add("--mtconnect", metavar="[HOST:]PORT", help="serve as an MTConnect agent; port 0 is any free one")
     add("--opcua", metavar="[HOST:]PORT", help="serve as an OPC UA server, without security")
 
@@ -21,9 +22,9 @@ def serve_control(
     playback: Playback, args: argparse.Namespace, gateway: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
     """Yield where it is served, and the config that reads it."""
-    for option in ("tcp", "link", "framing", "baud", "fault"):
-        if getattr(args, option):
-            raise UserError(f"--{option}", "it is for Modbus, not a control", "Leave it out")
+    for option in ("framing", "baud", "fault"):
+        if getattr(args, option) and not (args.link or args.tcp):
+            raise UserError(f"--{option}", "it is for Modbus, not a control", "Leave it out, or add --link or --tcp")
     if args.mtconnect:
         from edge_agent.simulator.servers.mtconnect_agent import serve_mtconnect
 
