@@ -58,7 +58,7 @@ class Terminal:
         self._since = self._find(pattern).end()
 
     def _find(self, pattern):
-        return wait_for(lambda: re.compile(pattern).search(self._screen(), self._since), pattern, timeout=330)
+        return wait_for(lambda: re.compile(pattern).search(self._screen(), self._since), pattern, timeout=280)
 
     def __enter__(self):
         return self
@@ -94,6 +94,6 @@ class TestEachWalkthrough:
         follow(steps, tmp_path)
 
     @pytest.mark.slow
-    @pytest.mark.timeout(600)
+    @pytest.mark.timeout(360)  # too short for a later overheat to pass for the one in the text
     def test_whole(self, page, tmp_path):
         follow(page.read_text(), tmp_path)
