@@ -6,7 +6,7 @@ import pytest
 from edge_agent.core import faults
 from edge_agent.core.commands import Acknowledge, CommandRefused, RaiseTestAlarm, Shelve
 from edge_agent.core.events import Alarm, Condition
-from edge_agent.pipeline.predictors.builtin.forecaster import Builtin
+from edge_agent.pipeline.predictors.builtin.forecaster import BuiltinForecaster
 from edge_agent.pipeline.predictors.forecasting import Forecasting
 from tests.support.rigs.pipeline import PipelineRig, head
 
@@ -284,7 +284,7 @@ def test_a_blind_warning_keeps_its_time_through_a_reload():
 
 def test_a_warning_ends_when_its_forecaster_has_failed_for_good(monkeypatch):
     rig = warned()
-    monkeypatch.setattr(Builtin, "step", lambda *_: 1 / 0)
+    monkeypatch.setattr(BuiltinForecaster, "step", lambda *_: 1 / 0)
     assert not rig.play([60] * 1500).alarms("early-warning")[-1].active
 
 

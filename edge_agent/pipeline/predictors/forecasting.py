@@ -14,7 +14,7 @@ from edge_agent.core.errors import suggest
 from edge_agent.core.events import Condition, Estimate, Forecast
 from edge_agent.core.health import ModelHealth
 from edge_agent.pipeline.predictors.arbitration import Arbiter
-from edge_agent.pipeline.predictors.builtin.forecaster import Builtin
+from edge_agent.pipeline.predictors.builtin.forecaster import BuiltinForecaster
 from edge_agent.pipeline.predictors.prediction import Predictor, Result, no_forecast
 from edge_agent.pipeline.signals.channels import Channels
 
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 def load_predictors(config: Config, channels: Channels) -> list[Predictor]:
-    predictors: list[Predictor] = [Builtin(config, channels)]
+    predictors: list[Predictor] = [BuiltinForecaster(config, channels)]
     if config.model:
         from edge_agent.pipeline.predictors.trained.load import load_models
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Mask
-from edge_agent.pipeline.predictors.builtin.drivers import Heat, ridged
+from edge_agent.pipeline.predictors.builtin.drivers import HeatInputs, ridged
 
 LEARNING = 48  # horizons of work
 RIDGE = 0.01
@@ -16,7 +16,7 @@ CONFIRM, QUIET = 0.2, 6  # horizons of excess before it warns, and of work witho
 class Baseline:
     """Vectorised over signals. Call `review` at each point."""
 
-    def __init__(self, heat: Heat, sensitivity: Floats, seasons: Floats, points: float) -> None:
+    def __init__(self, heat: HeatInputs, sensitivity: Floats, seasons: Floats, points: float) -> None:
         """`seasons` is how far the weather may move each signal unseen. `points` make a horizon."""
         signals, terms = heat.terms.shape
         self._heat, self._points = heat, points

@@ -15,7 +15,7 @@ RANGE_MEMORY = 2000  # horizons
 STRIDE = 4  # steps between the changes that a response is learned from
 
 
-class Heat:
+class HeatInputs:
     """The heat that drivers may put in (each, its square and its products), through a bank of first-order lags."""
 
     def __init__(self, is_temperature: Mask, lag_unit: float) -> None:
@@ -80,10 +80,10 @@ def ridged(moments: Floats, sizes: Floats, ridge: float) -> Floats:
     return moments + diagonal[..., None] * np.eye(sizes.shape[-1])
 
 
-class Response:
+class DriverResponse:
     """Learns, from changes alone, what each term of the heat does to the signal. It forgets, so it follows wear."""
 
-    def __init__(self, heat: Heat) -> None:
+    def __init__(self, heat: HeatInputs) -> None:
         signals, terms = heat.terms.shape
         self._heat = heat
         self._to_come = -np.expm1(-np.array([STRIDE, STEPS]) / heat.lag_steps[:, None])

@@ -18,7 +18,7 @@ from edge_agent.pipeline.predictors.prediction import BUILTIN, Result
 from edge_agent.pipeline.signals.channels import Channels
 
 
-class Builtin:
+class BuiltinForecaster:
     section = BUILTIN
 
     def __init__(self, config: Config, channels: Channels) -> None:

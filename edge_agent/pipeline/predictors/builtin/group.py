@@ -15,10 +15,10 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.events import Condition, Forecast
 from edge_agent.core.health import ModelHealth
 from edge_agent.core.text.units import same_units
-from edge_agent.pipeline.predictors.builtin.model import BuiltinModel, Row
+from edge_agent.pipeline.predictors.builtin.model import BuiltinModel, SignalView
 from edge_agent.pipeline.predictors.builtin.network import AHEAD
-from edge_agent.pipeline.predictors.builtin.sampling import LARGEST_VALUE, LONGEST_GAP, Sampler, Timing
-from edge_agent.pipeline.predictors.builtin.state import Memory
+from edge_agent.pipeline.predictors.builtin.sampling import LARGEST_VALUE, LONGEST_GAP, StepSampler, Timing
+from edge_agent.pipeline.predictors.builtin.state import SignalMemory
 from edge_agent.pipeline.predictors.prediction import (
     BUILTIN,
     OFF,
@@ -43,11 +43,11 @@ class SignalGroup:
         rows = [each[0] for each in views] + [row for each in views for row in each[1:]]
         self.model = BuiltinModel(timing, rows)
         drivers = [config.signals[name].drivers for name in names]
-        self._sampler = Sampler(timing, self._signals, [channels[name] for each in drivers for name in each])
+        self._sampler = StepSampler(timing, self._signals, [channels[name] for each in drivers for name in each])
         sides: list[list[int]] = [[] for _ in names]
         for place, row in enumerate(rows):
             sides[row.signal].append(place)
-        self._memories = [Memory(self.model, timing, *each) for each in zip(sides, drivers, strict=True)]
+        self._memories = [SignalMemory(self.model, timing, *each) for each in zip(sides, drivers, strict=True)]
         self._untaught = max(zip(map(len, sides), self._memories, strict=True), key=lambda each: each[0])[1].learned()
         self._horizon_s: list[float] = (AHEAD / AHEAD[-1] * timing.horizon_s).round(2).tolist()
         interval_s = max(timing.step_s, timing.poll_s)
@@ -192,14 +192,14 @@ class SignalGroup:
         return conditions
 
 
-def _views(index: int, name: str, config: Config) -> list[Row]:
+def _views(index: int, name: str, config: Config) -> list[SignalView]:
     """The first is the signal as it is."""
     signal, sensitivity = config.signals[name], config.sensitivity_of(name)
     is_temperature = [config.signals[driver].is_temperature for driver in signal.drivers]
     degrees = 1.8 if same_units(signal.units or "", "°F") else float(signal.is_temperature or signal.units is None)
     seasons = 0 if any(is_temperature) else SEASONS_K * degrees
     return [
-        Row(index, sign, blind, is_temperature, sensitivity, seasons)
+        SignalView(index, sign, blind, is_temperature, sensitivity, seasons)
         for blind in ((False, True) if signal.drivers else (False,))
         for sign in ((1.0, -1.0) if config.has_low_limit(name) else (1.0,))
     ]

@@ -19,7 +19,7 @@ BAND_RATE = 0.05
 JUMP = 15  # scales
 
 
-class Row(NamedTuple):
+class SignalView(NamedTuple):
     """One view of a signal. Its risk is the highest of any of its rows."""
 
     signal: int
@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
 
 class BuiltinModel:
-    def __init__(self, timing: Timing, rows: list[Row]) -> None:
+    def __init__(self, timing: Timing, rows: list[SignalView]) -> None:
         """The first rows are the signals themselves, in order."""
         self.signals, self.signs, self._blind, is_temperature, sensitivity, seasons = map(
             np.array, zip(*rows, strict=True)

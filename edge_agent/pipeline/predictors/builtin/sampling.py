@@ -34,7 +34,7 @@ class Timing:
         return max(self.horizon_s, 10 * self.poll_s, 1.0)
 
 
-class Sampler:
+class StepSampler:
     """Says when steps are due and how many, and takes what the channels have heard since the last."""
 
     def __init__(self, timing: Timing, signals: list[Channel], drivers: list[Channel]) -> None:

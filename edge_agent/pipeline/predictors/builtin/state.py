@@ -16,7 +16,7 @@ VERSION = 2
 Arrays = dict[str, bytes]
 
 
-class Learned(Struct, kw_only=True):
+class BuiltinLearning(Struct, kw_only=True):
     recipe: str | None = None
     views: list[Arrays] = field(default_factory=list)  # one for each of the signal's rows
     baseline: Arrays = field(default_factory=dict)
@@ -29,22 +29,22 @@ class SavedSignal(Struct, kw_only=True):
     lag_unit_s: float
     step_s: float = 0
     present: list[Arrays] = field(default_factory=list)
-    learned: list[Learned]  # the recipe in force comes last
+    learned: list[BuiltinLearning]  # the recipe in force comes last
 
 
-class Memory:
+class SignalMemory:
     """Of one signal, which has these rows of the model."""
 
     def __init__(self, model: BuiltinModel, timing: Timing, rows: list[int], drivers: tuple[str, ...]) -> None:
         self._model, self._timing, self._rows, self._drivers = model, timing, rows, drivers
         self.recipe: str | None = None
-        self._others: dict[str | None, Learned] = {}
+        self._others: dict[str | None, BuiltinLearning] = {}
 
-    def learned(self) -> Learned:
+    def learned(self) -> BuiltinLearning:
         views = [self._read("learned", row) for row in self._rows]
-        return Learned(recipe=self.recipe, views=views, baseline=self._read("baseline", self._rows[0]))
+        return BuiltinLearning(recipe=self.recipe, views=views, baseline=self._read("baseline", self._rows[0]))
 
-    def switch(self, recipe: str | None, untaught: Learned) -> None:
+    def switch(self, recipe: str | None, untaught: BuiltinLearning) -> None:
         """Put aside what has been learned, and take up what was learned under `recipe`."""
         self._others[self.recipe] = self.learned()
         self._take_up(untaught)
@@ -79,7 +79,7 @@ class Memory:
             self._write("present", row, arrays)
         return saved.age_s
 
-    def _take_up(self, learned: Learned) -> None:
+    def _take_up(self, learned: BuiltinLearning) -> None:
         self.recipe = learned.recipe
         self._write("baseline", self._rows[0], learned.baseline)
         for row, arrays in zip(self._rows, learned.views, strict=False):
@@ -98,4 +98,4 @@ def _from_release(found: dict[str, Any]) -> SavedSignal:
     """Version 0.1.0 had another forecaster. Its baseline is what still holds."""
     lag_unit_s, *drivers = found["fits"]["baseline"]
     baseline = release_baseline(found["baseline"], len(drivers)) if drivers else {}
-    return SavedSignal(drivers=tuple(drivers), lag_unit_s=lag_unit_s, learned=[Learned(baseline=baseline)])
+    return SavedSignal(drivers=tuple(drivers), lag_unit_s=lag_unit_s, learned=[BuiltinLearning(baseline=baseline)])

@@ -29,7 +29,7 @@ MOST_UNSCORED = 12  # steps; scores are brought up to date at least three times 
 SETTLING = 10  # steps after a restart over which the path grows to its full size
 
 
-class Forecaster(TrainedModel):
+class TrainedForecaster(TrainedModel):
     scores: Scorecard
 
     def __init__(

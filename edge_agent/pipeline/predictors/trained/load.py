@@ -9,7 +9,7 @@ from edge_agent.core.manifest import read_manifest
 from edge_agent.core.system.model_handover import steady
 from edge_agent.inference.session import release_scraps
 from edge_agent.pipeline.predictors.trained.estimator import Estimator
-from edge_agent.pipeline.predictors.trained.forecaster import Forecaster
+from edge_agent.pipeline.predictors.trained.forecaster import TrainedForecaster
 from edge_agent.pipeline.predictors.trained.model import TrainedModel
 from edge_agent.pipeline.predictors.trained.sampler import StreamSampler, TimedSampler, TriggeredSampler
 from edge_agent.pipeline.predictors.trained.streams import poll_of, resolve
@@ -56,5 +56,5 @@ def _load(models: list[Model], config: Config, channels: Channels) -> TrainedMod
         else TimedSampler(inputs, polls, manifest)
     )
     if manifest.steps:
-        return Forecaster(folder, manifest, streams, sampler, channels)
+        return TrainedForecaster(folder, manifest, streams, sampler, channels)
     return Estimator(folder, manifest, streams, sampler, channels)

@@ -24,8 +24,8 @@ from edge_agent.pipeline.predictors.trained.ranges import ROUNDING, TrainingRang
 from edge_agent.pipeline.predictors.trained.sampler import StreamSampler
 from edge_agent.pipeline.predictors.trained.state import (
     Columns,
-    Learned,
     SensorState,
+    SeriesLearning,
     SeriesState,
     StreamState,
     read_stream,
@@ -63,8 +63,8 @@ class TrainedModel(ABC):
         self._channels = [
             [channels[name] for name in (output, *stream.signals)] for stream in streams for output in stream.outputs
         ]
-        self._other_recipes: list[dict[str | None, Learned]] = [{} for _ in self.series]
-        self._untaught: list[Learned] = []  # as each series starts
+        self._other_recipes: list[dict[str | None, SeriesLearning]] = [{} for _ in self.series]
+        self._untaught: list[SeriesLearning] = []  # as each series starts
         self.widening = [1.0] * len(streams)
         self.ages = [0] * len(streams)  # samples since the last restart
         self._fingerprint = zlib.crc32((folder / MANIFEST_FILE).read_bytes())
@@ -222,11 +222,11 @@ class TrainedModel(ABC):
     def _note_untaught(self) -> None:
         self._untaught = self._untaught or [self._learned(series) for series in range(len(self.series))]
 
-    def _learned(self, series: int) -> Learned:
+    def _learned(self, series: int) -> SeriesLearning:
         scores, benched = self.scores.snapshot(series), self.benched[series]
-        return Learned(recipe=self.recipes[series], scores=scores, benched=benched, arrays=self._save(series))
+        return SeriesLearning(recipe=self.recipes[series], scores=scores, benched=benched, arrays=self._save(series))
 
-    def _take_up(self, series: int, learned: Learned) -> None:
+    def _take_up(self, series: int, learned: SeriesLearning) -> None:
         self._verdicts_stated &= learned.benched == self.benched[series]
         self.recipes[series], self.benched[series] = learned.recipe, learned.benched
         self.scores.restore(series, learned.scores)
@@ -246,5 +246,5 @@ class TrainedModel(ABC):
         return " ".join((f"{self._fingerprint:08x}", *self.streams[stream].outputs, *self.streams[stream].signals))
 
 
-def _shifted(learned: Learned, seconds: float) -> Learned:
+def _shifted(learned: SeriesLearning, seconds: float) -> SeriesLearning:
     return replace(learned, arrays=shift_times(learned.arrays, seconds))

@@ -13,7 +13,7 @@ VERSION = 2
 Columns = dict[str, bytes]  # a table of records, by field
 
 
-class Learned(Struct, kw_only=True):
+class SeriesLearning(Struct, kw_only=True):
     """What one series has learned under one recipe."""
 
     recipe: str | None = None
@@ -47,7 +47,7 @@ class SensorState(Struct, kw_only=True):
 
 
 class SeriesState(Struct, kw_only=True):
-    learned: list[Learned]  # the recipe in force comes last
+    learned: list[SeriesLearning]  # the recipe in force comes last
     sensor: SensorState | None = None
 
 
@@ -78,7 +78,7 @@ def _from_version_1(saved: list[Any], estimator: bool, size: int) -> SeriesState
     scores, benched, rest = saved
     if not estimator:
         arrays = dict(zip(("member_errors", "gram", "slopes"), rest, strict=True))
-        return SeriesState(learned=[Learned(scores=scores, benched=benched, arrays=arrays)])
+        return SeriesState(learned=[SeriesLearning(scores=scores, benched=benched, arrays=arrays)])
     level, lab_at, lab, heard, heard_at, waiting, *packed = rest
     lessons, steps = (
         np.frombuffer(content, np.float32).reshape(-1, width + size)
@@ -99,4 +99,4 @@ def _from_version_1(saved: list[Any], estimator: bool, size: int) -> SeriesState
         heard_at=heard_at,
         last_lab=(lab_at, lab),
     )
-    return SeriesState(learned=[Learned(scores=scores, benched=benched, arrays=arrays)], sensor=sensor)
+    return SeriesState(learned=[SeriesLearning(scores=scores, benched=benched, arrays=arrays)], sensor=sensor)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Mask
-from edge_agent.pipeline.predictors.builtin.drivers import STRIDE, Heat, Response
-from edge_agent.pipeline.predictors.builtin.features.guesses import Guesses
+from edge_agent.pipeline.predictors.builtin.drivers import STRIDE, DriverResponse, HeatInputs
+from edge_agent.pipeline.predictors.builtin.features.guesses import SimpleForecasts
 from edge_agent.pipeline.predictors.builtin.features.precedents import KEPT
 from edge_agent.pipeline.predictors.builtin.features.trends import CLIMBS, LESSON, STEPS, Trends, settle
 
@@ -17,10 +17,10 @@ class Features:
     def __init__(self, is_temperature: Mask, facts: Floats, lag_unit: float = STEPS) -> None:
         """`is_temperature` is rows x drivers. `facts` are each row's sign, and its polls in a step."""
         rows, drivers = is_temperature.shape
-        self.trends, self._guesses = Trends(rows), Guesses(rows, drivers > 0)
-        self.heat = Heat(is_temperature, lag_unit) if drivers else None
+        self.trends, self._guesses = Trends(rows), SimpleForecasts(rows, drivers > 0)
+        self.heat = HeatInputs(is_temperature, lag_unit) if drivers else None
         if self.heat:
-            self.response = Response(self.heat)
+            self.response = DriverResponse(self.heat)
             self.rises = np.zeros((rows, 2, len(EXPLAINING)))  # of the signal, and as its drivers explain it
         self._driven = np.zeros(rows, bool)  # whose drivers are all known
         self._explained = np.zeros((2 * len(EXPLAINING), rows))  # the rises that they explain, and the rest

@@ -16,7 +16,7 @@ RECORDS = np.array([6, 96])[:, None, None]  # lessons over which each guess's er
 PARTS = np.cumsum([1, OWN + PUSHES, KEY])  # of a lesson: the scale, the regressions' inputs, the key, the guesses
 
 
-class Guesses:
+class SimpleForecasts:
     def __init__(self, rows: int, has_drivers: bool) -> None:
         self.precedents, self.own = Precedents(rows), Regression(rows, OWN, 2)
         self.driven = Regression(rows, OWN + PUSHES, 2) if has_drivers else None
