@@ -15,6 +15,10 @@ class UserError(Exception):
         return f"{self.place}: {self.cause}. {self.cure}" + ("" if self.cure.endswith("?") else ".")
 
 
+class UnusableSecret(UserError):
+    """A password, token or certificate file. It keeps only its own output from running."""
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """A cure for a misspelt name: the nearest choice, or else the choices."""
     known = {choice.casefold(): choice for choice in choices}

@@ -10,9 +10,9 @@ from time import monotonic
 import structlog
 from msgspec import UNSET
 
-from edge_agent.core.alarm_kinds import CONFIG, GATEWAY
+from edge_agent.core.alarm_kinds import CONFIG, GATEWAY, OUTPUT
 from edge_agent.core.commands import Command
-from edge_agent.core.events import Alarm, Condition, Event, Reading
+from edge_agent.core.events import Alarm, Condition, Event, Reading, SignalState
 from edge_agent.core.health import Health
 from edge_agent.daemon.clock import clock_synced
 from edge_agent.daemon.delivery import Delivery
@@ -28,6 +28,7 @@ HEALTH_EVERY_S = 10
 SAVE_EVERY_S = 600
 MOST_SAVED_A_SECOND = 10_000  # bytes; a very large state is saved less often, to spare the card
 LEAST_SAVE_GAP_S, SAVED_BYTES_A_SECOND = 20, 1000  # so that an alarm that chatters does not wear out the card
+SPARE_SAVES = 3  # that need not wait for their turn, as one alarm soon follows another
 
 log = structlog.get_logger()
 
@@ -44,6 +45,7 @@ class RunningGateway:
         self._meter = ProcessMeter()
         self._health_due, self._save_due = monotonic() + 1, monotonic() + SAVE_EVERY_S
         self._may_save_at = -math.inf
+        self._recipes: dict[str, str | None] = {}
         self._faulted = False
         self._conditions: dict[tuple[str, str], Condition] = {}  # the last verdict on each
         self._loop = asyncio.get_running_loop()
@@ -104,7 +106,10 @@ class RunningGateway:
         return healthy
 
     def report(self, condition: Condition) -> None:
-        self._conditions[condition.source, condition.kind] = condition
+        self._conditions[source := condition.source, kind := condition.kind] = condition
+        former = self._pipeline.alarms.cause(source, kind) if kind in (CONFIG, OUTPUT) else ""
+        if condition.active and former not in ("", condition.message):  # or it would hide behind the old message
+            self._pipeline.alarms.clear(source, kind, "The cause has changed", datetime.now(UTC))
         self._emit(self._pipeline.report(condition, monotonic(), datetime.now(UTC)))
 
     def emit(self, device: str, values: Values, faults: Faults, sampled: Sampled | None = None) -> None:
@@ -165,6 +170,9 @@ class RunningGateway:
                 event.seq, event.clock_synced = self._store.next_seq(event.device), self._synced
             elif isinstance(event, Alarm):
                 self._save_soon()  # its timers are in the saved state
+            elif isinstance(event, SignalState) and self._recipes.get(event.signal) != event.recipe:
+                self._recipes[event.signal] = event.recipe
+                self._save_soon()  # its signal may not be heard again after a kill
             self._delivery.publish(event)
 
     def _advance(self, at: float) -> None:
@@ -194,7 +202,8 @@ class RunningGateway:
         try:
             self._store.save_state(state := dump_state(self._pipeline))
             self._save_due = monotonic() + max(len(state) / MOST_SAVED_A_SECOND, SAVE_EVERY_S)
-            self._may_save_at = monotonic() + max(len(state) / SAVED_BYTES_A_SECOND, LEAST_SAVE_GAP_S)
+            gap_s = max(len(state) / SAVED_BYTES_A_SECOND, LEAST_SAVE_GAP_S)
+            self._may_save_at = max(self._may_save_at, monotonic() - SPARE_SAVES * gap_s) + gap_s
         except Exception:
             log.exception("model state could not be saved")
 

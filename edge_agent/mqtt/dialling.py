@@ -11,7 +11,7 @@ from paho.mqtt.properties import Properties
 
 from edge_agent.config.sections.mqtt import Mqtt
 from edge_agent.config.settings import Config
-from edge_agent.core.errors import UserError
+from edge_agent.core.errors import UnusableSecret, UserError
 
 CONNECT_S = 5
 LARGEST_INCOMING = 4 * 2**20  # paho holds a packet whole, so a version 5 broker is asked to drop larger ones
@@ -41,15 +41,15 @@ def dial(client: Client, settings: Mqtt) -> None:
     cast(socket.socket, client.socket()).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def check_credentials(config: Config) -> None:
-    """Refuse files that could never work. A systemd credential exists only inside the service, so it is not checked."""
+def check_credentials(config: Config, in_service: bool = False) -> None:
+    """Refuse files that could never work. A systemd credential exists only inside the service."""
     try:
-        if config.mqtt.password_file:
-            _password(config.mqtt.password_file)
+        if path := config.mqtt.password_path if in_service else config.mqtt.password_file:
+            _password(path)
         if config.mqtt.ca_file or config.mqtt.cert_file:
             _tls_context(config.mqtt)
     except UserError as error:
-        raise UserError(f"{config.file}: [mqtt] {error.place}", error.cause, error.cure) from None
+        raise UnusableSecret(f"{config.file}: [mqtt] {error.place}", error.cause, error.cure) from None
 
 
 def explain(error: Exception) -> str:

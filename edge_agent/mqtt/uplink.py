@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ class Uplink:
             retain_will=True,
             on_undelivered=lambda receipt: self.on_undelivered(receipt),
         )
+        self._former_names: set[str] = set()  # in this run
         self._unsubscribe = self._subscribe()
         self.retained = Retained(self.connection)
         self.retained.set(self.topics.status, ONLINE)
@@ -37,7 +38,8 @@ class Uplink:
         old, self.connection.config = self.connection.config, config
         self.connection.refusals.clear()
         renamed = config.gateway.name != old.gateway.name
-        if renamed or config.mqtt.host != old.mqtt.host:  # nobody would ever clear what is left behind
+        self._former_names.add(old.gateway.name)
+        if renamed or config.mqtt.address != old.mqtt.address:  # nobody would ever clear what is left behind
             self.retained.withdraw()
             self.connection.deliver(self.topics.health, b"", retain=True)
             self._unsubscribe()
@@ -50,23 +52,30 @@ class Uplink:
             self.retained.set(self.topics.status, ONLINE)
             self.connection.restart()
 
-    async def clear_former_name(self, name: str) -> None:
-        """Remove what is retained under a name that this gateway had, unless another gateway is online under it."""
-        former, offline = Topics(name), asyncio.Event()
+    async def clear(self, name: str, filters: Collection[str]) -> None:
+        """Remove what is retained under `filters`, and all of a former `name`, unless another gateway now has it."""
+        former, connected, offline = Topics(name), asyncio.Event(), asyncio.Event()
+        status, patience_s = b"", 2 * self.connection.keepalive  # after a power cut, the will takes its time
 
         def on_status(_topic: str, payload: bytes, _retained: bool) -> None:
-            if payload == OFFLINE:
+            nonlocal status
+            if (status := payload) == OFFLINE:
                 offline.set()
 
-        with contextlib.ExitStack() as listening, contextlib.suppress(TimeoutError):
-            connected = asyncio.Event()
-            listening.callback(self.connection.listen([former.status], on_status, connected.set))
+        with contextlib.ExitStack() as listening:
+            renamed = former.status != self.topics.status
+            listening.callback(self.connection.listen([former.status] if renamed else (), on_status, connected.set))
             await connected.wait()
-            patience_s = 2 * self.connection.keepalive  # after a power cut, the will takes its time
-            await asyncio.wait_for(offline.wait(), patience_s)
-            for pattern in (former.alarm("+", "+"), former.state + "+", former.health):
+            if renamed and name not in self._former_names:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(offline.wait(), patience_s)
+                if status == ONLINE:
+                    return
+            if renamed:
+                filters = [*filters, former.alarm("+", "+"), former.state + "+", former.health]
+                self.retained.set(former.status, b"")
+            for pattern in filters:
                 listening.callback(self.retained.sweep(pattern))
-            self.retained.set(former.status, b"")
             await asyncio.sleep(patience_s)
 
     async def stop(self) -> None:

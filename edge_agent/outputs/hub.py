@@ -1,6 +1,7 @@
 """Hands events to the configured outputs, and keeps their failures away from the pipeline and from each other."""
 
 import asyncio
+import contextlib
 import importlib.util
 import pkgutil
 import time
@@ -10,7 +11,7 @@ import structlog
 
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import GATEWAY, OUTPUT
-from edge_agent.core.errors import UserError
+from edge_agent.core.errors import UnusableSecret, UserError
 from edge_agent.core.events import Condition, Event, SignalState
 from edge_agent.core.signal_catalog import SignalCatalog
 from edge_agent.outputs.live import LiveState
@@ -43,6 +44,14 @@ def build_outputs(config: Config, catalog: SignalCatalog) -> list[Output]:
     """Raises `UserError` for anything that would keep an output from being built."""
     live = LiveState(config, catalog)
     return [_build(table, live) for table in _configured(config)]
+
+
+def check_outputs(config: Config, catalog: SignalCatalog) -> None:
+    """Raises `UserError` for a mistake in the config. A secret may yet turn up, and is no reason not to watch."""
+    live = LiveState(config, catalog)
+    for table in _configured(config):
+        with contextlib.suppress(UnusableSecret):
+            _build(table, live)
 
 
 def describe(config: Config, catalog: SignalCatalog) -> list[str]:
@@ -97,17 +106,18 @@ class OutputHub:
                     output.handle(state)
             except Exception as error:
                 self._failed(table, "cannot start, and keeps trying", error)
-                self._note_problem(table, str(error))
+                if table not in self._problems:
+                    self._problems[table] = f"Running without [{table}]: {error}"
+                    self._report()
                 await asyncio.sleep(RETRY_S)
-        if len(self._running) == len(self._starting):
-            self._context.report(Condition(GATEWAY, OUTPUT, False, "Every output is running"))
+        self._problems.pop(table, None)
+        self._report()
 
-    def _note_problem(self, table: str, problem: str) -> None:
-        if table not in self._problems:
-            if self._problems:  # a standing alarm keeps its message, so one that names both takes its place
-                self._context.report(Condition(GATEWAY, OUTPUT, False, f"[{table}] has failed too"))
-            self._problems[table] = f"Running without [{table}]: {problem}"
+    def _report(self) -> None:
+        if self._problems:
             self._context.report(Condition(GATEWAY, OUTPUT, True, " ".join(self._problems.values())))
+        elif len(self._running) == len(self._starting):
+            self._context.report(Condition(GATEWAY, OUTPUT, False, "Every output is running"))
 
     def handle(self, event: Event) -> None:
         if isinstance(event, SignalState):

@@ -93,7 +93,7 @@ class LiveState:
         if isinstance(event, Reading):
             at = self.clock()
             self._readings[event.device] = event, at
-            if len(event.faults) < len(event.values) or not SILENCE.issuperset(event.faults.values()):
+            if len(event.faults) < len(event.values) or not all(map(_is_silence, event.faults.values())):
                 self._heard_at[event.device] = at
         elif isinstance(event, Forecast):
             self._forecasts[event.signal] = event, self.clock()
@@ -213,3 +213,7 @@ class LiveState:
     def active(self, source: str) -> dict[str, Alarm]:
         """The alarms that stand on a source, by kind."""
         return {kind: alarm for kind, alarm in self.alarms.get(source, {}).items() if alarm.active}
+
+
+def _is_silence(reason: str) -> bool:
+    return reason in SILENCE or reason.startswith(faults.BUS_DOWN)

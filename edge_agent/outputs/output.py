@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from edge_agent.core.commands import Command
 from edge_agent.core.events import Condition, Event
@@ -16,6 +17,7 @@ class OutputContext:
     uplink: Uplink
     carry_out: Callable[[Command], str]  # returns the reply, or raises `CommandRefused`
     report: Callable[[Condition], None]
+    kept: dict[str, Any] = field(default_factory=dict)  # by table: what outlasts a reload even if the disk has failed
 
 
 class Output(ABC):

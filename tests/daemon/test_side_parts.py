@@ -1,11 +1,20 @@
 """The real daemon, with a part that fails or changes beside the watch."""
 
+import contextlib
+import signal
+import sqlite3
 import subprocess
+import zlib
+
+import pytest
 
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.daemon.test_run import OVERHEAT, line
+from tests.support.inboxes import Webhook
 from tests.support.processes import AGENT, free_port, wait_for
+
+DEVICE = '[[device]]\nname = "d"\nsignal = [{ name = "x", topic = "x" }]\n'
 
 
 def plant(registers):
@@ -16,7 +25,7 @@ def test_a_missing_token_shuts_only_the_page_until_it_is_there(site):
     client, token = site.broker.client(), site.file.with_name("token")
     with plant({0: 705, 1: 0}) as endpoint:
         site.write(line(f'tcp = "{endpoint}"') + f'[web]\nlisten = "127.0.0.1:{free_port()}"\ntoken_file = "token"')
-        site.start("--skip-broken-models")
+        site.start()
         assert client.wait(OVERHEAT)["active"]
         assert "[web]" in client.wait("edge/t/alarm/gateway/output")["message"]
         token.write_text("x" * 32)
@@ -71,3 +80,57 @@ def test_an_alarm_on_a_disk_that_comes_late_is_continued_and_then_cleared(site):
         disk.rename(state)
         cleared = client.wait("edge/t/events", lambda one: (one["kind"], one["change"]) == ("overheat", "cleared"))
         assert cleared["occurrence"] == occurrence
+
+
+def test_a_missing_credential_is_told_by_the_outputs_that_work(site):
+    with Webhook() as hook, plant({0: 400, 1: 0}) as endpoint:
+        site.file.with_name("u").write_text(hook.url)
+        login = f'username = "u"\npassword_credential = "absent-{free_port()}"'
+        site.write(line(f'tcp = "{endpoint}"') + '[[notify]]\nurl_file = "u"', login)
+        site.start()
+        wait_for(lambda: any("[mqtt]" in body and "password" in body for _, body in hook.messages), "the message")
+
+
+def test_a_second_refused_reload_gives_its_own_reason(site):
+    client = site.broker.client()
+    site.write(DEVICE)
+    process = site.start()
+    for table in ("first", "second"):
+        site.write(f"{DEVICE}[{table}]")
+        process.send_signal(signal.SIGHUP)
+        assert client.wait("edge/t/alarm/gateway/config", lambda alarm, table=table: table in alarm["message"])[
+            "active"
+        ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "restart"), [('"t"', '"new"', False), ('"t"', '"new"', True), ("[home_assistant]", "", False)]
+)
+def test_home_assistant_is_rid_of_a_former_name_or_table(site, old, new, restart):
+    client = site.broker.client("homeassistant/#")
+    site.write(f"{DEVICE}[home_assistant]")
+    process = site.start()
+    topic = wait_for(lambda: client.raw("homeassistant/#"), "discovery")[0].topic
+    wait_for((site.file.parent / "state/mqtt.json").exists, "the name to be noted")
+    site.file.write_text(site.file.read_text().replace(old, new))
+    process.send_signal(signal.SIGTERM if restart else signal.SIGHUP)
+    if restart:
+        process.wait()
+        site.start()
+    wait_for(lambda: client.raw(topic)[-1].payload == b"", "its removal")
+
+
+def test_a_new_recipe_is_saved_at_once(site):
+    recipe = '[[recipe]]\nname = "cool"\nwhen = { signal = "d.mould", equals = 1 }\nlimits."d.t" = { high = 9 }'
+    signals = '[{ name = "mould", topic = "mould" }, { name = "t", topic = "t", high = 99 }]'
+    site.write(f'[[device]]\nname = "d"\nsignal = {signals}\n{recipe}')
+    client = site.broker.client()
+    site.start()
+    wait_for(lambda: client.publish("mould", "1") or client.raw("edge/t/state/d.t"))
+
+    def saved():
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(file, uri=True)) as database:
+            return any(b"cool" in zlib.decompress(data) for (data,) in database.execute("SELECT data FROM model_state"))
+
+    file = f"file:{site.file.parent}/state/history.db?mode=ro"
+    wait_for(saved, "the recipe on the disk")

@@ -36,8 +36,13 @@ class Rig:
 
     def start(self):
         self.output = self.kind(self.live)
-        context = OutputContext(self.store, self.uplink, lambda command: self.carry_out(command), ignore)
-        self.call(self._start, context)
+        self.context = OutputContext(self.store, self.uplink, lambda command: self.carry_out(command), ignore)
+        self.call(self._start, self.context)
+
+    def reload(self):
+        self.stop()
+        self.output = self.kind(self.live)
+        self.call(self._start, self.context)
 
     async def _start(self, context):
         await self.output.start(context)

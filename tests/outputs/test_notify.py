@@ -6,6 +6,7 @@ import signal
 import socket
 
 import pytest
+from msgspec.structs import replace
 
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.notify import output, routes, sending
@@ -112,3 +113,21 @@ def test_check_refuses_what_could_never_notify(tmp_path, urls, keys, words):
     with pytest.raises(UserError, match=words) as refusal:
         NotifyOutput(live_state(f'[[notify]]\nurl_file = "u"\n{keys}\n', tmp_path)).describe()
     assert SECRET not in str(refusal.value)
+
+
+def test_a_reload_on_a_failed_disk_loses_no_message_and_repeats_none(hook, tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "TICK_S", 0.02)
+    (tmp_path / "u").write_text(hook.url)
+    (tmp_path / "state/notify.new").mkdir(parents=True)
+    with Rig(NotifyOutput, live_state('[[notify]]\nurl_file = "u"\n', tmp_path)) as rig:
+        rig.post(reading(), alarm(), alarm(change="cleared"))
+        rig.reload()
+        wait_for(lambda: hook.messages)
+        rig.post(replace(alarm(), occurrence="2"))
+        rig.beat(2)
+        wait_for(lambda: len(hook.messages) == 2)
+        rig.reload()
+        rig.post(replace(alarm("sensor"), occurrence="3"))
+        rig.beat(2)
+        wait_for(lambda: len(hook.messages) >= 3)
+    assert ["overheat" in title for title, _ in hook.messages] == [True, True, False]

@@ -37,6 +37,10 @@ def make_id(*parts: str) -> str:
     return f"{words or 'id'}_{hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:10]}"
 
 
+def retained_filters(gateway: str, prefix: str) -> list[str]:
+    return [f"{prefix}/+/{make_id('edge-agent', gateway)}/+/config", f"edge/{gateway}/home-assistant/+/available"]
+
+
 @dataclass
 class Entity:
     name: str

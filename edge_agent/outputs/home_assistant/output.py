@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from edge_agent.core.events import Alarm, Event
-from edge_agent.outputs.home_assistant.entities import Inventory
+from edge_agent.outputs.home_assistant.entities import Inventory, retained_filters
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.output import Output, OutputContext
 
@@ -46,8 +46,8 @@ class HomeAssistantOutput(Output):
 
     async def start(self, context: OutputContext) -> None:
         self._connection = context.uplink.connection
-        prefix, inventory = self._settings.prefix, self._inventory
-        filters = f"{prefix}/status", f"{prefix}/+/{inventory.node}/+/config", f"{inventory.root}/+/available"
+        prefix = self._settings.prefix
+        filters = f"{prefix}/status", *retained_filters(self._live.config.gateway.name, prefix)
         self._unlisten = self._connection.listen(filters, self._on_message, self._announce)
         self._sending = asyncio.create_task(self._send())
 

@@ -15,8 +15,8 @@ from edge_agent.outputs.commands import answer
 from edge_agent.outputs.live import LiveState
 from edge_agent.outputs.mqtt.backlog import BacklogSender
 from edge_agent.outputs.mqtt.events import EventSender
+from edge_agent.outputs.mqtt.leftovers import clear_leftovers
 from edge_agent.outputs.output import Output, OutputContext
-from edge_agent.outputs.state_files import read_state_file, save_state_file
 from edge_agent.store.formats.ledger import MQTT
 from edge_agent.store.owed import OwedReadings, Receipt
 
@@ -25,11 +25,6 @@ STATES_KNOWN_AT_BEAT = 3  # the pipeline tells each signal's state as it starts
 
 log = structlog.get_logger()
 _encode = msgspec.json.Encoder().encode
-
-
-class _SavedMqtt(msgspec.Struct):
-    version: int = 1
-    gateway: str | None = None  # the name under which messages were last retained
 
 
 class MqttOutput(Output):
@@ -43,7 +38,8 @@ class MqttOutput(Output):
         return []
 
     async def start(self, context: OutputContext) -> None:
-        uplink = self._uplink = context.uplink
+        check_credentials(self._config, in_service=True)
+        uplink = context.uplink
         self._connection, self._topics, self._retained = uplink.connection, uplink.topics, uplink.retained
         self._carry_out, self._cursor = context.carry_out, context.store.cursor(MQTT)
         self._events = EventSender(self._cursor, self._connection, self._topics.events)
@@ -55,7 +51,7 @@ class MqttOutput(Output):
             self._retained.sweep(self._topics.alarm("+", "+")),
         ]
         self._tasks = [asyncio.create_task(_supervised(sender.run)) for sender in (self._events, self._backlog)]
-        self._tasks.append(asyncio.create_task(self._follow_name()))
+        self._tasks.append(asyncio.create_task(clear_leftovers(self._config, uplink)))
         uplink.on_command, uplink.on_undelivered = self._on_command, self._miss
         self._cursor.in_flight, self._cursor.attached = self._in_flight, True
 
@@ -126,14 +122,6 @@ class MqttOutput(Output):
             return
         reply = answer(topic.rpartition("/")[2], payload, self._config.mqtt.commands, self._carry_out)
         self._connection.publish(self._topics.reply, _encode(reply), 1)
-
-    async def _follow_name(self) -> None:
-        gateway = self._config.gateway
-        saved = await read_state_file(file := gateway.state_dir / "mqtt.json", _SavedMqtt)
-        if saved.gateway != gateway.name:
-            if saved.gateway:
-                await self._uplink.clear_former_name(saved.gateway)
-            await save_state_file(file, _SavedMqtt(gateway=gateway.name))
 
 
 async def _supervised(run: Callable[[], Awaitable[None]]) -> None:

@@ -60,6 +60,7 @@ class NotifyOutput(Output):
         ]
 
     async def start(self, context: OutputContext) -> None:
+        self._take_up(context.kept.get("notify", _SavedRoutes()))
         self._context, self._recalling = context, asyncio.create_task(self._recall())
         await asyncio.wait([self._recalling], timeout=DISK_S)  # a repeated message is better than none
         for own in self._live.alarms.values():
@@ -78,7 +79,8 @@ class NotifyOutput(Output):
         await _cancel(self._tasks)
         if self._sending:
             await _cancel((await asyncio.wait(self._sending, timeout=STOP_S))[1])
-        if self._recalling.done():
+        self._context.kept["notify"] = self._saved()
+        if self._recalling.done() and self._changed.is_set():  # else a disk that was just mounted would lose its own
             await save_state_file(self._file, self._saved())
         self._recalling.cancel()
 
@@ -101,7 +103,10 @@ class NotifyOutput(Output):
                 raise UserError(address.place, problem, APPRISE_CURE)
 
     async def _recall(self) -> None:
-        for key, state in (await read_state_file(self._file, _SavedRoutes)).routes.items():
+        self._take_up(await read_state_file(self._file, _SavedRoutes))
+
+    def _take_up(self, saved: _SavedRoutes) -> None:
+        for key, state in saved.routes.items():
             if key in self._routes:
                 self._routes[key].recall(state)
 

@@ -87,7 +87,7 @@ class Route:
 
     def recall(self, saved: RouteState) -> None:
         """From a slow disk it may come after the first alarms."""
-        known = {notice.alarm.occurrence for notice in self.state.owed}
+        known = {notice.alarm.occurrence for notice in self.state.owed} | {*self.state.latest.values()}
         self.state.owed[:0] = [notice for notice in saved.owed if notice.alarm.occurrence not in known]
         self.state.latest = saved.latest | self.state.latest
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 from aiohttp import web
 
 from edge_agent.config.sections.outputs import Web, is_loopback
-from edge_agent.core.errors import UserError
+from edge_agent.core.errors import UnusableSecret
 from edge_agent.outputs.web.server import read_body
 
 SHORTEST_TOKEN, LONGEST_TOKEN = 16, 512
@@ -40,10 +40,10 @@ class Access:
             with settings.token_file.open(encoding="utf-8-sig", errors="replace") as file:
                 token = file.read(2 * LONGEST_TOKEN).strip()
         except OSError as error:
-            raise UserError(place, f"cannot read {settings.token_file} ({error.strerror})", cure) from None
+            raise UnusableSecret(place, f"cannot read {settings.token_file} ({error.strerror})", cure) from None
         if not re.fullmatch(f"[!-~]{{{SHORTEST_TOKEN},{LONGEST_TOKEN}}}", token):
             rule = f"{SHORTEST_TOKEN} to {LONGEST_TOKEN} ASCII characters with no space"
-            raise UserError(place, f"the file does not hold a token of {rule}", cure)
+            raise UnusableSecret(place, f"the file does not hold a token of {rule}", cure)
         self._digest = _digest(token)
 
     def refusal(self, request: web.BaseRequest) -> web.Response | None:
