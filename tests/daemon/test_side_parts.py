@@ -7,11 +7,11 @@ import subprocess
 import zlib
 
 import pytest
+from tests.support.inboxes import Webhook
 
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.daemon.test_run import OVERHEAT, line
-from tests.support.inboxes import Webhook
 from tests.support.processes import AGENT, free_port, wait_for
 
 DEVICE = '[[device]]\nname = "d"\nsignal = [{ name = "x", topic = "x" }]\n'

@@ -208,3 +208,17 @@ async def test_a_mistake_gets_a_message_and_spoils_no_file(box, capsys):
         assert words in capsys.readouterr().err
     assert (box.folder / "out.csv").read_text() == "precious"
     assert sorted(path.name for path in box.folder.iterdir()) == ["agent.toml", "out.csv", "state"]
+
+
+@on_loop
+async def test_a_64_bit_number_keeps_its_digits_in_every_row_that_it_fills(box):
+    async with box:
+        for second in range(10):
+            box.at = second
+            box.read({"ambient": 20, "bearing": 0.5})
+            if second % 5 == 0:
+                box.read({"oil": 2**64 - 1 - second}, "slow")
+            await box.store.tick()
+    rows = export(box)
+    assert [row["slow.oil"] for row in rows] == [str(2**64 - 1)] * 5 + [str(2**64 - 6)] * 5
+    assert column(rows, "head.bearing") == [0.5] * 10

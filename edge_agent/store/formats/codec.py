@@ -81,6 +81,13 @@ class ReadingBlock(Struct, array_like=True):
             values[column, row] = value
         return values.T
 
+    def remainders(self) -> NDArray[np.float64]:
+        """What `values` has rounded off integers of over 53 bits."""
+        remainders = np.zeros((self.count, len(self.names)))
+        for row, column, value in self.huge:
+            remainders[row, column] = value - int(float(value))
+        return remainders
+
     def readings(self) -> list[Reading]:
         values = self.values()
         cells, nulls = values.astype(object), np.isnan(values)

@@ -3,19 +3,21 @@
 import contextlib
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError, suggest
 from edge_agent.core.events import Alarm
 from edge_agent.core.manifest import read_manifest
 from edge_agent.core.system.files import spreadsheet_text
-from edge_agent.store.formats.codec import microseconds
+from edge_agent.store.formats.codec import ReadingBlock, microseconds
 from edge_agent.store.formats.database import RecordKind
 from edge_agent.store.reading.history import HistoryReader
 from edge_agent.store.reading.rows import RowMaker, SignalColumn, survey
@@ -81,7 +83,7 @@ def _export_readings(
     titles = (f"{one.name} [{units[one.name]}]" if one.name in units else one.name for one in columns)
     out.write(_lines([["time", *titles]]))
     count = 0
-    for times, values in RowMaker(columns, period_s).rows(history.blocks()):
+    for times, values in _exact_rows(columns, period_s, history.blocks()):
         wanted = (times >= history.start) & (times <= history.end)
         if wanted.any():
             stamps = np.datetime_as_string(times[wanted].astype("datetime64[us]"), "ms", "UTC").astype(bytes).tolist()
@@ -90,6 +92,23 @@ def _export_readings(
             out.write(b"".join(b"%b,%b\n" % pair for pair in zip(stamps, cells, strict=True)))
             count += len(cells)
     return count
+
+
+def _exact_rows(
+    columns: list[SignalColumn], period_s: float, batches: Iterable[list[ReadingBlock]]
+) -> Iterator[tuple[NDArray[np.int64], NDArray[Any]]]:
+    """A 64-bit counter or batch number keeps all its digits."""
+    if not (huge := [index for index, column in enumerate(columns) if column.huge and not column.is_lab]):
+        yield from RowMaker(columns, period_s).rows(batches)
+        return
+    first, second = itertools.tee(batches)
+    remainders = RowMaker(columns, period_s, ReadingBlock.remainders).rows(second)
+    for (times, values), (_, rest) in zip(RowMaker(columns, period_s).rows(first), remainders, strict=True):
+        cells = values.astype(object)
+        for index in huge:
+            for row in np.flatnonzero(np.abs(values[:, index]) >= 2**53):
+                cells[row, index] = int(values[row, index]) + int(rest[row, index])
+        yield times, cells
 
 
 def _choose(columns: list[SignalColumn], names: Sequence[str]) -> list[SignalColumn]:

@@ -5,7 +5,7 @@ A row ends when one of its devices reports again, so every reading gets a row an
 
 import bisect
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +30,7 @@ class SignalColumn:
     hold: float  # microseconds for which a value fills the rows after it
     first: int  # the time of its first reading
     stamped: bool = False  # the config says that it is a lab value
+    huge: bool = False  # it has integers that a float would round
     lateness: int = 0  # values that arrived late, less those that did not
     latest: int | None = None
     samples: dict[int, float] = field(default_factory=dict)  # values by their own time
@@ -64,6 +65,8 @@ def survey(batches: Iterable[list[ReadingBlock]], config: Config) -> list[Signal
             for name in (f"{block.device}.{signal}" for signal in block.names):
                 column = columns.setdefault(name, SignalColumn(name, 0, block.start, stamped=name in stamps))
                 column.hold = _hold(config, name) or HOLD_POLLS * block.period or column.hold
+        for index in {column for _, column, _ in block.huge}:
+            columns[f"{block.device}.{block.names[index]}"].huge = True
         if block.sampled or block.device in stamped:
             _note_lab_values(block, columns, stamps)
     order = {name: index for index, name in enumerate(config.signals)}
@@ -90,7 +93,13 @@ def _note_lab_values(block: ReadingBlock, columns: dict[str, SignalColumn], stam
 
 
 class RowMaker:
-    def __init__(self, columns: list[SignalColumn], period_s: float) -> None:
+    def __init__(
+        self,
+        columns: list[SignalColumn],
+        period_s: float,
+        cells_of: Callable[[ReadingBlock], NDArray[np.float64]] = ReadingBlock.values,
+    ) -> None:
+        self._cells_of = cells_of
         self._index = {column.name: index for index, column in enumerate(columns)}
         self._holds = np.array([column.hold for column in columns])
         self._period = period_s * SECOND
@@ -121,7 +130,7 @@ class RowMaker:
         ):
             columns = np.array([self._index.get(f"{block.device}.{name}", -1) for name in block.names])
             cells = np.ix_(rows, columns[columns >= 0])
-            values[cells], read_at[cells] = block.values()[:, columns >= 0], own[:, None]
+            values[cells], read_at[cells] = self._cells_of(block)[:, columns >= 0], own[:, None]
         source = last_known(read_at > -np.inf)
         values, read_at = np.take_along_axis(values, source, 0), np.take_along_axis(read_at, source, 0)
         fresh = np.abs(row_times[:, None] - read_at) <= np.maximum(self._holds, self._period)
