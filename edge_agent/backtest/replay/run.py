@@ -69,5 +69,7 @@ def run_replay(
                 for name, value in event.values.items():
                     if value is not None:
                         calculated[f"{event.device}.{name}"][row] = value
-    by_signal = {name: np.frombuffer(risks[name]).reshape(-1, 4) for name in config.signals if name in risks}
+    by_signal: dict[str, Floats] = {
+        name: np.frombuffer(risks[name]).reshape(-1, 4) for name in config.signals if name in risks
+    }
     return Replay(config, table, row_clock(table), columns | calculated, notes, log, by_signal, pipeline.health())
