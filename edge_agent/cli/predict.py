@@ -6,9 +6,9 @@ from pathlib import Path
 
 from edge_agent.cli.options.output_file import check_output
 from edge_agent.cli.options.table import add_table_options, table_options
+from edge_agent.cli.options.values import finite
 from edge_agent.cli.overhead import prepare_long_run
 from edge_agent.cli.progress import progress_bar
-from edge_agent.cli.train import finite
 from edge_agent.core.errors import UserError
 
 

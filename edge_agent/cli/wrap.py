@@ -5,8 +5,9 @@ import math
 import sys
 from pathlib import Path
 
+from edge_agent.cli.options.model import add_model_options, options_of
 from edge_agent.cli.options.table import table_options
-from edge_agent.cli.train import add_model_options, names, options_of, pair, positive, summarise
+from edge_agent.cli.options.values import names, pair, positive
 from edge_agent.core.text.durations import parse_duration
 
 
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from edge_agent.tables.read import read_table
+    from edge_agent.training.report.summary import summarise
     from edge_agent.training.wrapping.ports import Usage
     from edge_agent.training.wrapping.wrap import wrap
 

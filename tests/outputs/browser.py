@@ -1,4 +1,3 @@
-import base64
 import contextlib
 import itertools
 import json
@@ -85,6 +84,3 @@ class Browser:
 
     def colour_scheme(self, scheme):
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
