@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from array import array
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,15 +54,14 @@ def predict_table(
     manifest = read_manifest(folder)
     outputs, log = _outputs(manifest), EventLog()
     places: list[tuple[int, int]] = []  # row and target
-    figures = array("d")
+    figures, pack = bytearray(), struct.Struct(f"{3 * max(manifest.steps, 1)}d").pack
     for row, answer in _answers(_config(folder, manifest, table, high), manifest, table, log, progress):
         if answer.model == MODEL and answer.value not in (None, []):
             places.append((row, outputs[answer.signal]))
-            figures.fromlist(
-                answer.value + answer.low + answer.high
-                if isinstance(answer, Forecast)
-                else [math.nan if each is None else each for each in (answer.value, answer.low, answer.high)]
-            )
+            if isinstance(answer, Forecast):
+                figures += pack(*answer.value, *answer.low, *answer.high)
+            else:
+                figures += pack(*(math.nan if one is None else one for one in (answer.value, answer.low, answer.high)))
     answered, targets = np.array(places, np.intp).reshape(-1, 2).T
     clock, kind = row_clock(table), EARLY_WARNING if manifest.steps else OVERHEAT
     warning = np.column_stack([within(log.active(output, kind), clock) for output in outputs])
@@ -70,7 +69,7 @@ def predict_table(
     answered_at = np.append(-np.inf, clock[answered])[np.searchsorted(answered, np.arange(len(clock)), "right")]
     rows = np.union1d(answered, np.flatnonzero(warning.any(axis=1) & (clock - answered_at >= manifest.step_s)))
     paths = np.full((len(rows), len(outputs), 3, max(manifest.steps, 1)), np.nan)
-    paths[rows.searchsorted(answered), targets] = np.reshape(figures, (-1, *paths.shape[2:]))
+    paths[rows.searchsorted(answered), targets] = np.frombuffer(figures).reshape(-1, *paths.shape[2:])
     return Predictions(manifest, rows, paths[:, :, 0], paths[:, :, 1], paths[:, :, 2], warning[rows])
 
 

@@ -12,7 +12,7 @@ from edge_agent.backtest.predict import Predictions
 from edge_agent.core.system.files import replacing, spreadsheet_text
 from edge_agent.tables.table import Table, format_times
 
-CHUNK_LINES = 20_000
+CHUNK_LINES = 2000  # which stay in the cache
 LINE_START = b"\xff"  # no UTF-8 text has this byte
 
 
@@ -32,7 +32,9 @@ def _chunks(predictions: Predictions, times: list[str], warnings: bool) -> Itera
         part = predictions.only(slice(start, start + entries))
         cells: list[object] = [None] * (part.value.size * width)
         stamps = [Raw(LINE_START + time.encode()) for time in times[start : start + entries]]
-        cells[::width], cells[1::width] = [stamp for stamp in stamps for _ in labels], labels * len(stamps)
+        cells[1::width] = labels * len(stamps)
+        for line in range(len(labels)):
+            cells[line * width :: len(labels) * width] = stamps
         for column, figures in enumerate((part.value, part.low, part.high), 2):
             cells[column::width] = figures.ravel().tolist()
             for line in np.flatnonzero(np.isnan(figures)).tolist():

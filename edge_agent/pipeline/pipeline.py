@@ -105,7 +105,8 @@ class Pipeline:
                     self._early_warnings.review(result, at)
                 elif result.value is not None and result.signal in self._limits:
                     self._limits[result.signal].check(result.value, at, time)
-        events += self._news(time)
+        if self.alarms.pending or self._monitor.changed:
+            events += self._news(time)
         return events
 
     def shortcut(self) -> QuietStretches:

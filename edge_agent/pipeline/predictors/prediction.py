@@ -18,7 +18,7 @@ OFF = "machine off"
 MOST_RECIPES = 32  # for each signal; what was learned under the one longest unused is forgotten
 DIGITS = 5
 _SIZES = 10.0 ** np.arange(-14, DIGITS)
-_UNITS = 10.0 ** np.arange(DIGITS + 14, -1, -1)  # for a signal below each size, and above the last
+_UNITS = 10.0 ** np.arange(DIGITS + 14, -1, -1)[:, None, None]  # for a signal below each size, and above the last
 
 Result = Forecast | Estimate | Condition
 
@@ -66,10 +66,13 @@ def no_forecast(signal: str, model: str, reason: str, time: datetime) -> Forecas
 
 def rounded(lines: Floats) -> list[list[list[float]] | None]:
     """Signals x lines x points, each signal rounded to its own size; None for one that is not all numbers."""
-    size = np.abs(lines).max(axis=(1, 2))
-    unit = _UNITS[_SIZES.searchsorted(size, "right"), None, None]
-    short = (np.rint(lines * unit) / unit).tolist()
-    return [rows if sound else None for rows, sound in zip(short, (size < 1e200).tolist(), strict=True)]
+    size = np.maximum.reduce(np.abs(lines), (1, 2))
+    unit = _UNITS.take(_SIZES.searchsorted(size, "right"), 0)
+    short: list[list[list[float]] | None] = (np.rint(lines * unit) / unit).tolist()
+    for signal, largest in enumerate(size.tolist()):
+        if not largest < 1e200:
+            short[signal] = None
+    return short
 
 
 def nearest_limits(channel: Channel, channels: Mapping[str, Channel]) -> tuple[float, float]:

@@ -31,7 +31,7 @@ class OnlineCorrection:
         self._weigh()
         # The latest steps, oldest first. Those whose whole path has come true are learnt from, and then dropped.
         self._now = np.full((series, depth), np.nan)
-        self._members = np.zeros((series, depth, members, steps))
+        self._members = np.zeros((series, depth, members if members > 1 else 0, steps))
         self._answers = np.zeros((series, depth, steps))
         self._embeddings = np.ones((series, depth, size))
         self._truths = np.lib.stride_tricks.sliding_window_view(self._now[:, 1:], steps, axis=1)
@@ -40,6 +40,7 @@ class OnlineCorrection:
         self._usual_range, self._blended = np.zeros(series), 0
         self._series = np.arange(series)[:, None, None]
         self._value, self._shift = np.empty((series, steps)), np.empty((series, 1, steps))
+        self._value_as_rows = self._value[:, None]
 
     def apply(self, now: Floats, members: Floats, embedding: Floats, steps: int) -> Floats:
         """The corrected paths, `steps` after the last, in a buffer that the next call overwrites.
@@ -50,11 +51,16 @@ class OnlineCorrection:
             self._now[:, self._filled] = np.nan
             self._move_on()
         index = self._filled
-        self._now[:, index], self._members[:, index], self._embeddings[:, index, :-1] = now, members, embedding
-        value = self._blend(self._members[:, index])
+        self._now[:, index], value = now, self._value
+        if members.shape[1] == 1:
+            self._value_as_rows[:] = members
+        else:
+            self._members[:, index] = members
+            self._blend(self._members[:, index])
         if self._learns:
-            value += np.matmul(self._embeddings[:, index, None], self._slopes, out=self._shift)[:, 0]
-        self._answers[:, index] = value
+            self._embeddings[:, index, :-1] = embedding
+            self._value_as_rows += np.matmul(self._embeddings[:, index, None], self._slopes, out=self._shift)
+            self._answers[:, index] = value
         self._move_on()
         return value
 
@@ -67,10 +73,7 @@ class OnlineCorrection:
         self._now[series] = np.nan  # the paths that wait for their truth were made with something else
         self._weigh()
 
-    def _blend(self, members: Floats) -> Floats:
-        if members.shape[1] == 1:
-            self._value[:] = members[:, 0]
-            return self._value
+    def _blend(self, members: Floats) -> None:
         weights = self._weights[self._series, members.argsort(axis=1)]
         upto = weights.cumsum(axis=1)
         kept = np.maximum(np.minimum(upto, 1 - TRIM) - np.maximum(upto - weights, TRIM), 0)
@@ -85,7 +88,7 @@ class OnlineCorrection:
         )
         np.sqrt(0.3 + 0.7 * np.minimum(member_range / self._usual_range, 20), out=self.disagreement)
         ranked *= kept
-        return np.divide(ranked.sum(axis=1, out=self._value), 1 - 2 * TRIM, out=self._value)
+        np.divide(ranked.sum(axis=1, out=self._value), 1 - 2 * TRIM, out=self._value)
 
     def _weigh(self) -> None:
         best = self._errors.min(axis=1, keepdims=True)
@@ -105,7 +108,7 @@ class OnlineCorrection:
             self._weigh()
         if self._learns:
             reach = REACH * self._usual[:, None]
-            pulls = GAIN * np.where(known, np.clip(self._truths - self._answers[:, :BATCH], -reach, reach), 0)
+            pulls = GAIN * np.where(known, (self._truths - self._answers[:, :BATCH]).clip(-reach, reach), 0)
             self._regress(np.where(made, self._embeddings[:, :BATCH], 0), pulls)
         for part in (self._now, self._members, self._answers, self._embeddings):
             part[:, :-BATCH] = part[:, BATCH:]
@@ -116,5 +119,6 @@ class OnlineCorrection:
         fading = BATCH / MEMORY
         self._gram *= 1 - fading
         self._gram += x.mT @ x
-        system = self._learning * self._gram + np.eye(x.shape[2])
+        system = self._learning * self._gram
+        system.reshape(len(x), -1)[:, :: x.shape[2] + 1] += 1  # the diagonal
         self._slopes += np.linalg.solve(system, self._learning * (x.mT @ pulls) - fading * self._slopes)

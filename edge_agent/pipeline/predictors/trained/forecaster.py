@@ -48,7 +48,7 @@ class TrainedForecaster(TrainedModel):
         self._ahead = np.array(steps)
         self._horizon_s = self._ahead_s(manifest.step_s)
         self._cycles_s = deque([manifest.step_s] * 5, maxlen=5)
-        self._spread = np.array([target.spread for target in manifest.targets]).ravel()
+        self._spread = np.array([target.spread for target in manifest.targets] * len(streams), float)
         self._stepped_at = -math.inf
         self._unscored: dict[int, int] = {}  # series -> the steps for which its truth meets paths from before a change
         sizes = self.runner.members.shape[1], self.runner.embedding.shape[1]
@@ -102,7 +102,8 @@ class TrainedForecaster(TrainedModel):
             if (step := target.resolution) and abs(math.remainder(start - target.low, step)) < ON_GRID * step:
                 # The likeliest reading of a sensor in whole degrees is a whole degree.
                 value[index] = np.rint((value[index] - start) / step) * step + start
-        np.multiply(self.runner.spread, self._spread, out=self._widths_by_stream)
+        self._widths_by_stream[:] = self.runner.spread
+        self._widths *= self._spread
         for index, disagreement in enumerate(self._correction.disagreement.tolist()):
             if (factor := disagreement * self.widening[index // targets]) != 1:
                 self._widths[index] *= factor

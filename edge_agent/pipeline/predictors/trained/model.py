@@ -77,7 +77,8 @@ class TrainedModel(ABC):
 
     @property
     def due(self) -> float:
-        return min(self._sampler.due, self._ahead_due)
+        due = self._sampler.due
+        return due if due < self._ahead_due else self._ahead_due
 
     def step(self, at: float, time: datetime) -> list[Result]:
         self._catch_up()
@@ -100,7 +101,7 @@ class TrainedModel(ABC):
             self._to_advance.append(stream)
         if self._to_advance:
             runner.run()
-            if not math.isfinite(runner.value.sum()):
+            if not math.isfinite(np.add.reduce(runner.value, None)):
                 for stream in np.flatnonzero(~np.isfinite(runner.value).all(axis=1)).tolist():
                     reasons.setdefault(stream, NOT_FINITE)
                     self._sampled_at[stream] = -math.inf  # or its carried state would stay spoilt
@@ -213,7 +214,9 @@ class TrainedModel(ABC):
         for series, channels in enumerate(self._channels):
             # A forecast signal says itself whether it is off. An estimate is off with any of its inputs.
             off = channels[0].off if self.manifest.steps else any(channel.off for channel in channels)
-            recipe = next((channel.recipe for channel in channels if channel.recipe), None)
+            recipe = None
+            for channel in channels:
+                recipe = recipe or channel.recipe
             if recipe != self.recipes[series] or off != self.off[series]:
                 self.switch(series, recipe)
                 self.off[series] = off
