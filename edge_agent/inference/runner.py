@@ -28,8 +28,6 @@ class Runner:
     def __init__(self, folder: Path, manifest: Manifest, streams: int) -> None:
         self.window = np.zeros((streams, len(manifest.columns) + 1, manifest.window), np.float32)
         self.newest = self.window[:, :, -1]
-        flat = self.window.reshape(-1).data
-        self._older, self._newer = flat[:-1], flat[1:]
         self.value = np.zeros((streams, len(manifest.targets) * max(manifest.steps, 1)), np.float32)
         self._buffers = {WINDOW: self.window, VALUE: self.value}
         model = open_session(folder / MODEL_FILE)
@@ -42,6 +40,10 @@ class Runner:
                 for name, buffer in self._buffers.items()
                 if name.startswith(NEXT)
             ]
+            # One move for all rows of the window: what spills lands where the next sample goes.
+            flat = self.window.reshape(-1)
+            moves = [(flat[:-1], flat[1:]), *self._carried]
+            self._moves = [(to.reshape(-1).data, source.reshape(-1).data) for to, source in moves]
             self.run()  # some networks load, and fail only when run
             self.advance()
         except Exception as error:  # ONNX Runtime's errors share no other base
@@ -71,9 +73,8 @@ class Runner:
         if self.work_ahead:
             self.work_ahead()
         if only is None:
-            self._older[:] = self._newer  # one move for all rows: what spills lands where the next sample goes
-            for state, following in self._carried:
-                state[:] = following
+            for to, source in self._moves:
+                to[:] = source
             return
         for stream in only:
             self.window[stream, :, :-1] = self.window[stream, :, 1:]

@@ -101,7 +101,7 @@ class TrainedModel(ABC):
             self._to_advance.append(stream)
         if self._to_advance:
             runner.run()
-            if not math.isfinite(np.add.reduce(runner.value, None)):
+            if not math.isfinite(np.vdot(runner.value, runner.value)):  # the quickest look at all
                 for stream in np.flatnonzero(~np.isfinite(runner.value).all(axis=1)).tolist():
                     reasons.setdefault(stream, NOT_FINITE)
                     self._sampled_at[stream] = -math.inf  # or its carried state would stay spoilt
