@@ -25,7 +25,7 @@ def prepare_config(file: Path, skip_broken_models: bool = False) -> PreparedConf
     config, problems = load_config(file), list[UserError]()
     try:
         pipeline = Pipeline(config)
-    except UserError:
+    except Exception:
         if not skip_broken_models:
             raise
         config, problems = _without_broken_models(config)
@@ -52,6 +52,13 @@ def _without_broken_models(config: Config) -> tuple[Config, list[UserError]]:
             config = trial
         except UserError as error:
             problems.append(error)
+        except Exception as error:  # the limits must outlive any fault in a model
+            problems.append(UserError(model.path, f"it cannot be loaded ({error})", "Run `edge-agent check`"))
+    recipes = []
+    for recipe in config.recipe:
+        if limits := {name: each for name, each in recipe.limits.items() if name in config.own_limits}:
+            recipes.append(replace(recipe, limits=limits))
+    config = replace(config, recipe=tuple(recipes))
     if server := config.modbus_server:
         lost = {model.name for model in models} - {model.name for model in config.model} - config.devices.keys()
         pins = {name: address for name, address in server.addresses.items() if name.partition(".")[0] not in lost}

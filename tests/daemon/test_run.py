@@ -75,7 +75,10 @@ def test_the_limit_alarms_with_no_broker_no_disk_and_a_broken_model(site, tcp, r
     client = site.broker.client()
     site.broker.stop()
     (site.file.parent / "state").write_text("a file where the folder should be")
-    site.write(line(tcp) + '[[model]]\npath = "lost"')
+    recipe = 'name = "r"\nwhen = { signal = "head.bearing", above = 0 }\nlimits."lost.y" = { high = 2 }'
+    too_long = "x" * 300  # the system refuses even to look for it
+    models = f'[[model]]\npath = "lost"\nlimits.y = {{ high = 3 }}\n[[model]]\nname = "m"\npath = "{too_long}"'
+    site.write(f"{line(tcp)}{models}\n[[recipe]]\n{recipe}")
     registers[0] = 705
     site.start("--skip-broken-models")
     wait_for(lambda: {"overheat", "disk", "config"} <= {entry.get("alarm") for entry in site.log()})
