@@ -28,6 +28,7 @@ HEALTH_EVERY_S = 10
 SAVE_EVERY_S = 600
 MOST_SAVED_A_SECOND = 10_000  # bytes; a very large state is saved less often, to spare the card
 LEAST_SAVE_GAP_S, SAVED_BYTES_A_SECOND = 20, 1000  # so that an alarm that chatters does not wear out the card
+DELAY_SAVED_EVERY_S = 25  # or each kill would start a long on-delay again, and put off its alarm
 SPARE_SAVES = 3  # that need not wait for their turn, as one alarm soon follows another
 
 log = structlog.get_logger()
@@ -44,7 +45,7 @@ class RunningGateway:
         self._synced = clock_synced()
         self._meter = ProcessMeter()
         self._health_due, self._save_due = monotonic() + 1, monotonic() + SAVE_EVERY_S
-        self._may_save_at = -math.inf
+        self._may_save_at = self._saved_at = -math.inf
         self._recipes: dict[str, str | None] = {}
         self._faulted = False
         self._conditions: dict[tuple[str, str], Condition] = {}  # the last verdict on each
@@ -99,6 +100,8 @@ class RunningGateway:
         if at >= self._health_due:
             self._health_due = at + HEALTH_EVERY_S
             self._emit([self._health()])
+            if at - self._saved_at >= DELAY_SAVED_EVERY_S and self._pipeline.delaying:
+                self._save_soon()
         if at >= self._save_due:
             self._save()
         if healthy:
@@ -198,7 +201,7 @@ class RunningGateway:
     def _save(self) -> None:
         if self.found:  # what is on the disk is worth more
             return
-        self._save_due = monotonic() + SAVE_EVERY_S
+        self._saved_at, self._save_due = monotonic(), monotonic() + SAVE_EVERY_S
         try:
             self._store.save_state(state := dump_state(self._pipeline))
             self._save_due = monotonic() + max(len(state) / MOST_SAVED_A_SECOND, SAVE_EVERY_S)

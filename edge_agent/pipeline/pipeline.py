@@ -74,6 +74,10 @@ class Pipeline:
         due = min(max(self._forecasting.due, self._retry_at), self.alarms.due, self._monitor.rechecks.due)
         return min(due, self._formulas.due) if self._formulas else due
 
+    @property
+    def delaying(self) -> bool:
+        return any(watch.delaying for watch in self._limits.values())
+
     def feed(self, reading: Reading, at: float) -> Sequence[Event]:
         """Nulls, in `reading` itself, what cannot be trusted. It may hold only some of its device's signals."""
         if not self._started:

@@ -6,13 +6,14 @@ import sqlite3
 import subprocess
 import zlib
 
+import msgspec
 import pytest
-from tests.support.inboxes import Webhook
 
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
 from tests.daemon.test_run import OVERHEAT, line
 from tests.support.processes import AGENT, free_port, wait_for
+from tests.support.servers.inboxes import Webhook
 
 DEVICE = '[[device]]\nname = "d"\nsignal = [{ name = "x", topic = "x" }]\n'
 
@@ -128,9 +129,21 @@ def test_a_new_recipe_is_saved_at_once(site):
     site.start()
     wait_for(lambda: client.publish("mould", "1") or client.raw("edge/t/state/d.t"))
 
-    def saved():
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(file, uri=True)) as database:
-            return any(b"cool" in zlib.decompress(data) for (data,) in database.execute("SELECT data FROM model_state"))
+    wait_for(lambda: b"cool" in saved_state(site), "the recipe on the disk")
 
+
+def test_a_running_on_delay_is_saved_for_a_kill(site):
+    with plant({0: 705}) as endpoint:
+        signals = '[{ name = "t", address = 0, high = 70, on_delay = "1h" }]'
+        site.write(f'[[bus]]\nname = "b"\ntcp = "{endpoint}"\n[[device]]\nname = "d"\nbus = "b"\nsignal = {signals}')
+        site.start()
+        state = msgspec.msgpack.decode(wait_for(lambda: saved_state(site), "the state on the disk"))
+    assert state["predictors"]["alarms"]["limits"]["d.t"]["timers"]["overheat"]["beyond_since"] is not None
+
+
+def saved_state(site):
     file = f"file:{site.file.parent}/state/history.db?mode=ro"
-    wait_for(saved, "the recipe on the disk")
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(file, uri=True)) as database:
+        for (data,) in database.execute("SELECT data FROM model_state"):
+            return zlib.decompress(data)
+    return b""

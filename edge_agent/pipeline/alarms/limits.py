@@ -82,6 +82,11 @@ class LimitAlarms:
     def ceiling(self) -> float:
         return self._ceiling
 
+    @property
+    def delaying(self) -> bool:
+        """An on-delay is running."""
+        return any(timers.beyond_since is not None for timers in self._timers.values())
+
     def amount(self, value: float) -> str:
         return f"{value:.6g} {self._limits.units or ''}".rstrip()
 
