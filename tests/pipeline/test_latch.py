@@ -33,9 +33,9 @@ def test_it_ends_with_the_overheat_and_a_return_soon_after_is_the_same_event():
 
 
 def test_a_trained_model_warns_at_once_and_its_warning_goes_sooner():
-    latch = Latch(0.5)
-    stood = [at for at in range(0, 2000, 10) if latch.update(at, 600, 0.5 * (1000 <= at < 1100), trained=True)]
-    assert (stood[0], stood[-1]) == (1000, 1240)
+    latch, risks = Latch(0.5), {9: 0.3, 10: 0.35, 11: 0.3, 12: 0.22, 13: 0.22}
+    stood = [at for at in range(0, 2000, 10) if latch.update(at, 600, risks.get(at // 100, 0), trained=True)]
+    assert (stood[0], stood[-1]) == (1000, 1250)
 
 
 def test_a_higher_sensitivity_warns_at_a_lower_risk():

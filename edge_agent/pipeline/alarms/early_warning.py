@@ -11,9 +11,10 @@ from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.limits import LimitAlarms
 from edge_agent.pipeline.predictors.prediction import BUILTIN
 
-USUAL_THRESHOLD = 0.42
+USUAL_THRESHOLD, TRAINED_THRESHOLD = 0.42, 1 / 3
+TRAINED_STAYS = 0.75  # of its threshold: the risk that keeps a trained model's warning standing
 # The rest are in horizons.
-HOLD, TRAINED_HOLD = 1.0, 0.25  # how long the risk must be low before the warning goes
+HOLD, TRAINED_HOLD = 1.0, 0.1  # how long the risk must be low before the warning goes
 SAME_EVENT = 0.5  # how long after the limit was last reached a new approach is still the same event
 WARM_UP = 0.25  # how long after a recipe has raised the limit a rise is taken for the warm-up to it
 LEAST_SMOOTHING, FIRST_SMOOTHING, MOST_SMOOTHING = 0.005, 0.1, 0.15
@@ -21,9 +22,9 @@ SMOOTHING_PER_RISK, HABIT = 2, 8  # the smoothing grows with the signal's mean r
 BLIND_GRACE_S = 60
 
 
-def threshold(sensitivity: float) -> float:
+def threshold(sensitivity: float, usual: float = USUAL_THRESHOLD) -> float:
     """The risk that warns."""
-    odds = USUAL_THRESHOLD / (1 - USUAL_THRESHOLD) * 25 ** (1 - 2 * sensitivity)
+    odds = usual / (1 - usual) * 25 ** (1 - 2 * sensitivity)
     return odds / (1 + odds)
 
 
@@ -33,11 +34,22 @@ class Latch:
     A signal that is seldom at risk warns at once. One that often flirts with its limit must show that the risk lasts.
     """
 
-    __slots__ = ("_at", "_hazard", "_quiet_until", "_raises", "_usual", "calm_below", "standing", "stands_until")
+    __slots__ = (
+        "_at",
+        "_hazard",
+        "_quiet_until",
+        "_raises",
+        "_trained_raises",
+        "_usual",
+        "calm_below",
+        "standing",
+        "stands_until",
+    )
 
     def __init__(self, sensitivity: float, standing: bool = False) -> None:
         self.standing, self.calm_below = standing, threshold(sensitivity) / 2
         self._raises, self._hazard = -math.log(1 - threshold(sensitivity)), 0.0
+        self._trained_raises = threshold(sensitivity, TRAINED_THRESHOLD)
         self._usual = FIRST_SMOOTHING / SMOOTHING_PER_RISK
         self._at = self.stands_until = self._quiet_until = -math.inf
 
@@ -54,11 +66,17 @@ class Latch:
             self._hazard, self.stands_until, self._quiet_until = 0.0, at, at + SAME_EVENT * horizon_s
         elif at < self._quiet_until:
             self.standing = False
+        elif trained:
+            self._hazard = -math.log1p(-risk)  # for the built-in one, should it take over
+            if risk >= self._trained_raises * (TRAINED_STAYS if self.standing else 1):
+                self.standing, self.stands_until = True, at + TRAINED_HOLD * horizon_s
+            elif at > self.stands_until:
+                self.standing = False
         elif risk or self._hazard > 1e-3 or self.standing:
-            smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual * (not trained), MOST_SMOOTHING)
+            smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual, MOST_SMOOTHING)
             self._hazard += (math.log1p(-risk) + self._hazard) * math.expm1(-elapsed / smoothing)
             if self._hazard >= self._raises or (self.standing and risk >= self.calm_below):
-                self.standing, self.stands_until = True, at + (TRAINED_HOLD if trained else HOLD) * horizon_s
+                self.standing, self.stands_until = True, at + HOLD * horizon_s
             elif at > self.stands_until:
                 self.standing = False
         return self.standing

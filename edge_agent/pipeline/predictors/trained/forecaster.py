@@ -17,7 +17,7 @@ from edge_agent.pipeline.predictors.prediction import OFF, Result, no_forecast, 
 from edge_agent.pipeline.predictors.scorecard import Scorecard
 from edge_agent.pipeline.predictors.trained.correction import OnlineCorrection
 from edge_agent.pipeline.predictors.trained.model import BENCHED, NOT_FINITE, TrainedModel
-from edge_agent.pipeline.predictors.trained.risk import assess
+from edge_agent.pipeline.predictors.trained.risk import Unrounded, assess
 from edge_agent.pipeline.predictors.trained.sampler import StreamSampler
 from edge_agent.pipeline.predictors.trained.state import Columns
 from edge_agent.pipeline.predictors.trained.streams import Stream
@@ -91,6 +91,7 @@ class TrainedForecaster(TrainedModel):
         members = self._members.reshape(len(now), -1, self.manifest.steps)
         self._embeddings_by_stream[:] = self.runner.embedding
         value = self._correction.apply(now, members, self._embeddings, steps)
+        unrounded: dict[int, Unrounded] = {}
         for index, start in enumerate(starts):
             target = self.manifest.targets[index % targets]
             if (age := self.ages[index // targets]) < SETTLING:
@@ -101,6 +102,7 @@ class TrainedForecaster(TrainedModel):
                 follow_trend(value[index], past, 1 if start > target.high else -1)
             if (step := target.resolution) and abs(math.remainder(start - target.low, step)) < ON_GRID * step:
                 # The likeliest reading of a sensor in whole degrees is a whole degree.
+                unrounded[index] = Unrounded(value[index].tolist(), step)
                 value[index] = np.rint((value[index] - start) / step) * step + start
         self._widths_by_stream[:] = self.runner.spread
         self._widths *= self._spread
@@ -129,7 +131,8 @@ class TrainedForecaster(TrainedModel):
                 out_of_range=flags[index // targets],
             )
             channel = self._all_channels[signal]
-            assess(forecast, starts[index] if channel.fault else channel.value, channel, self._all_channels)
+            reading = starts[index] if channel.fault else channel.value
+            assess(forecast, reading, channel, self._all_channels, unrounded.get(index))
             results.append(forecast)
         return results
 
