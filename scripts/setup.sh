@@ -6,7 +6,12 @@ cd "$(dirname "$0")/.."
 extras=$1
 shift
 packages=("$@")
-python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
+python=python$(<.python-version)
+if ! "$python" -c '' 2>/dev/null; then
+    echo "setup.sh: $python is not on the PATH. Install it: docs/operations.md says how." >&2
+    exit 2
+fi
+"$python" -c 'import ensurepip' 2>/dev/null || packages+=("$python-venv")
 
 missing=()
 for package in "${packages[@]}"; do
@@ -19,7 +24,7 @@ if ((${#missing[@]})); then
     "${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}"
 fi
 
-[ -x .venv/bin/pip ] || python3 -m venv .venv
+[[ -x .venv/bin/pip && -x .venv/bin/$python ]] || "$python" -m venv --clear .venv
 if ! cmp -s pyproject.toml ".venv/installed-$extras"; then
     echo "Installing edge-agent[$extras] into .venv" >&2
     .venv/bin/pip install --quiet --editable ".[$extras]"

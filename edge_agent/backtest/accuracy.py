@@ -28,7 +28,7 @@ class Accuracy:
     no_change: Floats  # entries x 1: the last measured value
 
     @cached_property
-    def at_horizon(self) -> "Accuracy":
+    def at_horizon(self) -> Accuracy:
         """The last step alone, which is what a forecast is asked for."""
         paths = (each[:, -1:] for each in (self.truth, self.value, self.low, self.high, self.no_change))
         return Accuracy(self.target, *paths)

@@ -101,7 +101,7 @@ def _polls(columns: Mapping[str, Floats]) -> Iterator[tuple[RecordedPoll, ...]]:
     for name, column in columns.items():
         device, _, signal = name.partition(".")
         devices.setdefault(device, {})[signal] = column
-    return zip(*map(_polls_of, devices, devices.values()), strict=True) if devices else repeat(())
+    return zip(*map(_polls_of, devices, devices.values(), strict=True), strict=True) if devices else repeat(())
 
 
 def _polls_of(device: str, columns: Mapping[str, Floats]) -> Iterator[RecordedPoll]:

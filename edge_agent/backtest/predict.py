@@ -42,7 +42,7 @@ class Predictions:
     high: Floats
     warning: Mask  # entries x targets
 
-    def only(self, wanted: Any) -> "Predictions":
+    def only(self, wanted: Any) -> Predictions:
         fields = ("rows", "value", "low", "high", "warning")
         return dataclasses.replace(self, **{name: getattr(self, name)[wanted] for name in fields})
 

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _folders(config: "Config", name: str | None) -> dict[Path, list["Model"]]:
+def _folders(config: Config, name: str | None) -> dict[Path, list[Model]]:
     folders: dict[Path, list[Model]] = {}
     for model in config.model:
         folders.setdefault(model.path.resolve(), []).append(model)
@@ -62,7 +62,7 @@ def _folders(config: "Config", name: str | None) -> dict[Path, list["Model"]]:
     raise UserError("--model", f'the config has no model "{name}"', suggest(name, (use.name for use in config.model)))
 
 
-def _one_to_restore(folders: dict[Path, list["Model"]]) -> dict[Path, list["Model"]]:
+def _one_to_restore(folders: dict[Path, list[Model]]) -> dict[Path, list[Model]]:
     from edge_agent.retraining.versions import former_of
 
     found = {folder: uses for folder, uses in folders.items() if former_of(folder)}

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     print(text, end="")
 
 
-def _stored(config: "Config", args: argparse.Namespace) -> "Table":
+def _stored(config: Config, args: argparse.Namespace) -> Table:
     """The highest reading in each step, so that no peak is lost. Steps without any are left out, as in a file."""
     import numpy as np
 

@@ -46,7 +46,7 @@ class Formula:
         self.inputs: list[str] = []  # full signal names, in the order written
         try:
             tree = ast.parse(f"({text}\n)", mode="eval")  # in brackets, it may run over several lines
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             cure = "Check its brackets, and quote a name that is not a plain word, as in 'pump-1.flow' * 2"
             raise ValueError(f"the formula cannot be read. {cure}") from None
         self.evaluate = self._term(tree.body, 0)

@@ -2,13 +2,12 @@
 
 import ctypes
 from pathlib import Path
-from typing import TypeAlias
 
 import onnxruntime
 
 from edge_agent.core.errors import UserError
 
-OnnxSession: TypeAlias = onnxruntime.InferenceSession
+type OnnxSession = onnxruntime.InferenceSession
 
 
 def open_session(model: Path | bytes) -> OnnxSession:
@@ -17,7 +16,7 @@ def open_session(model: Path | bytes) -> OnnxSession:
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 4  # every error also arrives as an exception
     try:
-        return OnnxSession(model, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
         raise broken(model if isinstance(model, Path) else "the network", error) from None
 

@@ -54,7 +54,7 @@ class ReadBlock:
                 data = reply[2 + 2 * start : 2 + 2 * (field.end - self.read.address)]
                 values[field.key] = unpack(data, field.type, field.order)
 
-    def halves(self) -> list["ReadBlock"]:
+    def halves(self) -> list[ReadBlock]:
         """Two smaller blocks; none if this is a single value."""
         spans = sorted({field.span for field in self.fields})
         cut = sum(field.span < spans[len(spans) // 2] for field in self.fields)

@@ -72,7 +72,7 @@ class RegisterServer:
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, clients: set["_Connection"], answer: Callable[[int, bytes], bytes]) -> None:
+    def __init__(self, clients: set[_Connection], answer: Callable[[int, bytes], bytes]) -> None:
         self._clients, self._answer = clients, answer
         self._buffer = bytearray()
         self._connected_at = time.monotonic()

@@ -73,7 +73,7 @@ def _tls_context(settings: Mqtt) -> ssl.SSLContext:
     place = f"ca_file {settings.ca_file}"
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
-        # From Python 3.13 on, the default would refuse a plant's own authority for lacking a keyUsage extension.
+        # The default would refuse a plant's own authority for lacking a keyUsage extension.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if settings.cert_file:
             place = f"cert_file {settings.cert_file}" + (f", key_file {settings.key_file}" if settings.key_file else "")

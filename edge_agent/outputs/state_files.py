@@ -4,7 +4,6 @@ import asyncio
 import functools
 import os
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import structlog
@@ -13,7 +12,6 @@ from edge_agent.core.system.threads import Worker
 
 PATIENCE_S = 1  # for a write. A bad disk must not hold up an output
 
-T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -23,15 +21,15 @@ def _thread() -> Worker:
     return Worker("state-files")
 
 
-def load_state_file(file: Path, kind: type[T]) -> T:
+def load_state_file[T](file: Path, kind: type[T]) -> T:
     """An empty one if the file is missing or damaged."""
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
-    except (OSError, msgspec.MsgspecError, UnicodeError):
+    except OSError, msgspec.MsgspecError, UnicodeError:
         return kind()
 
 
-async def read_state_file(file: Path, kind: type[T]) -> T:
+async def read_state_file[T](file: Path, kind: type[T]) -> T:
     """As `load_state_file`, off the event loop, and after the writes that are still under way."""
     return await _thread().run(lambda: load_state_file(file, kind))
 

@@ -96,7 +96,7 @@ class Playback:
     def _answer(self, device: PlayedDevice, read: Read) -> Sequence[int]:
         values, sampled = self._row(device)
         stamp = b"" if sampled is None else struct.pack(">I", sampled)
-        data = b"".join(map(_encode, device.instruments, values)) + stamp
+        data = b"".join(map(_encode, device.instruments, values, strict=True)) + stamp
         return struct.unpack(f">{len(data) // 2}H", data)[read.address : read.address + read.quantity]
 
 

@@ -2,16 +2,13 @@
 
 from abc import ABC, abstractmethod
 from datetime import datetime
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from edge_agent.config.sections.bus import BaseBus
 from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth
-
-B = TypeVar("B", bound=BaseBus | None)
-
 
 Values = dict[str, float | None]
 Faults = dict[str, str]
@@ -37,7 +34,7 @@ class SourceContext(Protocol):
         """Such as `Condition(bus.name, BUS, True, why)`. Repeats are harmless."""
 
 
-class Source(ABC, Generic[B]):
+class Source[B: BaseBus | None](ABC):
     """Reads the devices of one bus, or all those of a protocol that has no bus.
 
     The constructor opens nothing, since `check` calls it too. It may raise `UserError`.

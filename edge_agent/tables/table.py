@@ -51,7 +51,7 @@ class Table:
     @property
     def runs(self) -> list[slice]:
         """The rows of each run."""
-        return list(map(slice, self.run_starts, (*self.run_starts[1:], len(self.times))))
+        return list(map(slice, self.run_starts, (*self.run_starts[1:], len(self.times)), strict=True))
 
 
 def instant(seconds: float) -> datetime:

@@ -20,43 +20,43 @@ class Tensor:
 
     __array_ufunc__ = None  # so that `array * tensor` comes here
 
-    def __init__(self, graph: "Graph", name: str, dtype: Any = np.float32) -> None:
+    def __init__(self, graph: Graph, name: str, dtype: Any = np.float32) -> None:
         self.graph, self.name, self.dtype = graph, name, dtype
 
-    def op(self, kind: str, *operands: Any, **attributes: Any) -> "Tensor":
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> Tensor:
         return self.graph.op(kind, self, *operands, **attributes)
 
-    def __add__(self, other: Any) -> "Tensor":
+    def __add__(self, other: Any) -> Tensor:
         return self.op("Add", other)
 
-    def __sub__(self, other: Any) -> "Tensor":
+    def __sub__(self, other: Any) -> Tensor:
         return self.op("Sub", other)
 
-    def __rsub__(self, other: Any) -> "Tensor":
+    def __rsub__(self, other: Any) -> Tensor:
         return self.graph.op("Sub", other, self)
 
-    def __mul__(self, other: Any) -> "Tensor":
+    def __mul__(self, other: Any) -> Tensor:
         return self.op("Mul", other)
 
-    def __truediv__(self, other: Any) -> "Tensor":
+    def __truediv__(self, other: Any) -> Tensor:
         return self.op("Div", other)
 
-    def __matmul__(self, other: Any) -> "Tensor":
+    def __matmul__(self, other: Any) -> Tensor:
         return self.op("MatMul", other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def cut(self, start: int, stop: int | None = None, axis: int = -1) -> "Tensor":
+    def cut(self, start: int, stop: int | None = None, axis: int = -1) -> Tensor:
         return self.op("Slice", ints(start), ints(2**31 if stop is None else stop), ints(axis))
 
-    def take(self, indices: Any, axis: int = -1) -> "Tensor":
+    def take(self, indices: Any, axis: int = -1) -> Tensor:
         return self.op("Gather", Integers(indices), axis=axis)
 
-    def reshape(self, *shape: int) -> "Tensor":
+    def reshape(self, *shape: int) -> Tensor:
         """The shape of one stream's part."""
         return self.op("Reshape", ints(0, *shape))
 
-    def cast(self, dtype: Any) -> "Tensor":
+    def cast(self, dtype: Any) -> Tensor:
         return Tensor(self.graph, self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).name, dtype)
 
 
@@ -82,22 +82,22 @@ class Affine:
         self.terms = [(tensor, np.asarray(matrix, float)) for tensor, matrix in terms]
         self.bias = np.zeros(self.terms[0][1].shape[1]) + bias
 
-    def __add__(self, other: Any) -> "Affine":
+    def __add__(self, other: Any) -> Affine:
         if isinstance(other, Affine):
             return Affine([*self.terms, *other.terms], self.bias + other.bias)
         return Affine(self.terms, self.bias + other)
 
-    def __mul__(self, factors: Any) -> "Affine":
+    def __mul__(self, factors: Any) -> Affine:
         return Affine([(tensor, matrix * factors) for tensor, matrix in self.terms], self.bias * factors)
 
-    def __matmul__(self, right: Any) -> "Affine":
+    def __matmul__(self, right: Any) -> Affine:
         return Affine([(tensor, matrix @ right) for tensor, matrix in self.terms], self.bias @ right)
 
     @staticmethod
-    def side_by_side(parts: Sequence["Affine"]) -> "Affine":
+    def side_by_side(parts: Sequence[Affine]) -> Affine:
         """Of parts that are all as wide."""
         places = np.split(np.eye(len(parts) * len(parts[0].bias)), len(parts))
-        return reduce(operator.add, map(operator.matmul, parts, places))
+        return reduce(operator.add, map(operator.matmul, parts, places, strict=True))
 
     def tensor(self) -> Tensor:
         tensors = {tensor.name: tensor for tensor, _ in self.terms}

@@ -62,7 +62,7 @@ class Case:
     tested: int  # the last rows
     simulated: bool
 
-    def but(self, **changes: Any) -> "Case":
+    def but(self, **changes: Any) -> Case:
         return dataclasses.replace(self, options=replace(self.options, **changes))
 
     def split_problem(self) -> Any:
@@ -75,7 +75,7 @@ class Case:
         problem = dataclasses.replace(problem, check=np.concatenate((problem.check, rest)))
         return problem, np.flatnonzero(problem.samples.rows >= len(values) - self.tested)
 
-    def with_grey_selection(self) -> "Case":
+    def with_grey_selection(self) -> Case:
         problem, _ = self.split_problem()
         return self.but(inputs=keep(problem, grey_grades(problem)))
 

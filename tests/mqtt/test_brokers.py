@@ -49,7 +49,7 @@ class Recorder:
             while True:
                 kind, size = await reader.readexactly(2)
                 self.packets.append((kind >> 4, await reader.readexactly(size), time.monotonic()))
-        except (EOFError, OSError):
+        except EOFError, OSError:
             writer.close()
 
     def of(self, kind):

@@ -16,7 +16,7 @@ class LocalTime:
     run_times: tuple[float, ...] = (0,)  # the same moments in Unix seconds
 
     @classmethod
-    def of(cls, table: Table) -> "LocalTime":
+    def of(cls, table: Table) -> LocalTime:
         starts = list(table.run_starts)
         times = table.times[starts] - np.array(table.moved_s or 0)
         return cls(table.zone if table.dated else None, tuple(row_clock(table)[starts]), tuple(times))

@@ -28,6 +28,6 @@ def _listing(listing: Listing) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield from ("", listing.title) if listing.title else ()
     for row in rows:
-        yield f"  {'  '.join(map(str.ljust, row, widths))}"
+        yield f"  {'  '.join(map(str.ljust, row, widths, strict=True))}"
     if len(listing.rows) > MOST_ROWS:
         yield f"  ...and {len(listing.rows) - MOST_ROWS} more; see --report"

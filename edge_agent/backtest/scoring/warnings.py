@@ -91,7 +91,7 @@ class WarningTotals(Struct):
     in_warning: float | None  # a share of the time inside the limit
 
     @classmethod
-    def of(cls, scores: Sequence[WarningScore]) -> "WarningTotals":
+    def of(cls, scores: Sequence[WarningScore]) -> WarningTotals:
         leads = [lead for score in scores for lead in score.leads_s[score.in_time].tolist()]
         false = sum(score.false_count for score in scores)
         watched_s, inside_s = sum(score.watched_s for score in scores), sum(score.inside_s for score in scores)

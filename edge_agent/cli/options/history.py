@@ -22,7 +22,7 @@ def add_span_options(parser: argparse.ArgumentParser, since: str | None = None) 
     parser.add_argument("--until", type=_moment, metavar="WHEN", help="likewise")
 
 
-def open_span(config: "Config", args: argparse.Namespace) -> "tuple[HistoryReader, datetime, datetime]":
+def open_span(config: Config, args: argparse.Namespace) -> tuple[HistoryReader, datetime, datetime]:
     """The history, cut to what is stored, and its ends. From here on this process yields to the daemon."""
     from edge_agent.store.reading.history import HistoryReader
     from edge_agent.store.reading.period import stored_span
@@ -41,5 +41,5 @@ def _moment(text: str) -> datetime:
         return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
     try:
         return datetime.fromisoformat(text).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise argparse.ArgumentTypeError(f'"{text}" is neither a duration (2h) nor a time (2026-03-02T08:00)') from None

@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import msgspec
 
@@ -10,8 +10,6 @@ from edge_agent.config.sections.bus import BaseBus
 from edge_agent.config.sections.modbus import FramingName, ModbusBus, Parity
 from edge_agent.config.values import Endpoint
 from edge_agent.core.errors import UserError
-
-B = TypeVar("B", bound=BaseBus)
 
 _KEYS = ("serial", "tcp", "framing", "baud", "parity", "data_bits", "stop_bits", "rs485", "timeout", "listen")
 
@@ -38,7 +36,7 @@ def make_bus(keys: dict[str, Any]) -> ModbusBus:
     return convert_bus(keys, ModbusBus)
 
 
-def convert_bus(keys: dict[str, Any], settings: type[B]) -> B:
+def convert_bus[B: BaseBus](keys: dict[str, Any], settings: type[B]) -> B:
     def decode(kind: Any, value: str) -> object:
         return Path(value).absolute() if kind is Path else kind.parse(value)
 

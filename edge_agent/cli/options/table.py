@@ -42,7 +42,7 @@ def table_options(args: argparse.Namespace) -> ReadOptions:
 def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise UserError(
             "--timezone", f'"{name}" is no time zone', suggest(name, sorted(available_timezones()))
         ) from None

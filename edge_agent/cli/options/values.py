@@ -4,16 +4,13 @@ import argparse
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
-
-NumberT = TypeVar("NumberT", int, float)
 
 
 def names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
-def positive(parse: Callable[[str], NumberT]) -> Callable[[str], NumberT]:
+def positive[NumberT: (int, float)](parse: Callable[[str], NumberT]) -> Callable[[str], NumberT]:
     def checked(text: str) -> NumberT:
         try:
             if 0 < (number := parse(text)) < math.inf:

@@ -5,9 +5,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Worker:
@@ -17,10 +15,10 @@ class Worker:
         self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
-    def run(self, job: Callable[[], T]) -> asyncio.Future[T]:
+    def run[T](self, job: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.wrap_future(self.submit(job))
 
-    def submit(self, job: Callable[[], T]) -> Future[T]:
+    def submit[T](self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         self._jobs.put((future, job))
         return future

@@ -28,5 +28,5 @@ def read_units(table: Path) -> dict[str, str]:
     """None at all if the file is missing or is not one of these."""
     try:
         return msgspec.json.decode(units_file(table).read_bytes(), type=_Units).units
-    except (OSError, msgspec.MsgspecError, UnicodeError):
+    except OSError, msgspec.MsgspecError, UnicodeError:
         return {}

@@ -27,6 +27,6 @@ def to_number(raw: object, states: Mapping[str, float]) -> float | str:
             return states[ANY_OTHER]
     try:
         number = float(raw)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return _SWITCH.get(str(raw).strip().casefold(), faults.UNKNOWN_STATE if states else faults.NOT_A_NUMBER)
     return number if math.isfinite(number) else faults.NOT_A_NUMBER

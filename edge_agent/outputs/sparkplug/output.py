@@ -195,7 +195,7 @@ class SparkplugOutput(Output):
     def _on_host_state(self, payload: bytes) -> None:
         try:
             state = msgspec.json.decode(payload, type=_HostState)
-        except (msgspec.MsgspecError, UnicodeDecodeError):
+        except msgspec.MsgspecError, UnicodeDecodeError:
             log.warning("ignored a primary host's STATE that is not Sparkplug 3.0 JSON")
             return
         if state.timestamp < self._host_timestamp:  # the will of one of the host's earlier sessions

@@ -85,5 +85,5 @@ def encode(metrics: Iterable[Metric], seq: int | None, historical: bool = False)
 def asks_for_rebirth(command: bytes) -> bool:
     try:
         return any(metric.name == REBIRTH and metric.boolean_value for metric in _Payload.FromString(command).metrics)
-    except (DecodeError, UnicodeDecodeError):
+    except DecodeError, UnicodeDecodeError:
         return False

@@ -46,7 +46,7 @@ class HistoryQueries:
         else:
             extremes, whole = read_extremes(history, names, steps, estimates), True
         found = {name: both for name, both in extremes.by_name().items() if name in names}
-        cells = {name: list(map(cell, low.tolist(), high.tolist())) for name, (low, high) in found.items()}
+        cells = {name: list(map(cell, low.tolist(), high.tolist(), strict=True)) for name, (low, high) in found.items()}
         return ChartSeries(extremes.start / 1e6, extremes.step / 1e6, cells, whole)
 
     def incidents(self, since: float, until: float) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import resources
-from typing import TypeVar
 
 import msgspec
 import structlog
@@ -24,8 +23,6 @@ from edge_agent.outputs.web.history import OVERVIEW_FROM_S, HistoryQueries
 from edge_agent.outputs.web.metrics import CONTENT_TYPE, render_metrics
 from edge_agent.outputs.web.server import PacedServer, Pending, read_body
 from edge_agent.outputs.web.view import LiveView
-
-T = TypeVar("T")
 
 VERBS = ("acknowledge", "shelve", "lab-value")
 SHARED_S = 0.25  # requests this close together get the same snapshot
@@ -103,7 +100,7 @@ class WebOutput(Output):
         except UserError as error:
             log.warning("cannot index the history for the page", problem=str(error))
 
-    async def _read(self, query: Callable[[], T]) -> T:
+    async def _read[T](self, query: Callable[[], T]) -> T:
         await self._context.store.flush()
         return await self._reader.run(query)
 
@@ -127,7 +124,7 @@ class WebOutput(Output):
                 return _json(self._view.update(await self._snapshot(path), run, after))
             if query := self._query(path, request.query):
                 return partial(self._answer_query, query)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             return web.Response(status=400, text="The address is incomplete, or its span does not end after it begins.")
         return web.Response(status=404, text="There is / and there is /metrics.\n")
 

@@ -43,7 +43,7 @@ class Trend:
         self._lows, self._highs = [math.inf] * len(self._names), [-math.inf] * len(self._names)
 
     def unfinished(self) -> list[Cell]:
-        return list(map(cell, self._lows, self._highs))
+        return list(map(cell, self._lows, self._highs, strict=True))
 
     def after(self, at: float) -> list[msgspec.Raw]:
         return [row for row_at, row in self._rows if row_at > at]

@@ -36,10 +36,10 @@ class AlarmBook:
         """The message of a condition that holds, or else nothing."""
         return self._causes.get((source, kind), "")
 
-    def take_over(self, other: "AlarmBook") -> None:
+    def take_over(self, other: AlarmBook) -> None:
         """Carry on from the book of the run or config before."""
-        self.pending, self._ids, self.due = other.pending, other._ids, other.due  # noqa: SLF001
-        self._latest, self._causes, self._shelved = other._latest, other._causes, other._shelved  # noqa: SLF001
+        self.pending, self._ids, self.due = other.pending, other._ids, other.due
+        self._latest, self._causes, self._shelved = other._latest, other._causes, other._shelved
 
     def take(self) -> list[Alarm]:
         taken, self.pending = self.pending, []

@@ -137,7 +137,7 @@ def _evaluate(formula: Formula, values: dict[str, float]) -> float | str:
         value = float(f"{formula.evaluate(values):.12g}")  # without the noise of binary fractions
     except ZeroDivisionError:
         return "division by zero"
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return faults.NOT_A_NUMBER
     return value if math.isfinite(value) else faults.NOT_A_NUMBER
 

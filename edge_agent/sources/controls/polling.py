@@ -9,7 +9,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from time import monotonic
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import structlog
 
@@ -30,7 +30,6 @@ CONFIRM_JUMP_S = 1.0  # not at once: a control would only repeat the sample that
 FORGIVEN_AFTER_POLLS = 10  # two failures closer than this are an outage
 RECOVERED_AFTER_POLLS = 3
 
-C = TypeVar("C", bound=ControlBus)
 log = structlog.get_logger()
 
 
@@ -111,7 +110,7 @@ def _value(raw: object, signal: Signal, conversion: Conversion) -> float | str:
     return conversion.convert(int(number) if number % 1 == 0 else number)
 
 
-class ControlSource(Source[C]):
+class ControlSource[C: ControlBus](Source[C]):
     @abstractmethod
     async def read(self, devices: Sequence[Device]) -> list[ControlReply]:
         """Connects if need be. Raises `UserError` if the server cannot be read."""

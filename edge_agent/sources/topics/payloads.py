@@ -5,13 +5,12 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
 from edge_agent.config.sections.device import Signal
 
-T = TypeVar("T")
 Fields = dict[str, Any]  # by path: keys and list positions, joined by dots
 
 WHOLE = ""  # the path of a payload that is no JSON object
@@ -32,7 +31,7 @@ def value_paths(signal: Signal) -> tuple[str, ...]:
     return (signal.field,) if signal.field else ("value", WHOLE)
 
 
-class FieldIndex(Generic[T]):
+class FieldIndex[T]:
     """The signals of one topic, each with a `T` of the caller's."""
 
     def __init__(self) -> None:

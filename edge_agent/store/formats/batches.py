@@ -55,7 +55,7 @@ def payloads_of(batch: Batch) -> list[bytes]:
     """Of a plain batch. A damaged one has none."""
     try:
         return [bytes(raw) for raw in msgspec.json.decode(zlib.decompress(batch.data), type=list[msgspec.Raw])]
-    except (zlib.error, msgspec.DecodeError, TypeError):
+    except zlib.error, msgspec.DecodeError, TypeError:
         return []
 
 

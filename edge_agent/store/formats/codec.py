@@ -7,7 +7,6 @@ import itertools
 import zlib
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -22,8 +21,6 @@ MICROSECOND = timedelta(microseconds=1)
 MOST_DECIMALS = 15
 _INTEGERS, _BITS = -1, -2  # in place of a column's decimals: it holds ints, or floats that are no short decimals
 _EXACT = 2.0**53  # floats hold every whole number below this
-
-T = TypeVar("T")
 
 
 class DamagedBatch(Exception):
@@ -200,7 +197,7 @@ def _as_whole_numbers(values: NDArray[np.float64]) -> tuple[list[int], NDArray[n
     return decimals.tolist(), whole
 
 
-def _changes(rows: list[dict[str, T]]) -> dict[int, dict[str, T]]:
+def _changes[T](rows: list[dict[str, T]]) -> dict[int, dict[str, T]]:
     return {row: now for row, (before, now) in enumerate(itertools.pairwise([{}, *rows])) if now != before}
 
 

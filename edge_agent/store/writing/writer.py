@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from edge_agent.config.sections.history import History
 from edge_agent.core.events import Alarm
@@ -22,8 +22,6 @@ from edge_agent.store.formats.journal import Journal, JournalEntry
 from edge_agent.store.formats.ledger import Ledger
 from edge_agent.store.log import Records
 from edge_agent.store.writing.disk import Disk, DiskReport
-
-T = TypeVar("T")
 
 
 class Writer:
@@ -96,7 +94,7 @@ class Writer:
 
         return self._run(self._disk_thread, write)
 
-    def scan(self, kind: RecordKind, serial: int, job: Callable[[Iterator[Batch]], T]) -> asyncio.Future[T]:
+    def scan[T](self, kind: RecordKind, serial: int, job: Callable[[Iterator[Batch]], T]) -> asyncio.Future[T]:
         return self._run(self._disk_thread, lambda: job(self._disk.batches(kind, serial)))
 
     def close(self) -> asyncio.Future[None]:
@@ -105,9 +103,9 @@ class Writer:
         self._disk_thread.close()
         return closed
 
-    def _submit(self, thread: Worker, job: Callable[[], T]) -> Future[T]:
+    def _submit[T](self, thread: Worker, job: Callable[[], T]) -> Future[T]:
         self._waiting_since[future := thread.submit(job)] = self._clock()
         return future
 
-    def _run(self, thread: Worker, job: Callable[[], T]) -> asyncio.Future[T]:
+    def _run[T](self, thread: Worker, job: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.shield(asyncio.wrap_future(self._submit(thread, job)))

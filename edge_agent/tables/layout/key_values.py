@@ -190,7 +190,7 @@ def _json(line: str) -> Pairs:
     head, brace, rest = line.partition("{")
     try:
         pairs = list(_flattened(json.loads(brace + rest, parse_float=str)))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     time, source = _split_time(head)
     if re.search(r"[,;|\t]", source):

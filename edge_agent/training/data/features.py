@@ -45,7 +45,7 @@ class FeatureMatrix:
     kept: Indices  # each one's place in it
     size: int  # of the whole bank
 
-    def only(self, wanted: Any) -> "FeatureMatrix":
+    def only(self, wanted: Any) -> FeatureMatrix:
         """Keep the features that a mask or a list of indices picks."""
         fields = ("values", "columns", "is_level", "is_response", "kept")
         return dataclasses.replace(self, **{name: getattr(self, name)[..., wanted] for name in fields})

@@ -45,7 +45,7 @@ class Scaling:
         values = scaled.tensor()
         return values.op("Exp") if self.log else values
 
-    def tiled(self, count: int) -> "Scaling":
+    def tiled(self, count: int) -> Scaling:
         """For so many answers side by side."""
         origins = None if self.origins is None else np.tile(self.origins, count)
         return Scaling(np.tile(self.centre, count), np.tile(self.scale, count), origins, self.log)
@@ -68,7 +68,7 @@ class GraphOutputs:
 class FittedModel:
     predictions: Floats  # the trained model's own answer for every sample, scaled like `Problem.y`
     emit: Callable[[Graph], GraphOutputs]
-    refit: Callable[["Problem"], "FittedModel"] | None = None  # train again on other rows, with the settings found
+    refit: Callable[[Problem], FittedModel] | None = None  # train again on other rows, with the settings found
     scaling: Scaling | None = None  # if not the problem's
     unseen: Floats | None = None  # like `predictions`, but each from a model that was not fitted to that sample
     curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # chart title -> line -> values
@@ -139,7 +139,7 @@ class Problem:
         """As many of the `check` samples as a search or an epoch can afford. An estimator's must be neighbours."""
         return self.check[:: -(-len(self.check) // MOST_JUDGED) or 1] if self.forecasts else self.check[-MOST_JUDGED:]
 
-    def min_max(self) -> "Problem":
+    def min_max(self) -> Problem:
         """The textbook form: levels out, between 0 and 1. Give its `scaling` back in `FittedModel`."""
         truth = self.samples.labels.reshape(len(self.samples), -1)
         steps = self.samples.labels.shape[2]

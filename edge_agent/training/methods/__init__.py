@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from edge_agent.core.errors import UserError, suggest
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from edge_agent.training.data.problem import FittedModel as FittedModel
     from edge_agent.training.data.problem import Problem
 
-Method: TypeAlias = Callable[["Problem"], "FittedModel"]
+type Method = Callable[[Problem], FittedModel]
 
 METHODS = ("auto", "lstm", "bp", "fwa-lstm", "deep-lstm", "aegru-gpr", "pso-lssvm", "linear")
 

@@ -28,7 +28,7 @@ class LinearTrend:
     misses: Floats  # what is left to learn
     reach: Floats  # for each output: a larger miss counts as an outlier
 
-    def refit(self, whole: Problem) -> "LinearTrend":
+    def refit(self, whole: Problem) -> LinearTrend:
         return _fit_line(whole, self.features, self.penalty)
 
     def emit(self, graph: Graph) -> Affine:

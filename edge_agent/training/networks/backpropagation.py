@@ -44,7 +44,7 @@ class Perceptron:
         gradient = [x.T @ (back @ self.outward.T * gain), hidden.T @ back, back.sum(axis=0)]
         return float(losses.mean(where=known, dtype=float)), gradient + ([] if self.skip is None else [x.T @ back])
 
-    def moved(self, gradient: list[Singles], rate: float) -> "Perceptron":
+    def moved(self, gradient: list[Singles], rate: float) -> Perceptron:
         parts = (self.inward, self.outward, self.bias, self.skip)
         return Perceptron(*(part - rate * slope for part, slope in zip(parts, gradient, strict=False)))  # type: ignore[operator]
 

@@ -4,8 +4,6 @@ Only the standard library is used, so the rig shares no code with the master und
 A frame is delivered whole, at the moment its last byte would have left the wire.
 """
 
-from __future__ import annotations
-
 import contextlib
 import heapq
 import itertools

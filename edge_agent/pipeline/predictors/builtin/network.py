@@ -19,7 +19,7 @@ WITHIN = np.array([2, 4, 6, 9, 12, 16, 20, 24, 32, 48])  # the times, in steps, 
 
 
 @cache
-def _session() -> "OnnxSession":
+def _session() -> OnnxSession:
     from edge_agent.inference.session import open_session, release_scraps
 
     content = FILE.read_bytes()

@@ -86,7 +86,7 @@ class TrainedModel(ABC):
             return []
         self._follow_plant(self._sampler.moment)
         runner, reasons, moment = self.runner, {}, self._sampler.moment
-        for stream, sample in enumerate(map(TrainingRanges.admit, self._ranges, samples)):
+        for stream, sample in enumerate(map(TrainingRanges.admit, self._ranges, samples, strict=True)):
             self.widening[stream] = 1 + (self.widening[stream] - 1) * GAP_FADES
             if isinstance(sample, str):
                 reasons[stream] = sample

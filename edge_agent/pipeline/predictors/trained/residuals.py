@@ -50,7 +50,7 @@ class Moment(NamedTuple):
     embedding: Floats
 
     @classmethod
-    def of(cls, step: np.void) -> "Moment":
+    def of(cls, step: np.void) -> Moment:
         fields: Any = step[list(cls._fields)].item()
         at, cold_error, excess, embedding = fields
         return cls(at, cold_error, excess if excess.any() else None, embedding)

@@ -95,7 +95,7 @@ class TimedSampler(StreamSampler):
             [channel.value if math.isnan(mean := tap.take()) else mean for tap, channel in taps] for taps in self._taps
         ]
         afresh = self._stalled_until > -math.inf or self._step_clock.is_late(at)
-        samples = self._latest() if afresh else list(map(self._sample, self._streams, means))
+        samples = self._latest() if afresh else list(map(self._sample, self._streams, means, strict=True))
         if list in map(type, samples):
             self._step_clock.complete(at, afresh)
             self.due, self._stalled_until = self._step_clock.opens, -math.inf

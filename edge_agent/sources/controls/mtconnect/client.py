@@ -6,7 +6,6 @@ import re
 import socket
 import ssl
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 from edge_agent.config.sections.controls import MtConnectBus
@@ -17,8 +16,6 @@ from edge_agent.sources.controls.polling import LastingRefusal, link_error
 LARGEST_REPLY = 4 * 2**20  # about 25,000 data items
 HEADERS = {"Accept": "application/xml, text/xml", "Cache-Control": "no-cache"}
 CHECK_ADDRESS = "Check that the address is that of an MTConnect agent"
-
-T = TypeVar("T")
 
 
 class AgentClient:
@@ -35,7 +32,7 @@ class AgentClient:
                 raise UserError(bus.ca_file, f"ca_file cannot be used ({error.strerror})", cure) from None
             self._connection = http.client.HTTPSConnection(parts.netloc, timeout=bus.timeout, context=context)
 
-    def get(self, request: str, read: Callable[[bytes], T]) -> T:
+    def get[T](self, request: str, read: Callable[[bytes], T]) -> T:
         url = self._bus.mtconnect
         try:
             with contextlib.ExitStack() as on_failure:
@@ -71,7 +68,7 @@ class AgentClient:
         if self._connection.sock:
             try:
                 return self._exchange(request)
-            except (ConnectionError, ssl.SSLEOFError):  # an agent may close an idle connection
+            except ConnectionError, ssl.SSLEOFError:  # an agent may close an idle connection
                 if not self._socket:  # but this was `interrupt`
                     raise
         self.close()

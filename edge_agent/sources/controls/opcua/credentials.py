@@ -109,7 +109,7 @@ def _load_pair(cert_file: Path | None, key_file: Path | None) -> KeyPair | None:
     try:
         data = _read(key_file)
         key = (serialization.load_pem_private_key if _PEM in data else serialization.load_der_private_key)(data, None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         raise LastingRefusal(
             key_file, "it is not an open private key", "Give one in PEM or DER, with no passphrase"
         ) from None

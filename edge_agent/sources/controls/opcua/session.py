@@ -73,7 +73,7 @@ class OpcUaSession:
                 client.user_certificate, client.user_private_key = credentials.user
             try:
                 await client.connect()
-            except (AssertionError, ConnectionError):  # how asyncua meets a secure channel that is refused
+            except AssertionError, ConnectionError:  # how asyncua meets a secure channel that is refused
                 if self._bus.security == "none":
                     raise
                 raise LastingRefusal(

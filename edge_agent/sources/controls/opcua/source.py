@@ -67,7 +67,7 @@ class OpcUaSource(ControlSource[OpcUaBus]):
     async def close(self) -> None:
         await self._drop(politely=True)
 
-    async def _open(self) -> "OpcUaSession":
+    async def _open(self) -> OpcUaSession:
         from edge_agent.sources.controls.opcua.credentials import load_credentials
         from edge_agent.sources.controls.opcua.session import OpcUaSession, value_of
 
@@ -84,7 +84,7 @@ class OpcUaSource(ControlSource[OpcUaBus]):
         if session:
             await session.close(politely)
 
-    async def _read(self, session: "OpcUaSession", devices: Sequence[Device]) -> list[ControlReply]:
+    async def _read(self, session: OpcUaSession, devices: Sequence[Device]) -> list[ControlReply]:
         raws = iter(await session.read([node for device in devices for node in self._nodes[device.name]]))
         return [self._reply(list(itertools.islice(raws, len(device.signal)))) for device in devices]
 
