@@ -45,14 +45,14 @@ class OnlineCorrection:
     def apply(self, now: Floats, members: Floats, embedding: Floats, steps: int) -> Floats:
         """The corrected paths, `steps` after the last, in a buffer that the next call overwrites.
 
-        A series whose `now` is NaN learns nothing from this step.
+        A series whose `now` is NaN learns nothing from this step. The arguments may be one series', which all then get.
         """
         for _ in range(min(steps - 1, self._answers.shape[2])):
             self._now[:, self._filled] = np.nan
             self._move_on()
         index = self._filled
         self._now[:, index], value = now, self._value
-        if members.shape[1] == 1:
+        if members.shape[-2] == 1:
             self._value_as_rows[:] = members
         else:
             self._members[:, index] = members

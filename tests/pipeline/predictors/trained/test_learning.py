@@ -68,6 +68,14 @@ def test_the_member_that_does_well_live_takes_over():
     assert follow(OnlineCorrection([target], 2, 3, 1), lambda driver: members * driver) < 0.01
 
 
+@pytest.mark.parametrize(("members", "steps"), [(1, 3), (3, 1), (3, 3)])
+def test_one_series_of_paths_can_be_given_to_all_series_as_calibration_does(members, steps):
+    correction = OnlineCorrection([Target(name="t", low=0, high=1, error=0.5)] * 2, steps, members, 1)
+    paths = np.arange(members * steps, dtype=float).reshape(members, steps)
+    answers = correction.apply(np.zeros(()), paths, np.zeros(1), 1)
+    np.testing.assert_allclose(answers, [paths.mean(axis=0)] * 2)
+
+
 def observations(count):
     random = np.random.default_rng(0)
     moments = np.column_stack((10.0 * np.arange(count), random.normal(size=(count, 2))))
