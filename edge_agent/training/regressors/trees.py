@@ -1,18 +1,21 @@
 """Gradient-boosted trees for the least absolute error, exported as one ONNX tree ensemble."""
 
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from onnx.helper import get_attribute_value
-from skl2onnx import to_onnx
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from edge_agent.core.arrays import Singles
 from edge_agent.training.data.features import FeatureMatrix
 from edge_agent.training.data.problem import Problem
 from edge_agent.training.graph import Affine, Graph
+
+with warnings.catch_warnings(action="ignore", category=UserWarning):  # about its own imports, which no user can change
+    from skl2onnx import to_onnx
 
 MOST_ROWS, MOST_FORESTS = 30_000, 12
 ANCHORS = (0.17, 0.5, 1.0)  # shares of the horizon that get trees; the steps between are interpolated
