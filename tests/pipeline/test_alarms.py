@@ -1,3 +1,4 @@
+import math
 import random
 from datetime import timedelta
 
@@ -37,6 +38,25 @@ def test_a_noisy_signal_crosses_its_limit_once(units, limit, kind, start, end, n
     there = [start + (end - start) * step / 600 for step in range(600)]
     rig = PipelineRig(head(limit, units=units)).play([chance.gauss(level, noise) for level in there + there[::-1]])
     assert [change for _, change in rig.story(kind)] == ["raised", "cleared"]
+
+
+def shots(count, cycle_s, peak):
+    return [peak - 20 - 20 * math.cos(2 * math.pi * second / cycle_s) for second in range(count * cycle_s)]
+
+
+@pytest.mark.parametrize("cycle_s", [20, 60, 250])
+def test_a_die_that_passes_its_limit_with_every_shot_is_no_flood_of_alarms(cycle_s):
+    rig = PipelineRig(head("high = 280")).play(shots(6, cycle_s, 285))
+    assert [change for _, change in rig.story("overheat")] == ["raised", "cleared"] * 2 + ["raised"]
+    rig = rig.restarted().play(shots(4, cycle_s, 285))
+    assert not rig.story("overheat")
+    assert [change for _, change in rig.play(shots(3, cycle_s, 270)).story("overheat")] == ["cleared"]
+    rig.play([230] * 300 + shots(1, cycle_s, 285))  # a lone excursion clears at once again
+    assert [change for _, change in rig.story("overheat")] == ["cleared", "raised", "cleared"]
+
+
+def test_a_deadband_of_the_users_own_follows_every_shot():
+    assert len(PipelineRig(head("high = 280\ndeadband = 2")).play(shots(4, 60, 285)).story("overheat")) == 8
 
 
 def test_a_limit_close_to_the_normal_value_clears_in_the_end():

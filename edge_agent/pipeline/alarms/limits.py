@@ -18,6 +18,8 @@ NOISE_WIDTHS = 10  # mean reversals; about six standard deviations
 NOISE_FADE = 31 / 32  # a sample
 MEAN_SHARE = 1 / 8
 SETTLED_S = 300  # a value that has kept inside its limit for so long is back to normal, however close
+RETURNS = 2  # to a limit, each within `SETTLED_S`, before the value counts as swinging
+SWINGS = 3  # its alarm then clears only after so many of its longest swings inside the limit
 SHORTEST_ALARM_S = 0.5  # a flood of messages around a limit is no flood of alarms
 
 
@@ -30,11 +32,28 @@ class LimitTimers(Struct):
     raised_at: float | None = None
 
 
+class Swings(Struct):
+    """A die passes its limit with every shot. That is one alarm until the swings stop."""
+
+    returns: int = 0
+    longest_s: float = 0.0  # between two touches of the limit
+
+    def touch(self, gap_s: float, anew: bool) -> None:
+        if gap_s >= SETTLED_S:
+            self.returns, self.longest_s = 0, 0.0
+        elif anew or self.returns:
+            self.returns, self.longest_s = self.returns + anew, max(self.longest_s, gap_s)
+
+    def go_on(self, inside_s: float) -> bool:
+        return self.returns >= RETURNS and inside_s < SWINGS * self.longest_s
+
+
 class SavedLimits(Struct):
     value: float
     mean: float
     noise: float
     timers: dict[str, LimitTimers]  # by kind
+    swings: dict[str, Swings] = {}
 
 
 class _Level(Struct):
@@ -64,6 +83,7 @@ class LimitAlarms:
         self.references = {each.rise.over: channels[each.rise.over] for each in choices if each.rise}
         keys = [key for each in choices for key in (*each.levels, *["rise"] * bool(each.rise))]
         self._timers = {LIMIT_KINDS[key]: LimitTimers() for key in keys}
+        self._swings = {kind: Swings() for kind in self._timers}
         self._value = self._step = self._mean = math.nan
         self._noise = 0.0  # the mean size of a reversal, which neither a ramp nor a step has
         self._blind = False  # the sensor has failed since `_value`
@@ -154,13 +174,14 @@ class LimitAlarms:
             self._rechecks.add(self._recheck, at)
 
     def snapshot(self) -> SavedLimits:
-        return SavedLimits(self._value, self._mean, self._noise, self._timers)
+        return SavedLimits(self._value, self._mean, self._noise, self._timers, self._swings)
 
     def restore(self, saved: SavedLimits, shift_s: float) -> None:
         self._value, self._mean, self._noise, self._blind = saved.value, saved.mean, saved.noise, True
         for kind in self._timers.keys() & saved.timers.keys():
             moments = astuple(saved.timers[kind])
             self._timers[kind] = LimitTimers(*(None if moment is None else moment + shift_s for moment in moments))
+            self._swings[kind] = saved.swings.get(kind, Swings())
         self._take_limits()
 
     @property
@@ -223,6 +244,9 @@ class LimitAlarms:
         excess, timers = self._excess(level, value), level.timers
         if math.isnan(excess):
             return
+        if excess >= 0 and timers.raised_at is not None and timers.touched_at is not None:
+            anew = not self._stands(level) and timers.beyond_since is None
+            self._swings[level.kind].touch(at - timers.touched_at, anew)
         if excess >= 0 or timers.touched_at is None:
             timers.touched_at = at
         if not self._stands(level):
@@ -234,7 +258,9 @@ class LimitAlarms:
                 self._book.raise_(self._source, level.kind, message, time)
             return
         if (deadband := self._limits.deadband) is None:
-            deadband = 0 if at - timers.touched_at >= SETTLED_S else self._default_deadband(level.limit)
+            inside_s = at - timers.touched_at
+            swinging = self._swings[level.kind].go_on(inside_s)
+            deadband = 0 if inside_s >= SETTLED_S else math.inf if swinging else self._default_deadband(level.limit)
         back = excess < -deadband and not self._blind
         timers.beyond_since = None
         timers.back_since = None if not back else at if timers.back_since is None else timers.back_since
