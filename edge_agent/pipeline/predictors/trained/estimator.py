@@ -73,11 +73,13 @@ class Estimator(TrainedModel):
             stream, column = divmod(series, targets)
             reason = OFF if self.off[series] else reasons.get(stream)
             value = low = high = caution = None
+            self._use_waiting(series, at, sampled_by=self._corrections[series].history.newest_at)
             if not reason:
-                value, low, high, caution = self._estimate(series, stream, column, self._sampler.moment)
+                value, low, high, caution = self._estimate(series, stream, column, at)
                 if self.benched[series]:
                     reason, value, low, high, caution = BENCHED, None, None, None, None
-            self._use_waiting(series, at)
+            else:
+                self._use_waiting(series, at)
             estimate = Estimate(
                 time=time,
                 model=self.streams[stream].name,
@@ -93,8 +95,9 @@ class Estimator(TrainedModel):
             results.append(estimate)
         return results
 
-    def _estimate(self, series: int, stream: int, column: int, at: float) -> tuple[float, float, float, str | None]:
+    def _estimate(self, series: int, stream: int, column: int, now: float) -> tuple[float, float, float, str | None]:
         runner, target, correction = self.runner, self._targets[series], self._corrections[series]
+        at = self._sampler.moment
         if (age := self.ages[stream]) == 1:
             correction.started_at, correction.feed.checked = at, False
         network, spread = runner.value.item(stream, column), runner.spread.item(stream, column)
@@ -118,12 +121,19 @@ class Estimator(TrainedModel):
         context = moment.cold_error, 0 if excess is None else excess, embedding
         correction.history.add((at, network, spread, *figures, correction.feed.last[1], *context))
         value, low, high = (float(f"{figure:.6g}") for figure in figures)
+        # A lab value of this very step must not move the estimate that it scores, but it may vouch for it.
+        before = correction.feed.last
+        self._use_waiting(series, now)
+        if correction.feed.last[0] > before[0] and low <= correction.feed.last[1] <= high:
+            unchecked = None
         return value, low, high, "; ".join(filter(None, (extrapolation.caution, cold, unchecked))) or None
 
-    def _use_waiting(self, series: int, at: float) -> None:
+    def _use_waiting(self, series: int, at: float, sampled_by: float = math.inf) -> None:
         waiting = self._corrections[series].feed.waiting
-        while waiting:
-            lab = waiting.popleft()
+        for _ in range(len(waiting)):
+            if (lab := waiting.popleft()).sampled_at > sampled_by:
+                waiting.append(lab)
+                continue
             try:
                 with self._as_at(series, lab.sampled_at) as correction:
                     correction.apply(lab, at)

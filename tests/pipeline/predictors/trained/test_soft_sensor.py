@@ -134,6 +134,25 @@ def test_overdue_lab_values_widen_the_band_until_one_comes(tmp_path):
     assert rig.put(600, a_load=0)[0].quality == "good"
 
 
+@pytest.mark.parametrize(("lab", "quality"), [(0.2, "good"), (4, "uncertain")])
+def test_a_lab_value_vouches_for_the_estimate_of_its_own_step_without_moving_it(tmp_path, lab, quality):
+    rig = estimator(tmp_path, lab_every=10)
+    assert rig.put(0, a_load=0)[0].quality == "uncertain"
+    rig.lab(lab, 8, 8)
+    estimate = rig.put(10, a_load=0)[0]
+    assert (estimate.value, estimate.quality) == (0, quality)
+
+
+def test_a_late_result_from_a_register_corrects_the_very_next_estimate(tmp_path):
+    rig = estimator(tmp_path, lab_every=10)
+    assert [rig.put(at, a_load=0)[0].quality for at in (0, 10, 20)] == ["uncertain"] * 3
+    rig.channels["a.heat"].stamp(10, 0)
+    rig.put(25, a_heat=4)
+    rig.channels["a.heat"].stamp(20, 0)
+    estimate = rig.put(30, a_load=0, a_heat=4)[0]
+    assert (estimate.value > 2, estimate.quality) == (True, "good")
+
+
 def test_how_often_lab_values_come_is_learned_where_training_did_not_know(tmp_path):
     rig, qualities = estimator(tmp_path), []
     for row in range(60):
