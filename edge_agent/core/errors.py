@@ -16,7 +16,7 @@ class UserError(Exception):
 
 
 class UnusableSecret(UserError):
-    """A password, token or certificate file. It keeps only its own output from running."""
+    """A password, token or certificate file. It keeps only its own source or output from running."""
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from edge_agent.config.settings import Config
 from edge_agent.core.errors import UserError
 from edge_agent.outputs.hub import check_outputs
 from edge_agent.pipeline.pipeline import Pipeline
-from edge_agent.sources.running import build_sources
+from edge_agent.sources.running import check_sources
 
 
 @dataclass
@@ -37,7 +37,7 @@ def prepare_config(file: Path, skip_broken_models: bool = False) -> PreparedConf
             raise
         problems.append(error)  # one useless limit must not stop the others
     if not skip_broken_models:  # else a source or output that cannot be built is left out as it starts, with an alarm
-        build_sources(config)
+        check_sources(config)
         check_outputs(config, pipeline.catalog)
     return PreparedConfig(config, pipeline, problems)
 

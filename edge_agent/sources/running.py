@@ -1,6 +1,7 @@
 """The sources of a config: built, started, carried over a reload, and restarted if they fail."""
 
 import asyncio
+import contextlib
 import pkgutil
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from edge_agent.config.sections.bus import BaseBus
 from edge_agent.config.sections.device import Device
 from edge_agent.config.settings import Config
 from edge_agent.core.alarm_kinds import BUS
-from edge_agent.core.errors import UserError
+from edge_agent.core.errors import UnusableSecret, UserError
 from edge_agent.core.events import Condition
 from edge_agent.core.health import BusHealth
 from edge_agent.sources.source import Source, SourceContext
@@ -42,13 +43,15 @@ def _specs(config: Config) -> dict[_Key, _Spec]:
     return {key: _Spec(key[0], config, buses.get(key[1] or ""), tuple(devices)) for key, devices in groups.items()}
 
 
-def build_sources(config: Config) -> list[Source[Any]]:
-    """Raises `UserError` for anything that would keep a source from being built."""
-    return [spec.build() for spec in _specs(config).values()]
+def check_sources(config: Config) -> None:
+    """Raises `UserError` for a mistake in the config. A secret may yet turn up, and is no reason not to watch."""
+    for spec in _specs(config).values():
+        with contextlib.suppress(UnusableSecret):
+            spec.build()
 
 
 def describe_sources(config: Config) -> list[str]:
-    return [line for source in build_sources(config) for line in source.describe()]
+    return [line for spec in _specs(config).values() for line in spec.build().describe()]
 
 
 class Sources:

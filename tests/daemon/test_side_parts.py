@@ -33,6 +33,38 @@ def test_a_missing_token_shuts_only_the_page_until_it_is_there(site):
         client.wait("edge/t/alarm/gateway/output", lambda alarm: not alarm["active"])
 
 
+def test_no_missing_secret_of_any_part_stops_the_limits(site):
+    secrets = f"""
+[[bus]]
+name = "agent"
+mtconnect = "https://127.0.0.1:{free_port()}"
+ca_file = "absent"
+[[bus]]
+name = "plc"
+opcua = "opc.tcp://127.0.0.1:{free_port()}"
+security = "none"
+username = "u"
+password_file = "absent"
+[[device]]
+name = "mill"
+bus = "agent"
+signal = [{{ name = "rpm", item = "Srpm" }}]
+[[device]]
+name = "press"
+bus = "plc"
+signal = [{{ name = "shots", node = "ns=2;i=1" }}]
+[[notify]]
+url_file = "absent"
+"""
+    client = site.broker.client()
+    with plant({0: 705, 1: 0}) as endpoint:
+        site.write(line(f'tcp = "{endpoint}"') + secrets)
+        site.start()
+        assert client.wait(OVERHEAT)["active"]
+        for alarm in "agent/bus", "plc/bus", "gateway/notify":
+            assert "absent" in client.wait(f"edge/t/alarm/{alarm}")["message"]
+
+
 def test_a_log_that_nobody_reads_stops_nothing(site):
     client, registers = site.broker.client(), {0: 400, 1: 0}
     with plant(registers) as endpoint:
@@ -108,17 +140,19 @@ def test_a_second_refused_reload_gives_its_own_reason(site):
     ("old", "new", "restart"), [('"t"', '"new"', False), ('"t"', '"new"', True), ("[home_assistant]", "", False)]
 )
 def test_home_assistant_is_rid_of_a_former_name_or_table(site, old, new, restart):
-    client = site.broker.client("homeassistant/#")
+    client = site.broker.client("#")
     site.write(f"{DEVICE}[home_assistant]")
     process = site.start()
-    topic = wait_for(lambda: client.raw("homeassistant/#"), "discovery")[0].topic
+    available = wait_for(lambda: client.raw("edge/t/home-assistant/+/available"), "discovery")
+    topics = {message.topic for message in client.raw("homeassistant/#") + available}
+    assert len(topics) > 5
     wait_for((site.file.parent / "state/mqtt.json").exists, "the name to be noted")
     site.file.write_text(site.file.read_text().replace(old, new))
     process.send_signal(signal.SIGTERM if restart else signal.SIGHUP)
     if restart:
         process.wait()
         site.start()
-    wait_for(lambda: client.raw(topic)[-1].payload == b"", "its removal")
+    wait_for(lambda: all(client.raw(topic)[-1].payload == b"" for topic in topics), "their removal")
 
 
 def test_a_new_recipe_is_saved_at_once(site):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from urllib.parse import quote, urlsplit
 
 from edge_agent.config.sections.controls import MtConnectBus
-from edge_agent.core.errors import UserError
+from edge_agent.core.errors import UnusableSecret, UserError
 from edge_agent.sources.controls.mtconnect.documents import DocumentError, parse
 from edge_agent.sources.controls.polling import LastingRefusal, link_error
 
@@ -29,7 +29,7 @@ class AgentClient:
                 context = ssl.create_default_context(cafile=bus.ca_file)
             except OSError as error:
                 cure = "Give a certificate in PEM that the service may read"
-                raise UserError(bus.ca_file, f"ca_file cannot be used ({error.strerror})", cure) from None
+                raise UnusableSecret(bus.ca_file, f"ca_file cannot be used ({error.strerror})", cure) from None
             self._connection = http.client.HTTPSConnection(parts.netloc, timeout=bus.timeout, context=context)
 
     def get[T](self, request: str, read: Callable[[bytes], T]) -> T:
