@@ -35,7 +35,7 @@ def explain(error: msgspec.ValidationError, document: dict[str, Any], root: type
         begun = [f'"{choice}"' for choice in kind.values if str(choice).lower().startswith(str(value).lower())]
         cure = f"Did you mean {' or '.join(begun)}?" if begun else suggest(str(value), map(str, kind.values))
         return UserError(place, f"{value!r} is not allowed", cure)
-    if isinstance(value, dict) and text.startswith("Expected `array"):
+    if isinstance(value, dict) and isinstance(getattr(kind, "item_type", None), inspect.StructType):
         header = ".".join(step for step in steps if isinstance(step, str))
         return UserError(place, "there may be several of these", f"Write [[{header}]], with double brackets")
     if match := re.fullmatch(r"Expected `(\w+)[^`]*`(.*?)(, got .*)?", text):

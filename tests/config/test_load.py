@@ -31,6 +31,8 @@ GATEWAY = '[gateway]\nname = "line1"\n'
         ("[mqtt]\nport = 70000", ["[mqtt], port", "<= 65535"]),
         ("[mqqt]", ['Did you mean "mqtt"?']),
         ('[model]\npath = "m"', ["[[model]]"]),
+        ('[[device]]\nname = "d"\n[device.signal]\nname = "x"', ["[[device.signal]]"]),
+        ("fault_words = { open = 32767 }", ["fault_words", "Write a list"]),
         ('[[model]]\npath = "m"\nlimits = { a = { high = 1 }, b = { hihg = 2 } }', ["limits, b", '"high"']),
         ('[[model]]\npath = "missing"', ["missing"]),
     ],
