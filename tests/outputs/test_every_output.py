@@ -1,11 +1,14 @@
 """What one live state looks like in each output that has names for things."""
 
 import asyncio
+import struct
 
 from msgspec.structs import replace
 
 from edge_agent.core.events import Advice
 from edge_agent.outputs.home_assistant.entities import Inventory
+from edge_agent.outputs.modbus_server.blocks import RegisterBlocks
+from edge_agent.outputs.notify.wording import compose
 from edge_agent.outputs.sparkplug.tags import node_tags
 from edge_agent.outputs.web.metrics import render_metrics
 from tests.outputs import plant
@@ -68,3 +71,19 @@ def test_watch_advice_recipes_off_and_uncertain_estimates_reach_them_all(monkeyp
         'alarm_unacknowledged{source="head.bearing",kind="overheat"} 1',
     ):
         assert line in metrics
+
+
+def test_a_warning_that_stands_without_a_time_gives_none_in_any_of_them():
+    live, warning = plant.live_state(TABLES), plant.alarm("early-warning")
+    for event in plant.reading(), replace(plant.forecast(None), outlook="reaching-limit"), warning:
+        live.update(event)
+    at = live.clock()
+
+    states = {one.name: one.state(at) for group in Inventory(live).groups.values() for one in group.entities.values()}
+    assert (states["bearing outlook"], states["bearing time to limit"]) == ("reaching-limit", None)
+    assert {tag[0]: tag[2] for tag in node_tags(live, BEARING, at)}["Forecasts/head/bearing/Time to limit"] is None
+    assert struct.unpack(">16H", RegisterBlocks(live, False).point(BEARING, at))[5:7] == (2, 65535)
+    metrics = asyncio.run(render_metrics(live)).decode()
+    assert 'outlook="reaching-limit"} 1' in metrics and "time_to_limit_seconds{" not in metrics
+    body = compose(live, live.standing(), 0).body
+    assert "Limit: 70 °C" in body and "Time left" not in body

@@ -111,6 +111,12 @@ def test_warnings_count_down_most_urgent_first_with_their_advice_and_cause(brows
     browser.shows(".message", "in 9 min 1 s")
 
 
+def test_a_warning_that_stands_without_a_time_shows_none(browser, rig):
+    look(browser, rig, replace(plant.forecast(None), outlook="reaching-limit"), plant.alarm("early-warning"))
+    assert browser.texts(".message") == ["head.bearing is 61.5 °C; the limit is 70 °C"]
+    assert browser.texts(".outlook, .outlook-note")[:2] == ["At risk", "the warning for 70 °C still stands"]
+
+
 def test_an_estimate_goes_with_the_bus(browser, rig):
     look(browser, rig, plant.reading(None, None, faults.BUS_DOWN))
     assert (browser.texts(".value")[2], browser.texts(".value-note")[2]) == ("—", "head.rpm: bus down")

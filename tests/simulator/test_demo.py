@@ -14,6 +14,7 @@ from edge_agent.config.load import load_config
 from edge_agent.core.events import Alarm, Forecast
 from edge_agent.pipeline.pipeline import Pipeline
 from edge_agent.simulator.demo import gateway
+from edge_agent.simulator.demo.narrator import Narrator
 from edge_agent.simulator.demo.ports import claim_port
 from edge_agent.simulator.demo.shift import SPEED, demo_shift
 from edge_agent.tables.table import Table
@@ -53,6 +54,18 @@ def test_the_warnings_of_two_rounds_come_true(tmp_path):
     assert warned + 8 < crossed < 45
     assert promised[warned] == pytest.approx(crossed - warned, rel=0.5)
     assert crossed_again - warned_again > 5
+
+
+def test_a_warning_without_a_time_is_told_without_one():
+    narrator = Narrator(*demo_shift(), colour=False)
+    path = {"value": [66], "low": [60], "high": [72], "horizon_s": [30]}
+    messages = [
+        ("forecast/head.bearing", path | {"outlook": "reaching-limit", "time_to_limit_s": None}),
+        *(("events", {"kind": kind, "active": True, "message": "hot"}) for kind in ("early-warning", "overheat")),
+    ]
+    status, warning, overheat = ([*narrator.hear(*message, 5 * turn)][-1] for turn, message in enumerate(messages))
+    assert status.endswith("the warning still stands")
+    assert warning.endswith("EARLY WARNING: hot") and overheat.endswith("The warning came 5 s ago.")
 
 
 def test_the_demo_warns_overheats_and_leaves_nothing_behind(processes, scratch):

@@ -19,7 +19,7 @@ class Narrator:
         self._next_cue = next(self._cues)
         self._values: dict[str, float | None] = {}
         self._forecast: dict[str, Any] = {}
-        self._warning: tuple[float, float] | None = None  # when the standing warning came, and the time that it gave
+        self._warning: tuple[float, float | None] | None = None  # when the standing one came, and the time it gave
         self._forecasts = itertools.count()
 
     def hear(self, topic: str, payload: dict[str, Any], now: float) -> Iterator[str]:
@@ -43,7 +43,10 @@ class Narrator:
             return f"{state}  no forecast: {forecast['reason']}"
         value, low, high, ahead_s = (forecast[key][-1] for key in ("value", "low", "high", "horizon_s"))
         left = forecast["time_to_limit_s"]
-        outlook = forecast["outlook"] if left is None else f"limit in {left:.0f} s" if left else "over the limit"
+        if left is None:
+            outlook = "the warning still stands" if forecast["outlook"] == "reaching-limit" else forecast["outlook"]
+        else:
+            outlook = f"limit in {left:.0f} s" if left else "over the limit"
         return f"{state}  in {ahead_s:.0f} s: {value:.1f} °C ({low:.0f} to {high:.0f})  {outlook}"
 
     def _event(self, alarm: dict[str, Any], now: float) -> str:
@@ -52,15 +55,15 @@ class Narrator:
             self._warning = None if kind == "early-warning" else self._warning
             return self._line(now, f"Cleared, {kind}: {message}", _BOLD)
         if kind == "early-warning":
-            left = self._forecast.get("time_to_limit_s") or 0
+            left = self._forecast.get("time_to_limit_s")
             self._warning = now, left
-            minutes = left * self._playback.speed / 60
-            about = f"{minutes:.0f} min at a real machine"
-            return self._line(now, f"EARLY WARNING: {message} ({about})", _YELLOW)
+            about = f" ({left * self._playback.speed / 60:.0f} min at a real machine)" if left else ""
+            return self._line(now, f"EARLY WARNING: {message}{about}", _YELLOW)
         if kind == "overheat":
             verdict = "No warning came first."
             if self._warning:
-                verdict = f"The warning came {now - self._warning[0]:.0f} s ago, and said {self._warning[1]:.0f} s."
+                came, left = self._warning
+                verdict = f"The warning came {now - came:.0f} s ago" + (f", and said {left:.0f} s." if left else ".")
             return self._line(now, f"OVERHEAT: {message}. {verdict}", _RED)
         return self._line(now, f"Alarm, {kind}: {message}", _BOLD)
 

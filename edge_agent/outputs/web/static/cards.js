@@ -78,7 +78,9 @@ export class Card {
     const [limit, horizon] = [withUnits(forecast.limit, units), duration(forecast.horizon_s.at(-1))];
     const unfamiliar = forecast.out_of_range.length ? `; unfamiliar ${forecast.out_of_range.join(", ")}` : "";
     if (outlook === "reaching-limit")
-      return [left == null ? "Near limit" : duration(left), `to ${limit}${unfamiliar}`, true];
+      return left == null
+        ? ["At risk", `the warning for ${limit} still stands${unfamiliar}`, true]
+        : [duration(left), `to ${limit}${unfamiliar}`, true];
     if (forecast.limit == null) return [withUnits(forecast.value.at(-1), units), `expected in ${horizon}${unfamiliar}`];
     const risk = forecast.risk >= 0.01 ? ` (${percent(forecast.risk)} risk)` : "";
     if (outlook === "watch") return ["Watch", `could reach ${limit} within ${horizon}${risk}${unfamiliar}`];
