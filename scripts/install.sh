@@ -2,22 +2,25 @@
 set -euo pipefail
 umask 022
 
-usage() {
-    cat <<'END'
-Installs edge-agent as a systemd service on 64-bit Debian or Raspberry Pi OS.
+ROOT=$(cd "$(dirname "$0")/.." && pwd)
+PROGRAM=/opt/edge-agent CONFIG=/etc/edge-agent STATE=/var/lib/edge-agent UNITS=/etc/systemd/system
+VERSION=$(<"$ROOT/.python-version") EXTRAS=web,sparkplug,notify,opcua
 
-  install.sh install [--extras web,sparkplug,notify,opcua] [--retrain]
+usage() {
+    cat <<END
+Installs edge-agent as a systemd service on 64-bit Debian or Raspberry Pi OS, with Python $VERSION.
+
+  install.sh install [--python PATH] [--extras $EXTRAS] [--retrain]
       Install or upgrade, from this checkout or from an unpacked bundle. Config, models and history are kept.
+      --python names the interpreter, if python$VERSION is not on sudo's PATH. It must lie outside the home folders.
       --retrain also installs the training libraries and turns on the timer that retrains the models.
-  install.sh bundle FILE.tar.gz [--arch aarch64] [--python 3.11,3.13] [--extras web,sparkplug,notify,opcua] [--retrain]
-      On a Linux PC with internet access: pack all that an offline install needs, for each of those Python versions.
+  install.sh bundle FILE.tar.gz [--arch aarch64] [--python PATH] [--extras $EXTRAS] [--retrain]
+      On a Linux PC with internet access: pack the libraries that an offline install needs.
+      Any Python from 3.11 on can do the packing. The bundle is always for Python $VERSION, and does not hold it.
   install.sh remove [--purge]
       Remove the service. --purge also deletes config, models and history.
 END
 }
-
-ROOT=$(cd "$(dirname "$0")/.." && pwd)
-PROGRAM=/opt/edge-agent CONFIG=/etc/edge-agent STATE=/var/lib/edge-agent UNITS=/etc/systemd/system
 
 fail() {
     echo "install.sh: $*" >&2
@@ -29,44 +32,82 @@ need_root() {
     [ -d /run/systemd/system ] || fail "systemd is not running here. Use \`edge-agent run\` without the service."
 }
 
+has() { [[ ,$1, = *,$2,* ]]; }
+
+# Sets $python to the real file behind any shim, link or venv, since the service's own venv will link to it.
+find_python() {
+    local name=${python:-python$VERSION} found file folder
+    local cure="Nothing was changed. Install Python $VERSION under /opt, as \"Get Python\" in $ROOT/docs/operations.md"
+    cure+=" shows, or name one with --python PATH."
+    # After the version come the files that it needs: a copy of a Python may still load the original's library.
+    mapfile -t found < <("$name" -Ic '
+import os, sys
+print("%d.%d%s" % (*sys.version_info[:2], sys.abiflags))
+mapped = [line[line.index("/"):-1] for line in open("/proc/self/maps") if "libpython" in line]
+print(*map(os.path.realpath, ["/proc/self/exe", os.__file__, *mapped]), sep="\n")' 2>/dev/null)
+    ((${#found[@]} > 1)) || fail "$name is not found or does not run (sudo has a PATH of its own). $cure"
+    [ "${found[0]}" = "$VERSION" ] || fail "$name is Python ${found[0]}, and the service needs $VERSION. $cure"
+    for file in "${found[@]:1}"; do
+        for folder in /home /root /run/user /tmp /var/tmp; do # ProtectHome and PrivateTmp
+            [[ $file != "$(realpath -m $folder)"/* ]] ||
+                fail "$name runs from $file, and the service is not allowed to see $folder. $cure"
+        done
+    done
+    python=${found[1]}
+}
+
 bundle() {
     [ -n "$target" ] || fail "no file is named. Try: install.sh bundle edge-agent.tar.gz"
+    if [ -z "$python" ]; then
+        python=python$VERSION
+        "$python" -c '' 2>/dev/null || python=python3
+    fi
+    "$python" -c '' 2>/dev/null || fail "$python is not found or does not run. Name an interpreter with --python PATH."
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    local out=$scratch/edge-agent pip=$scratch/venv/bin/pip version
-    mkdir -p "$out/scripts"
-    python3 -m venv "$scratch/venv" || fail "Python cannot make a venv. Install python3-venv."
-    "$pip" wheel --quiet --no-deps --wheel-dir "$scratch" "$ROOT"
+    local out=$scratch/edge-agent pip=$scratch/venv/bin/pip extras=${chosen:-$EXTRAS}
+    mkdir -p "$out/scripts" "$out/docs"
+    "$python" -m venv "$scratch/venv" || fail "$python cannot make a venv. Install python3-venv."
+    "$pip" wheel --quiet --no-deps --ignore-requires-python --wheel-dir "$scratch" "$ROOT"
     "$pip" install --quiet packaging
-    for version in ${python//,/ }; do
-        "$scratch/venv/bin/python" "$ROOT/scripts/download_wheels.py" "$out/wheels" "$arch" "$version" \
-            pip "edge-agent[$extras] @ file://$(echo "$scratch"/edge_agent-*.whl)"
-    done
+    "$scratch/venv/bin/python" "$ROOT/scripts/download_wheels.py" "$out/wheels" "$arch" "$VERSION" \
+        pip "edge-agent[$extras] @ file://$(echo "$scratch"/edge_agent-*.whl)"
     chmod 755 "$out/wheels"
-    cp -r "$ROOT/systemd" "$out"
+    cp -r "$ROOT/systemd" "$ROOT/.python-version" "$out"
     cp "$ROOT/scripts/install.sh" "$out/scripts"
-    echo "$arch $python $extras" >"$out/made-for"
+    cp "$ROOT/docs/operations.md" "$out/docs"
+    echo "$arch $extras" >"$out/made-for"
     tar -czf "$target" -C "$scratch" edge-agent
-    echo "On the gateway: tar -xf $(basename "$target") && sudo edge-agent/scripts/install.sh install"
+    echo "On the gateway, with Python $VERSION:"
+    echo "  tar -xf $(basename "$target") && sudo edge-agent/scripts/install.sh install"
+}
+
+choose_extras() {
+    local had='' packed=''
+    [ -z "$former" ] || had=$(<"$former/extras")
+    if [ -f "$ROOT/made-for" ]; then
+        read -r arch packed <"$ROOT/made-for"
+        [ "$arch" = "$(uname -m)" ] || fail "the bundle is for $arch. Bundle again with --arch $(uname -m)."
+    fi
+    extras=${chosen:-${packed:-${had:-$EXTRAS}}}
+    # --extras drops the training libraries only once the timer that needs them is off.
+    if has "$had" train && ! has "$extras" train; then
+        if [ -z "$chosen" ] || systemctl is-enabled --quiet edge-agent-retrain.timer; then extras+=,train; fi
+    fi
+    if [ -n "$packed" ] && has "$extras" train && ! has "$packed" train; then
+        fail "this gateway is to retrain its models, and the bundle cannot. Bundle again with --retrain."
+    fi
 }
 
 fill_venv() {
     if [ -f "$ROOT/made-for" ]; then
-        local here packed
-        here="$(uname -m) $(python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')"
-        read -r arch python packed <"$ROOT/made-for"
-        [[ $arch = "${here% *}" && ,$python, = *,${here#* },* ]] ||
-            fail "the bundle is for $arch $python, but this box is $here. Bundle again with --arch and --python."
-        extras=${chosen:-$packed}
-        [[ ! -f $former/extras || ,$(<"$former/extras"), != *,train,* || ,$extras, = *,train,* || -n $chosen ]] ||
-            fail "this gateway retrains its models, and the bundle cannot. Bundle again with --retrain."
-        # A box without python3-venv has no pip of its own, so the bundle's runs from its wheel.
-        python3 -m venv --without-pip "$release"
+        # Debian's Pythons come without pip, so the bundle's runs from its wheel.
+        "$python" -m venv --without-pip "$release"
         "$release/bin/python" "$(find "$ROOT/wheels" -name 'pip-*.whl' | head -1)/pip" install --quiet --no-index \
             --find-links "$ROOT/wheels" "edge-agent[$extras]"
     else
-        python3 -c 'import ensurepip' 2>/dev/null || { apt-get update -qq && apt-get install -qq python3-venv; }
-        python3 -m venv "$release"
+        "$python" -c 'import ensurepip' 2>/dev/null || { apt-get update -qq && apt-get install -qq "python$VERSION-venv"; }
+        "$python" -m venv "$release"
         "$release/bin/pip" install --quiet "${ROOT}[$extras]"
     fi
     echo "$extras" >"$release/extras"
@@ -84,14 +125,16 @@ activate() {
 }
 
 install_() {
-    need_root
     [[ $(uname -m) =~ ^(aarch64|x86_64)$ && $(getconf LONG_BIT) = 64 ]] ||
         fail "this system is not 64-bit ARM or x86, and ONNX Runtime has no other builds. Install a 64-bit OS."
-    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-        fail "Python 3.11 or later is needed. Use Debian 12 or later."
-    local former
+    find_python
+    need_root
+    setpriv --reuid 65534 --regid 65534 --clear-groups env "$python" -Ic 'import venv' 2>/dev/null ||
+        fail "only root can run $python, and the service has a user of its own. Nothing was changed." \
+            "Open that Python's folders to all users, with chmod -R a+rX."
+    local former extras
     former=$(readlink "$PROGRAM/current" || true)
-    [ -n "$chosen" ] || [ -z "$former" ] || extras=$(cat "$former/extras")
+    choose_extras
 
     mkdir -p "$PROGRAM"
     release=$(mktemp -d "$PROGRAM/release-XXXXXX")
@@ -144,13 +187,13 @@ remove() {
     fi
 }
 
-action=${1:-} target='' arch=aarch64 python=3.11,3.13 chosen='' retrain=0 purge=0
+action=${1:-} target='' arch=aarch64 python='' chosen='' retrain=0 purge=0
 shift || true
 while (($#)); do
     case $1 in
     --extras) chosen=${2:?needs a list} && shift ;;
     --arch) arch=${2:?needs aarch64 or x86_64} && shift ;;
-    --python) python=${2:?needs a version} && shift ;;
+    --python) python=${2:?needs the path of an interpreter} && shift ;;
     --retrain) retrain=1 ;;
     --purge) purge=1 ;;
     -*) fail "unknown option $1. See: install.sh --help" ;;
@@ -158,8 +201,7 @@ while (($#)); do
     esac
     shift
 done
-((!retrain)) || chosen=${chosen:-web,sparkplug,notify,opcua},train
-extras=${chosen:-web,sparkplug,notify,opcua}
+((!retrain)) || chosen=${chosen:-$EXTRAS},train
 
 case $action in
 install) install_ ;;

@@ -1,25 +1,26 @@
 #!/usr/bin/env bash
 # Boots real systemd in an ARM guest with no network, and runs guest.sh in it, before and after a power cut.
 # The guest's serial port is wired to `edge-agent simulate`, and its memory controller is off, as on Raspberry Pi OS.
-# It begins on the release 0.1.0, which needs this repository's history. Allow half an hour.
+# It begins on the release 0.1.0 under Debian's own Python, and so needs this repository's history. Allow half an hour.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-scripts/setup.sh dev qemu-system-arm e2fsprogs
+scripts/setup.sh dev qemu-system-arm e2fsprogs python3-venv
 scratch=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null; rm -rf "$scratch"' EXIT
 root=$scratch/root RELEASE=e15b522
 
 scripts/arm/root.sh "$root" systemd udev bash dash coreutils findutils grep sed tar gzip mount util-linux libc-bin \
-    base-files base-passwd linux-image-cloud-arm64
+    base-files base-passwd python3 linux-image-cloud-arm64
 cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
 cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
-mkdir -p "$root/usr/local/bin" "$root/opt" "$root/check"
+mkdir -p "$root/usr/local/bin" "$root/check"
 touch "$root/etc/machine-id"
 python=$(readlink "$root/usr/bin/python3")
 mkdir "$scratch/0.1.0"
 git archive "$RELEASE" | tar -x -C "$scratch/0.1.0"
-"$scratch/0.1.0/scripts/install.sh" bundle "$root/check/0.1.0.tar.gz" --python "${python#python}" >/dev/null
-scripts/install.sh bundle "$root/check/bundle.tar.gz" --python "${python#python}" --retrain >/dev/null
+# 0.1.0 bundles rightly only for the Python that it runs under.
+PATH=/usr/bin:$PATH "$scratch/0.1.0/scripts/install.sh" bundle "$root/check/0.1.0.tar.gz" --python "${python#python}" >/dev/null
+scripts/install.sh bundle "$root/check/bundle.tar.gz" --retrain >/dev/null
 .venv/bin/python -m scripts.arm.stale_model "$root/check/stale"
 cp scripts/arm/guest.sh "$root/check"
 cat >"$root/etc/systemd/system/check.service" <<'END'

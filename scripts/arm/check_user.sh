@@ -6,16 +6,15 @@ cd "$(dirname "$0")/../.."
 scripts/setup.sh dev mosquitto qemu-user-static
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-root=$scratch/root
+root=$scratch/root version=$(<.python-version)
 
 scripts/arm/root.sh "$root"
-python=$(readlink "$root/usr/bin/python3")
-scripts/install.sh bundle "$scratch/bundle.tar.gz" --python "${python#python}" >/dev/null
+scripts/install.sh bundle "$scratch/bundle.tar.gz" >/dev/null
 tar -xf "$scratch/bundle.tar.gz" -C "$scratch"
 platforms=(--platform manylinux2014_aarch64)
 for glibc in $(seq 17 36); do platforms+=(--platform "manylinux_2_${glibc}_aarch64"); done
 .venv/bin/pip install --quiet --no-index --find-links "$scratch/edge-agent/wheels" --target "$scratch/site" \
-    --only-binary :all: --python-version "${python#python}" "${platforms[@]}" edge-agent
+    --only-binary :all: --python-version "$version" "${platforms[@]}" edge-agent
 
 # ONNX Runtime crashes on the host's x86 /proc/cpuinfo.
 for core in $(seq 0 $(($(nproc --all) - 1))); do
@@ -23,5 +22,5 @@ for core in $(seq 0 $(($(nproc --all) - 1))); do
     printf 'CPU variant\t: 0x0\nCPU part\t: 0xd03\nCPU revision\t: 4\n\n'
 done >"$root/proc/cpuinfo"
 
-export DAEMON_PYTHON="qemu-aarch64-static -cpu cortex-a53 -L $root -E PYTHONPATH=$scratch/site $root/usr/bin/$python -P"
+export DAEMON_PYTHON="qemu-aarch64-static -cpu cortex-a53 -L $root -E PYTHONPATH=$scratch/site $root/opt/python/bin/python$version -P"
 .venv/bin/pytest -q tests/daemon/test_parity.py

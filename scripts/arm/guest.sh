@@ -24,6 +24,13 @@ overheats() {
 retrain_logged() { [[ $(journalctl --no-pager -b -u edge-agent-retrain -o cat) == *"$1"* ]]; }
 has_rows() { (($(rows) > $1)); }
 restarted() { [ "$(property NRestarts)" = 1 ] && systemctl is-active -q edge-agent; }
+runs_on() { [[ $(readlink "/proc/$(property MainPID)/exe") == "$1"* ]]; }
+refused() {
+    local said
+    if said=$(edge-agent/scripts/install.sh install "${@:2}" 2>&1); then return 1; fi
+    echo "$said"
+    [[ $said == *"$1"* ]]
+}
 
 first_boot() {
     tar -xf 0.1.0.tar.gz
@@ -33,17 +40,34 @@ first_boot() {
     systemctl start edge-agent
     await has_rows 5
     await logged '"alarm": "overheat"'
-    local before pid
-    before=$(rows)
+    runs_on /usr/bin/python3
+    local before pid python files
+    before=$(rows) pid=$(property MainPID) files=$(ls -l /opt/edge-agent)
 
     rm -r edge-agent
     tar -xf bundle.tar.gz
+    python=python$(<edge-agent/.python-version)
+    refused 'is not found'
+    refused 'the service needs' --python python3
+    mv /opt/python /root/python
+    ln -s "/root/python/bin/$python" /usr/local/bin
+    refused 'not allowed to see /root'
+    mv /root/python /opt/python
+    ln -sf "/opt/python/bin/$python" /usr/local/bin
+    chmod 700 /opt/python
+    refused 'only root can run'
+    chmod 755 /opt/python
+    [ "$(property MainPID)" = "$pid" ]
+    [ "$(ls -l /opt/edge-agent)" = "$files" ]
+    echo "ok: a missing, older, hidden or locked Python was refused, and 0.1.0 ran on"
+
     edge-agent/scripts/install.sh install --extras web,sparkplug
+    runs_on "/opt/python/bin/$python"
     await has_rows "$(rows)"
     has_rows "$before"
     [[ $(property StatusText) == *"models: 1"* ]]
     [ "$(overheats)" = raised ]
-    echo "ok: upgraded from 0.1.0, with its $before rows, its standing alarm and its model"
+    echo "ok: upgraded from 0.1.0 to $python, with its $before rows, its standing alarm and its model"
 
     pid=$(property MainPID)
     [ "$(stat -c %U "/proc/$pid")" = edge-agent ]
@@ -77,10 +101,15 @@ second_boot() {
     if logged '"alarm": "disk"' || logged '"alarm": "overheat"'; then false; fi
     echo "ok: started at boot, with the $(cat stored) rows and the alarm from before the power cut"
 
-    edge-agent/scripts/install.sh install --retrain
+    rm /usr/local/bin/python3.*
+    edge-agent/scripts/install.sh install --retrain --python /opt/python/bin/python3
     has_rows "$(cat stored)"
     systemctl is-enabled -q edge-agent-retrain.timer
     echo "ok: upgraded in place, with retraining"
+
+    sed -i 's/,train//' edge-agent/made-for
+    refused 'Bundle again with --retrain' --python /opt/python/bin/python3 --extras web
+    echo "ok: an upgrade that would leave the timer without its libraries was refused"
 
     systemctl stop edge-agent
     rm -r /var/lib/edge-agent/*
