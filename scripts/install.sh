@@ -66,6 +66,7 @@ bundle() {
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
     local out=$scratch/edge-agent pip=$scratch/venv/bin/pip extras=${chosen:-$EXTRAS}
+    ((!retrain)) || extras+=,train
     mkdir -p "$out/scripts" "$out/docs"
     "$python" -m venv "$scratch/venv" || fail "$python cannot make a venv. Install python3-venv."
     "$pip" wheel --quiet --no-deps --ignore-requires-python --wheel-dir "$scratch" "$ROOT"
@@ -83,7 +84,7 @@ bundle() {
 }
 
 choose_extras() {
-    local had='' packed=''
+    local had='' packed='' extra
     [ -z "$former" ] || had=$(<"$former/extras")
     if [ -f "$ROOT/made-for" ]; then
         read -r arch packed <"$ROOT/made-for"
@@ -91,12 +92,16 @@ choose_extras() {
     fi
     extras=${chosen:-${packed:-${had:-$EXTRAS}}}
     # --extras drops the training libraries only once the timer that needs them is off.
-    if has "$had" train && ! has "$extras" train; then
-        if [ -z "$chosen" ] || systemctl is-enabled --quiet edge-agent-retrain.timer; then extras+=,train; fi
+    if ((retrain)) || { has "$had" train && { [ -z "$chosen" ] || systemctl is-enabled -q edge-agent-retrain.timer; }; }; then
+        has "$extras" train || extras+=,train
     fi
-    if [ -n "$packed" ] && has "$extras" train && ! has "$packed" train; then
+    [ -n "$packed" ] || return 0
+    if has "$extras" train && ! has "$packed" train; then
         fail "this gateway is to retrain its models, and the bundle cannot. Bundle again with --retrain."
     fi
+    for extra in ${extras//,/ }; do
+        has "$packed" "$extra" || fail "the bundle holds $packed, and not $extra. Bundle again with --extras $extras."
+    done
 }
 
 fill_venv() {
@@ -201,7 +206,6 @@ while (($#)); do
     esac
     shift
 done
-((!retrain)) || chosen=${chosen:-$EXTRAS},train
 
 case $action in
 install) install_ ;;

@@ -57,9 +57,10 @@ first_boot() {
     chmod 700 /opt/python
     refused 'only root can run'
     chmod 755 /opt/python
+    refused 'and not demo' --extras web,demo
     [ "$(property MainPID)" = "$pid" ]
     [ "$(ls -l /opt/edge-agent)" = "$files" ]
-    echo "ok: a missing, older, hidden or locked Python was refused, and 0.1.0 ran on"
+    echo "ok: a missing, older, hidden or locked Python and an extra that is not packed were refused, and 0.1.0 ran on"
 
     edge-agent/scripts/install.sh install --extras web,sparkplug
     runs_on "/opt/python/bin/$python"
