@@ -44,13 +44,15 @@ async def _start(playback: Playback, endpoint: Endpoint) -> Server:
 
     def read(device: str, name: str, *_: object) -> ua.DataValue:
         if math.isfinite(value := values(round(playback.elapsed_s, 2))[device][name]):
-            return ua.DataValue(ua.Variant(value, ua.VariantType.Double))
+            return ua.DataValue(ua.Variant.double(value))
         return ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadSensorFailure))
 
+    objects = server.nodes.objects
     for device, signals in playback.values().items():
-        parent = await server.nodes.objects.add_object(ua.NodeId(device, index), ua.QualifiedName(device, index))
+        parent = await objects.add_object_with_id(ua.NodeId(device, index), ua.QualifiedName(device, index))
         for name in signals:
-            node = await parent.add_variable(ua.NodeId(f"{device}.{name}", index), ua.QualifiedName(name, index), 0.0)
-            server.set_attribute_value_callback(node.nodeid, functools.partial(read, device, name))
+            node = ua.NodeId(f"{device}.{name}", index)
+            await parent.add_variable_with_id(node, ua.QualifiedName(name, index), ua.Variant.double(0.0))
+            server.set_attribute_value_callback(node, functools.partial(read, device, name))
     await server.start()
     return server

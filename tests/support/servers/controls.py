@@ -121,10 +121,11 @@ class Plc:
         return User(role=UserRole.User) if self.admit(**login) else None
 
     def set(self, name, value, status="Good", kind=None):
-        held = ua.DataValue(ua.Variant(value, kind), ua.StatusCode(getattr(ua.StatusCodes, status)))
+        held = ua.DataValue(ua.Variant.from_python(value, kind), ua.StatusCode.from_name(status))
         node = ua.NodeId(name, 2)
         if name not in self._nodes:
-            self._loop.run(self.server.nodes.objects.add_variable(node, ua.QualifiedName(str(name), 2), 0.0))
+            label = ua.QualifiedName(str(name), 2)
+            self._loop.run(self.server.nodes.objects.add_variable_with_id(node, label, ua.Variant.double(0.0)))
         self._nodes[name] = held
         self.server.set_attribute_value_callback(node, lambda *_: self._nodes[name])
 
