@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import pytest
 import structlog
@@ -6,6 +7,9 @@ import structlog
 from tests.support.processes import Processes
 from tests.support.rigs.daemon import Site
 from tests.support.servers.broker import Mosquitto
+
+# Read when NumPy is first imported. Beside other workers, BLAS threads spend most of their time spinning.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture
