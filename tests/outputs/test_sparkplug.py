@@ -1,4 +1,5 @@
 import contextlib
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -30,8 +31,9 @@ pytestmark = pytest.mark.timeout(300)
 
 
 @pytest.fixture(scope="module")
-def decoder(request):
-    with start_decoder(request.config.cache.mkdir("pysparkplug")) as process:
+def decoder(request, tmp_path_factory):
+    cache, name = getattr(request.config, "cache", None), f"pysparkplug-{sys.implementation.cache_tag}"
+    with start_decoder(cache.mkdir(name) if cache else tmp_path_factory.mktemp(name)) as process:
         yield process
 
 

@@ -37,7 +37,9 @@ class Site:
         assert self.notes().count(note) >= count, self.process.log.read_text()
 
     def log(self):
-        return [json.loads(line) for line in self.process.log.read_text().splitlines()]
+        lines = self.process.log.read_text().splitlines()
+        assert not (plain := [line for line in lines if not line.startswith("{")]), plain
+        return [json.loads(line) for line in lines]
 
     def close(self):
         self._socket.close()
