@@ -36,6 +36,19 @@ def configure_logs(level: str) -> None:
     )
 
 
+def capture_library_logs() -> None:
+    """Their lines and warnings would otherwise be plain text, and be written on the event loop."""
+    logging.basicConfig(handlers=[_LibraryLines()], force=True)
+    logging.captureWarnings(True)
+
+
+class _LibraryLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        write = structlog.get_logger().error if record.levelno >= logging.ERROR else structlog.get_logger().warning
+        with contextlib.suppress(TypeError, ValueError):  # a line that cannot be formatted must not fail its library
+            write(record.getMessage().strip(), library=record.name, exc_info=record.exc_info)
+
+
 class _Stderr:
     """Writes on a thread, and drops what does not fit, since a log that nobody reads must not stop the polling."""
 

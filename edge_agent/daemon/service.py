@@ -16,7 +16,7 @@ from edge_agent.core.events import Condition
 from edge_agent.core.system.model_handover import take_reload_request
 from edge_agent.core.system.threads import Worker
 from edge_agent.daemon.gateway import RunningGateway
-from edge_agent.daemon.log_setup import configure_logs
+from edge_agent.daemon.log_setup import capture_library_logs, configure_logs
 from edge_agent.daemon.prepared_config import PreparedConfig, prepare_config
 from edge_agent.daemon.systemd import notify
 from edge_agent.outputs.hub import describe
@@ -31,6 +31,7 @@ log = structlog.get_logger()
 def serve(file: Path, skip_broken_models: bool = False) -> None:
     handed_over = [prepare_config(file, skip_broken_models)]
     configure_logs(handed_over[0].config.gateway.log_level)
+    capture_library_logs()
     uvloop.run(_serve(handed_over))
 
 

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import sqlite3
 import subprocess
+import sys
 import zlib
 
 import msgspec
@@ -63,6 +64,22 @@ url_file = "absent"
         assert client.wait(OVERHEAT)["active"]
         for alarm in "agent/bus", "plc/bus", "gateway/notify":
             assert "absent" in client.wait(f"edge/t/alarm/{alarm}")["message"]
+
+
+def test_what_a_library_logs_or_warns_of_is_json_too():
+    script = """
+import logging, warnings
+from edge_agent.daemon.log_setup import capture_library_logs, configure_logs
+configure_logs("info")
+capture_library_logs()
+logging.getLogger("library").info("chatter")
+logging.getLogger("library").error("%d%% lost", 5)
+warnings.warn("old")
+"""
+    lines = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr.splitlines()
+    error, warning = map(msgspec.json.decode, lines)
+    assert (error["level"], error["event"], error["library"]) == ("error", "5% lost", "library")
+    assert warning["level"] == "warning" and "UserWarning: old" in warning["event"]
 
 
 def test_a_log_that_nobody_reads_stops_nothing(site):
