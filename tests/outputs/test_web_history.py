@@ -104,6 +104,18 @@ def test_an_alarm_that_began_long_before_a_span_and_ended_long_after_it_is_liste
     assert (found.id, found.ended.timestamp()) == ("long", now - 2 * DAY)
 
 
+def test_a_young_history_fills_its_charts_unless_a_span_is_chosen(tmp_path, browser):
+    live, times = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n', tmp_path), stored_history.recent(60)
+    stored_history.record(live.config, *stored_history.readings(times, bearing=np.arange(60.0), rpm=np.zeros(60)))
+    with Rig(WebOutput, live):
+        browser.open(f"http://{live.config.web.listen}/#history")
+        shown_s = wait_for(lambda: browser.evaluate("location.hash.split('last=')[1]"), "a shorter span", 60)
+        assert float(shown_s) == pytest.approx(time.time() - times[0], abs=200)
+        browser.shows("#history .note", "0 to 59 °C")
+        browser.press("8 h")
+        wait_for(lambda: browser.texts("#span [aria-current=true]") == ["8 h"])
+
+
 def test_the_page_draws_a_span_zooms_into_it_and_leads_to_its_incident(tmp_path, browser):
     live = live_state(f'[web]\nlisten = "127.0.0.1:{free_port()}"\n', tmp_path)
     at, url = three_days(live)[0][1000], f"http://{live.config.web.listen}/"

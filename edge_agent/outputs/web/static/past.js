@@ -53,6 +53,11 @@ async function loadHistory(here) {
     ask("series", { since, until }),
     ask("incidents", { since, until }),
   ]);
+  // Unless a span was chosen, a young history is stretched, so that the charts are not mostly empty.
+  const first = Math.min(...Object.keys(series.cells).map((name) => storedTrend(series, name)[0]?.[0] ?? Infinity));
+  const stored = Math.ceil(until - first + series.step_s);
+  if (latest === here && !here.query.size && stored > 0 && stored < (until - since) / 2)
+    location.replace(address("history", { last: stored }));
   return () => {
     const charts = gateway.layout.points.map(({ name }) => {
       const spans = incidents.filter((one) => one.signal === name).map((one) => [...timeSpan(one), toneOf(one.kinds)]);
