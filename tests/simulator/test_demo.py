@@ -58,6 +58,7 @@ def test_the_warnings_of_two_rounds_come_true(tmp_path):
 
 def test_a_warning_without_a_time_is_told_without_one():
     narrator = Narrator(*demo_shift(), colour=False)
+    list(narrator.hear("readings/drive", {"values": {"rpm": 9000}}, 0))
     path = {"value": [66], "low": [60], "high": [72], "horizon_s": [30]}
     messages = [
         ("forecast/head.bearing", path | {"outlook": "reaching-limit", "time_to_limit_s": None}),

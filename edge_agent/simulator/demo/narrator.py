@@ -31,7 +31,7 @@ class Narrator:
             self._values |= payload["values"]
         elif topic == f"forecast/{SIGNAL}":
             self._forecast = payload
-            if next(self._forecasts) % STATUS_EVERY == 0:
+            if "rpm" in self._values and next(self._forecasts) % STATUS_EVERY == 0:
                 yield self._line(now, self._status())
         elif topic == "events":
             yield self._event(payload, now)
