@@ -34,10 +34,10 @@ def poll_mtconnect() -> None:
 
 
 async def poll_opcua() -> None:
-    from asyncua import Client
+    from asyncua import Client, ua
 
     async with Client(url) as client:
-        nodes = [client.get_node(f"ns=2;s=s{n}") for n in range(items)]
+        nodes = [client.get_node(ua.NodeId(f"s{n}", 2)) for n in range(items)]
         while True:
             publish(await client.read_values(nodes))
             await asyncio.sleep(1 - time.time() % 1)
