@@ -40,7 +40,8 @@ def record(seed: int, hours: float, faults: Sequence[PlantFault] = ()) -> Record
     front, back, speed = ordered(130, 170, 0.02), ordered(115, 155, 0.02), ordered(350, 700, 0.06)
     radius, wear = campaigns(coils, 120, (200, 215), random)
 
-    mean_strain = PLANE_STRAIN * np.log(raw / (entry * (1 - 2 / 3 * reduction)))
+    mean_thickness = entry * (1 - 2 / 3 * reduction)
+    mean_strain = PLANE_STRAIN * np.log(raw / mean_thickness)
     hardness = 590 * ordered(0.99, 1.01, 0.004) * (1 + wander(seconds, 0.012, DAY_S, random))
     resistance = PLANE_STRAIN * hardness * (0.01 + mean_strain) ** 0.21 - (0.7 * back + 0.3 * front)
     # Speed draws more oil into the bite, and worn rolls are smoother.

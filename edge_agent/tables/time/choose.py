@@ -97,7 +97,10 @@ def _is_steady(values: Floats) -> bool:
     """A temperature may rise all day, but not by the same amount in each row."""
     steps = np.abs(np.diff(values[np.isfinite(values)]))
     steps = steps[steps > 0]
-    return not len(steps) or bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.2) > 0.7 or unix_unit(values))
+    if not len(steps):
+        return True
+    uneven = np.abs(steps / np.median(steps) - 1)
+    return bool(np.mean(uneven < 0.2) > 0.7 or unix_unit(values))
 
 
 def _is_date_only(stamps: Timestamps) -> bool:

@@ -26,7 +26,8 @@ def default_embedding(problem: Problem) -> Embed:
     features, relevance = feature_relevance(problem)
     gains = relevance.gains * features.values[problem.fit].std(axis=0).clip(max=1)
     chosen = np.sort(np.argsort(-gains, kind="stable")[:MOST_FOR_ESTIMATES])
-    gains = gains[chosen] / max(np.sqrt(np.mean(gains[chosen] ** 2)), 1e-9)
+    mean_square = np.mean(gains[chosen] ** 2)
+    gains = gains[chosen] / max(np.sqrt(mean_square), 1e-9)
     return lambda graph: features.only(chosen).emit(graph) * gains
 
 

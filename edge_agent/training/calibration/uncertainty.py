@@ -58,6 +58,7 @@ def _cold_errors(manifest: Manifest, samples: Samples, folder: Path) -> Floats:
             runner.bridge(stream, RESTART)
         runner.run()
         if step >= 0 and (step + 1).bit_count() == 1:
-            errors.append(np.sqrt(np.mean(np.square(runner.value[:STARTS] - runner.value[STARTS:]), axis=0)))
+            squares = np.square(runner.value[:STARTS] - runner.value[STARTS:])
+            errors.append(np.sqrt(squares.mean(axis=0)))
         runner.advance()
     return np.array(errors, float).T

@@ -40,7 +40,9 @@ def _candidates(window: int) -> tuple[list[tuple[int, float]], Floats]:
     """Dead times lie closer together where the lag is short."""
     longest, age = window * 5 // 6, np.arange(window)[::-1]
     shapes = [(dead, lag) for lag in LAGS for dead in range(0, max(longest - round(lag), 1), max(round(lag / 2), 2))]
-    taps = np.array([(age >= dead) * np.exp(-np.abs(age - dead) / max(lag, 0.3)) for dead, lag in shapes])
+    dead, lag = np.array(shapes, float).T[:, :, None]
+    lags_past = np.abs(age - dead) / lag.clip(0.3)
+    taps = np.exp(-lags_past) * (age >= dead)
     return shapes, (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
 
 

@@ -54,7 +54,8 @@ def fit(problem: Problem, train: Callable[[Problem, Singles], Encoder] = train_e
         def emit(graph: Graph) -> GraphOutputs:
             given = (encoder.emit(graph, features.emit(graph)) - centre) / scale
             spread = machine.emit_deviation(given) * np.full(problem.y.shape[1], (found.signal / factor) ** 0.5)
-            embedding = given * (found.gains / np.sqrt(np.mean(found.gains**2)))
+            mean_square = np.mean(found.gains**2)
+            embedding = given * (found.gains / np.sqrt(mean_square))
             if embed:  # ten features alone tell two rows apart less well than the inputs do
                 embedding = concat((embedding * OWN_FEATURES, embed(graph)))
             return GraphOutputs(trend.emit(graph) + machine.emit(given), spread, embedding)

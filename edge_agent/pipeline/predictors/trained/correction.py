@@ -86,7 +86,8 @@ class OnlineCorrection:
             out=self._usual_range,
             where=np.isfinite(member_range),
         )
-        np.sqrt(0.3 + 0.7 * np.minimum(member_range / self._usual_range, 20), out=self.disagreement)
+        ratio = np.minimum(member_range / self._usual_range, 20)
+        np.sqrt(0.3 + 0.7 * ratio, out=self.disagreement)
         ranked *= kept
         np.divide(ranked.sum(axis=1, out=self._value), 1 - 2 * TRIM, out=self._value)
 
@@ -108,7 +109,8 @@ class OnlineCorrection:
             self._weigh()
         if self._learns:
             reach = REACH * self._usual[:, None]
-            pulls = GAIN * np.where(known, (self._truths - self._answers[:, :BATCH]).clip(-reach, reach), 0)
+            capped = (self._truths - self._answers[:, :BATCH]).clip(-reach, reach)
+            pulls = GAIN * np.where(known, capped, 0)
             self._regress(np.where(made, self._embeddings[:, :BATCH], 0), pulls)
         for part in (self._now, self._members, self._answers, self._embeddings):
             part[:, :-BATCH] = part[:, BATCH:]
