@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 def test_the_first_connection_a_hang_and_a_restart(tmp_path, processes, capsys):
-    subprocess.run(["npm", "install", "--prefix", tmp_path, "--ignore-scripts", "node-opcua@2"], check=True)
+    subprocess.run(["npm", "install", "--prefix", tmp_path, "--ignore-scripts", "node-opcua@latest"], check=True)
     port, environment = free_port(), os.environ | {"NODE_PATH": str(tmp_path / "node_modules")}
 
     def start():

@@ -1,11 +1,15 @@
+import asyncio
 import hashlib
 import socket
 
 import pytest
 from asyncua import ua
+from asyncua.client.ua_client import UaClientState
 
 from edge_agent.cli.main import main
-from edge_agent.sources.controls.opcua.credentials import create_certificate
+from edge_agent.sources.controls.opcua import session
+from edge_agent.sources.controls.opcua.credentials import Credentials, create_certificate
+from tests.support.configs import config_from
 from tests.support.processes import wait_for
 from tests.support.servers.controls import Plc, Polled
 
@@ -132,6 +136,22 @@ def test_stopping_leaves_no_connection(plc):
     with Polled(config(plc.url)) as seen:
         seen.next()
     wait_for(lambda: not plc.server.bserver.clients)
+
+
+def test_a_server_that_hangs_between_two_polls_is_left_no_connection(plc, monkeypatch):
+    monkeypatch.setattr(session, "KEEP_ALIVE_S", 0.05)
+
+    async def hang():
+        link = session.OpcUaSession(config_from(config(plc.url, f'{OPEN}\ntimeout = "2s"')).bus[0])
+        await link.open(Credentials(None, None, None))
+        transport = link.client.uaclient.protocol.transport
+        with plc.hung():
+            while link.client.state is UaClientState.CONNECTED:
+                await asyncio.sleep(0.01)
+            await link.close(politely=False)
+            assert transport.is_closing()
+
+    asyncio.run(hang())
 
 
 def test_the_first_connection(plc, keys, tmp_path, capsys):

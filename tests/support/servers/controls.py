@@ -140,6 +140,15 @@ class Plc:
     def resume(self):
         self._loop.run(self.server.bserver.start())
 
+    @contextlib.contextmanager
+    def hung(self):
+        woken = threading.Event()
+        self._loop._loop.call_soon_threadsafe(woken.wait)
+        try:
+            yield
+        finally:
+            woken.set()
+
     __enter__ = start
 
     def __exit__(self, *_):

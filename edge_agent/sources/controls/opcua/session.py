@@ -59,6 +59,7 @@ class OpcUaSession:
         self.client.name = self.client.description = "edge-agent"
         self.client.application_uri = self.client.product_uri = "urn:edge-agent"
         self.client.session_timeout, self.client.max_messagesize = 1000 * SESSION_TIMEOUT_S, LARGEST_REPLY
+        self.client.connection_lost_callback = self._hang_up
         self.namespaces: list[str] = []
         self._most_nodes = MOST_NODES_A_READ
 
@@ -132,6 +133,10 @@ class OpcUaSession:
         except Exception as error:  # asyncua raises all kinds at a reply that it cannot decode
             cure = "Check that the address is that of an OPC UA server"
             raise UserError(url, f"its reply was not understood ({error!r:.200})", cure) from None
+
+    async def _hang_up(self, _: Exception) -> None:
+        """After a failed keep-alive asyncua counts as disconnected, and would never close its socket."""
+        self.client.disconnect_socket()
 
     async def _secure(self, credentials: Credentials) -> None:
         """The list of endpoints comes unsigned, so it can choose the policy but never lower the mode."""
