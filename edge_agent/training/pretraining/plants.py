@@ -132,7 +132,8 @@ def _disturbance(random: Generator, heat: Floats) -> Floats:
     # Real unrest comes in spells, and mostly under load. A brief jump is seldom the start of anything.
     spells = np.exp(random.uniform(0, 1.2) * drift(random, LIFE, spread(random, 0.2, 10)))
     spells *= (lag(heat, 0.3) / (heat.max() + 1e-9) + 0.02) ** random.choice([0, 0, 1, 2])
-    spells /= np.sqrt(np.mean(np.square(spells)))
+    mean_square = np.square(spells).mean()
+    spells /= np.sqrt(mean_square)
     draughts = spells * drift(random, LIFE, spread(random, 0.02, 1.5))
     total += spread(random, 0.0003, 0.03) * lag(draughts, spread(random, 0.01, 0.15))
     if chance(random, 0.5):

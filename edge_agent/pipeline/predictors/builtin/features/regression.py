@@ -25,7 +25,9 @@ class Regression:
         gram, diagonal = self.moments[:, :, : self._inputs].copy(), np.arange(self._inputs)
         squares = gram[:, diagonal, diagonal]
         squares = squares + 0.01 * squares.mean(axis=1, keepdims=True)  # an input that has hardly moved earns no weight
-        gram[:, diagonal, diagonal] += squares * (RIDGE + RIDGE_AT_FIRST / (1 + lessons[:, None]) ** 2) + 1e-200
+        experience = (1 + lessons[:, None]) ** 2
+        ridge = RIDGE + RIDGE_AT_FIRST / experience
+        gram[:, diagonal, diagonal] += squares * ridge + 1e-200
         self.weights[:] = np.linalg.solve(gram, self.moments[:, :, self._inputs :]).swapaxes(1, 2)
 
     def predict(self, inputs: Floats) -> Floats:
