@@ -60,7 +60,8 @@ class PlainRules:
         at, distance = self._at, self._distance
         if window not in self._approaches:
             back = np.searchsorted(at, np.maximum(at - self._window_s(window), self._run_start))
-            self._approaches[window] = np.maximum(distance[back] - distance, 0) / np.maximum(at - at[back], 1e-9)
+            gained, took = distance[back] - distance, at - at[back]
+            self._approaches[window] = gained.clip(0) / took.clip(1e-9)
         return self._held(distance <= self._approaches[window] * reach * self._horizon_s, off_delay)
 
     def threshold_sweep(self) -> Iterator[tuple[str, Floats]]:

@@ -60,7 +60,7 @@ def record(
 
     if peak is not None:
         for _ in range(5):  # the rise above the oil goes roughly as the speed to the power of 1.4
-            rise = max(heat_up(rpm, ())[:, 0].max() - _OIL_SET_POINT, 1)
+            rise = max(float(heat_up(rpm, ())[:, 0].max()) - _OIL_SET_POINT, 1)
             rpm = np.minimum(rpm * ((peak - _OIL_SET_POINT) / rise) ** 0.7, 24000)
 
     *nodes, running = heat_up(rpm, faults).T

@@ -75,7 +75,8 @@ class Baseline:
     def _judge(self, sample: Floats, judged: Mask, high: Floats) -> None:
         terms = sample[:, :-1]
         self.excess = np.where(judged, sample[:, -1] - np.vecdot(self._weights, terms), np.nan)
-        novelty = np.abs(np.vecdot(np.vecdot(self._inverse, terms[:, None]), terms))  # of this load, to the baseline
+        solved = np.vecdot(self._inverse, terms[:, None])
+        novelty = np.abs(np.vecdot(solved, terms))  # of this load, to the baseline
         headroom = np.abs(np.where(np.isfinite(high), high, 0) - self.means[:, -1])
         error = np.maximum(self._error, LEAST_ERROR * headroom)
         allowed = np.hypot(ERRORS * error * np.sqrt(1 + ALIKE * novelty), self._seasons)
@@ -91,10 +92,10 @@ class Baseline:
 def release_baseline(saved: list[bytes], drivers: int) -> dict[str, bytes]:
     """The arrays of a baseline that version 0.1.0 saved. It kept no range of the drivers, so that is worked out."""
     means, moments, state = (np.frombuffer(each, np.float32) for each in saved)
-    work, spread = np.abs(means[:drivers]), np.sqrt(moments[:: len(means) + 1][:drivers] / max(state[0], 1))
-    held = (
-        np.array([np.maximum(work - 2 * spread, 0), work + 2 * spread]) if state[0] else np.full((2, drivers), np.nan)
-    )
-    arrays = dict(zip(("count", "progress", "hot", "against"), state, strict=True))
+    variances = moments[:: len(means) + 1][:drivers] / max(float(state[0]), 1)
+    work, spread = np.abs(means[:drivers]), np.sqrt(variances)
+    least = np.maximum(work - 2 * spread, 0)
+    held = np.array([least, work + 2 * spread]) if state[0] else np.full((2, drivers), np.nan)
+    arrays: dict[str, object] = dict(zip(("count", "progress", "hot", "against"), state, strict=True))
     arrays |= {"means": means, "moments": moments, "work": work, "range": held}
     return {name: np.asarray(array, np.float32).tobytes() for name, array in arrays.items()}

@@ -8,6 +8,8 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from edge_agent.core.arrays import Floats
+
 VERSION = 2
 
 Columns = dict[str, bytes]  # a table of records, by field
@@ -89,7 +91,8 @@ def _from_version_1(saved: list[Any], estimator: bool, size: int) -> SeriesState
     # The oldest is trusted, as the level that it stands on was.
     labs |= {"embedding": lessons[:, 2:], "trusted": np.arange(len(lessons)) == 0}
     labs["value"] = np.full(len(lessons), np.nan)
-    history = dict(zip(("network", "spread", "estimate", "low", "high", "last_lab"), steps.T[1:7], strict=True))
+    names = ("network", "spread", "estimate", "low", "high", "last_lab")
+    history: dict[str, Floats] = dict(zip(names, steps.T[1:7], strict=True))
     history |= {"at": steps[:, 0].astype(float), "embedding": steps[:, 7:]}
     arrays, columns = ({name: column.tobytes() for name, column in table.items()} for table in (labs, history))
     sensor = SensorState(

@@ -69,6 +69,7 @@ class SimpleForecasts:
     def learned(self) -> dict[str, Floats]:
         """Views with the rows first."""
         precedents = self.precedents
-        learned = {"keys": precedents.keys.swapaxes(0, 1), "outcomes": precedents.outcomes.swapaxes(0, 1)}
+        learned: dict[str, Floats] = {"keys": precedents.keys.swapaxes(0, 1)}
+        learned |= {"outcomes": precedents.outcomes.swapaxes(0, 1)}
         learned |= {"precedents": precedents.count, "own": self.own.moments, "errors": self.errors.T}
         return learned | ({"driven": self.driven.moments} if self.driven else {})
