@@ -136,5 +136,5 @@ def _later(measured: Floats, rows: Indices, table: Table, manifest: Manifest) ->
     return np.where(np.abs(clock[found] - wanted) <= table.period_s / 2, measured[found], np.nan)
 
 
-def _ratio(part: float, whole: float) -> float:
+def _ratio(part: float | np.floating | np.integer, whole: float | np.integer) -> float:
     return float(part / whole) if whole > 0 else math.nan

@@ -85,7 +85,8 @@ def _read(history: HistoryReader, names: Collection[str]) -> dict[str, TimedValu
     for name, times, values in _pieces(history, names):
         parts[name].append(np.array((times, values)))
     joined = {name: np.hstack(parts.pop(name)) for name in names}
-    return {name: tuple(both[:, both[0].argsort(kind="stable")]) for name, both in joined.items()}
+    ordered = ((name, both[:, both[0].argsort(kind="stable")]) for name, both in joined.items())
+    return {name: (both[0], both[1]) for name, both in ordered}
 
 
 def _pieces(history: HistoryReader, names: Collection[str]) -> Iterator[tuple[str, Floats, Floats]]:

@@ -53,7 +53,9 @@ def builtin_changes(problem: Problem, table: Table) -> Floats:
             if isinstance(event, Forecast):
                 path = np.interp(ahead_s, event.horizon_s, event.value) if event.value else np.nan
                 paths[row, names.index(event.signal)] = path
-    return np.nan_to_num(paths - np.column_stack(list(columns.values())[: len(watched)])[:, :, None])
+    now = np.column_stack(list(columns.values())[: len(watched)])
+    changes: Floats = paths - now[:, :, None]
+    return np.nan_to_num(changes)
 
 
 def _likely_drivers(problem: Problem, target: int) -> list[int]:

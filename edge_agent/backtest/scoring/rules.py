@@ -89,4 +89,5 @@ class PlainRules:
         spans = spans_where(self._at, warns)
         last_warning = self._at[np.searchsorted(self._at, spans[:, 1]) - 1]
         ends = np.append(self._at, np.inf)[np.searchsorted(self._at, last_warning + off_delay * self._horizon_s)]
-        return merge(np.column_stack([spans[:, 0], np.maximum(ends, spans[:, 1])]))
+        ends = np.maximum(ends, spans[:, 1])
+        return merge(np.column_stack([spans[:, 0], ends]))

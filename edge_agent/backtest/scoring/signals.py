@@ -102,7 +102,9 @@ def _backdated(alarms: Floats, at: Floats, past: Mask, on_delay: float) -> Float
     spans, raised = spans_where(at, past), alarms[:, 0]
     passed = np.append(spans[:, 0], np.inf)[spans[:, 1].searchsorted(raised)]
     earliest = at[(at.searchsorted(raised - on_delay) - 1).clip(0)]
-    return np.column_stack([np.minimum(raised, np.maximum(passed, earliest)), alarms[:, 1]])
+    began = np.maximum(passed, earliest)
+    began = np.minimum(raised, began)
+    return np.column_stack([began, alarms[:, 1]])
 
 
 def _in_force(name: str, limits: Limits, log: EventLog, at: Floats) -> tuple[Floats, Floats, Mask]:

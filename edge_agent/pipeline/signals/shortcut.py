@@ -48,6 +48,10 @@ class QuietStretches:
         return taken
 
 
+def _largest_step(before: float, values: Floats) -> float:
+    return float(np.abs(np.diff(values, prepend=before)).max())
+
+
 def _is_uneventful(entry: SignalInput, values: Floats) -> bool:
     lowest, highest = float(values.min()), float(values.max())  # NaN if any is
     return (
@@ -55,7 +59,7 @@ def _is_uneventful(entry: SignalInput, values: Floats) -> bool:
         and entry.low <= lowest <= highest <= entry.high
         and highest - lowest < np.inf
         and (entry.limits is None or entry.limits.is_calm(lowest, highest))
-        and (entry.jump is None or np.abs(np.diff(values, prepend=entry.jump.value)).max() <= JUMP_DEGREES)
+        and (entry.jump is None or _largest_step(entry.jump.value, values) <= JUMP_DEGREES)
         and (entry.freeze is None or _keeps_moving(entry.freeze, values))
     )
 

@@ -69,7 +69,7 @@ def _even_times(clocks: list[Floats], times: Floats, period_s: float | None, pla
     breaks = np.flatnonzero(np.diff(times) > max(HOUR, 10 * step))
     firsts, lasts = times[np.append(0, breaks + 1)], times[np.append(breaks, -1)]
     cells = (lasts - firsts).sum() / step * len(clocks)
-    step *= 1 if period_s else max(1, np.ceil(cells / _LOG_CELLS))
+    step *= 1 if period_s else max(1, float(np.ceil(cells / _LOG_CELLS)))
     counts = ((lasts - firsts + 1e-5) // step).astype(int)
     check_size(int(counts.sum()), len(clocks), place)
     # The rounding of a Unix time must not put a row just before the change that it stands for.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.core.arrays import Indices, Singles
+from edge_agent.core.arrays import Floats, Indices, Singles
 from edge_agent.core.manifest import Manifest
 from edge_agent.inference.runner import WINDOW
 from edge_agent.inference.session import open_session
@@ -86,7 +86,7 @@ def build_features(
         centre = np.where(is_level | bank.raw, np.nanmean(seen, axis=0, dtype=float), 0)
         scale = np.sqrt(np.nanmean((seen - centre) ** 2, axis=0))
         scale = np.where(is_pause, np.maximum(scale, 0.3), scale)
-    gain = np.divide(1, scale, out=np.zeros(len(scale)), where=moves)
+    gain: Floats = np.divide(1, scale, out=np.zeros(len(scale)), where=moves)
     bounds = np.outer((-FARTHEST, FARTHEST), np.ones(len(columns)))
     # Beyond its training range a forecaster's level would only pull the path back, and hide an overheat.
     held = is_pause | (is_level & bool(manifest.steps) & (not bank.raw))

@@ -27,8 +27,10 @@ def fit(problem: Problem) -> FittedModel:
 def _fit_as_published(problem: Problem, epochs: int) -> FittedModel:
     """Outliers dropped, levels between 0 and 1, no skip, and no early stop."""
     rows, labels = np.concatenate((problem.fit, problem.check)), problem.samples.labels
-    mean, deviation = (find(labels[rows], axis=(0, 2), keepdims=True) for find in (np.nanmean, np.nanstd))
-    labels = np.where(np.abs(labels - mean) > OUTLIER * deviation + 1e-9 * np.abs(mean), np.nan, labels)
+    mean = np.nanmean(labels[rows], axis=(0, 2), keepdims=True)
+    deviation = np.nanstd(labels[rows], axis=(0, 2), keepdims=True)
+    outlier = np.abs(labels - mean) > OUTLIER * deviation + 1e-9 * np.abs(mean)
+    labels = np.where(outlier, np.nan, labels)
     samples = dataclasses.replace(problem.samples, labels=labels)
     problem = without_check(dataclasses.replace(problem, samples=samples))
     schedule = DescentSettings(epochs, batch=32, rate=0.001, averaged=False)

@@ -41,7 +41,7 @@ def fit_by(search: Callable[[Objective, int], None], problem: Problem) -> Fitted
         machine = fit_machine(x[learnt], misses[learnt], gains / sigma, 1 / c, SEARCH_CENTRES, trend.reach)
         return problem.error_at(judged, machine.predict(x[judged]) - misses[judged])
 
-    bounds = BOUNDS if options.paper else np.log10(BOUNDS).tolist()
+    bounds = BOUNDS if options.paper else [(low, high) for low, high in np.log10(BOUNDS).tolist()]
     budget = options.budget or problem.scaled(BUDGET, least=PARTICLES)
     objective = Objective(cost, bounds, GRAIN, budget, lambda share: problem.progress("particle swarm", share))
     search(objective, options.seed)

@@ -25,4 +25,4 @@ def percentage_error(problem: Problem, predictions: Floats, rows: Indices) -> fl
     truth = np.abs(problem.truth[rows])
     misses = np.abs(predictions - problem.y[rows]) * problem.scaling.scale
     counted = truth > 0
-    return float(np.sum(misses[counted] / truth[counted]) / max(counted.sum(), 1))
+    return float(np.sum(misses[counted] / truth[counted]) / max(int(counted.sum()), 1))

@@ -51,7 +51,7 @@ def train_dense(problem: Problem, used: NDArray[np.bool_], y: Singles, schedule:
         return (random.normal(size=(rows, columns)) / np.sqrt(fan_in)).astype(np.float32)
 
     def train() -> Any:
-        shapes = zip((len(used), *WIDTHS), WIDTHS, (max(used.sum(), 1), *WIDTHS), strict=False)
+        shapes = zip((len(used), *WIDTHS), WIDTHS, (max(int(used.sum()), 1), *WIDTHS), strict=False)
         weights = {
             "layers": [(draw(*shape), np.zeros(shape[1], np.float32)) for shape in shapes],
             "head": draw(WIDTHS[-1], y.shape[1], 16 * WIDTHS[-1]),

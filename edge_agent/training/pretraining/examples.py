@@ -35,7 +35,7 @@ def simulate(seed: list[int], drivers: int, watched: int) -> Examples:
     usual = (np.abs(latest[STEPS:] - latest[:-STEPS]) * (run[STEPS:] == run[:-STEPS])).mean(axis=0) + 1e-9
     every, share = (LESSON, 0.6) if watched == LIFE else (3, 0.22)
     found = []
-    for step in range(min(watched + 4 * STEPS, LIFE - WITHIN[-1])):
+    for step in range(min(watched + 4 * STEPS, LIFE - int(WITHIN[-1]))):
         features.measure(plants.reading[step])
         features.step(latest[step], plants.mean[step], plants.peak[step], plants.drivers[step], plants.restart[step])
         if (step + 1) % every:

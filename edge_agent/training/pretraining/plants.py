@@ -82,8 +82,10 @@ class ThermalBody:
         """`cold` is the share of runs that start from cold."""
         parts, total = [], sum(gain for gain, _ in self._masses)
         for first, last in pairwise([*runs, LIFE]):
-            start = heat[first : first + STEPS].mean() * self._random.uniform(0.3, 1.1) * chance(self._random, 1 - cold)
-            mixed = np.sum([gain / total * lag(heat[first:last], tau, start) for gain, tau in self._masses], axis=0)
+            usual = heat[first : first + STEPS].mean()
+            start = float(usual * self._random.uniform(0.3, 1.1) * chance(self._random, 1 - cold))
+            shares = [gain / total * lag(heat[first:last], tau, start) for gain, tau in self._masses]
+            mixed = np.stack(shares).sum(axis=0)
             parts.append(lag(mixed, self.probe, start))
         return np.concatenate(parts)
 
@@ -161,7 +163,8 @@ def _faults(
         stop = min(onset + int(length) + STEPS * (1 if runaway else int(random.integers(2, 12))), LIFE)
         time = np.arange(1, stop - onset + 1) / length
         if runaway:
-            rise = np.minimum(time ** (1 if chance(random, 0.75) else random.uniform(1.2, 3)), 4)
+            power = 1 if chance(random, 0.75) else random.uniform(1.2, 3)
+            rise = np.minimum(time**power, 4)
             fault[onset:stop] = spread(random, 0.5, 6) * lag(rise, body.probe * random.random() ** 3 + 1e-3)
         else:  # the cooling fails, at once or by degrees, and the same work makes more heat
             extra = np.zeros(LIFE)

@@ -39,11 +39,14 @@ class Forests:
 
 def grow_forests(problem: Problem, features: FeatureMatrix, y: Singles, trees: int, seed: int) -> Forests:
     targets, steps = len(problem.manifest.targets), max(problem.manifest.steps, 1)
-    anchors = np.unique(np.maximum(np.round(np.array(ANCHORS) * steps), 1)).astype(int)
+    places = np.array(ANCHORS) * steps
+    anchors = np.unique(places.round().clip(1)).astype(int)
     anchors = anchors[-max(MOST_FORESTS // targets, 1) :]
-    between = [np.interp(np.arange(1, steps + 1), (0, *anchors), peak) for peak in np.eye(len(anchors) + 1)[1:]]
+    ahead, knots = np.arange(1, steps + 1), np.append(0, anchors)
+    between = [np.interp(ahead, knots, peak) for peak in np.eye(len(knots))[1:]]
     random, models = np.random.default_rng(seed), []
-    for output in (np.arange(targets)[:, None] * steps + anchors - 1).ravel():
+    outputs: list[int] = [target * steps + anchor - 1 for target in range(targets) for anchor in anchors.tolist()]
+    for output in outputs:
         rows = problem.fit[np.isfinite(y[problem.fit, output])]
         rows = rows[:: -(-len(rows) // MOST_ROWS)]
         model = HistGradientBoostingRegressor(

@@ -92,8 +92,11 @@ class TargetPlots:
     def _row(self, at: np.ndarray) -> np.ndarray:
         return (at - self._at[0]) / self._manifest.step_s + 1
 
+    def _place(self, at: np.ndarray) -> np.ndarray:
+        return at if self._local else self._row(at)
+
     def _traces(self, caption: str, entries: slice, start: float, end: float, anchor: str = "") -> Html:
-        score, place = self._score, np.asarray if self._local else self._row
+        score, place = self._score, self._place
         rows = slice(self._at.searchsorted(start), self._at.searchsorted(end, "right"))
         at, measured, made_for = place(self._at[rows]), self._measured[rows], place(self._for[entries])
         x, value, low, high = broken_at_gaps(

@@ -94,7 +94,8 @@ def _check_answers(file: Path, problem: Problem, folder: Path) -> None:
     for index, target in enumerate(manifest.targets):
         own, span = answers[:, index], target.high - target.low
         apart = own.min() > target.high or own.max() < target.low
-        if span and (apart or np.nanmedian(np.abs(own - truth[:, index])) > WILD * span):
+        misses = np.abs(own - truth[:, index])
+        if span and (apart or np.nanmedian(misses) > WILD * span):
             cause = (
                 f'it answers {own.min():.4g} to {own.max():.4g}, but "{target.name}" '
                 f"lies between {target.low:.4g} and {target.high:.4g}"

@@ -34,7 +34,7 @@ class OnlineCorrection:
         self._members = np.zeros((series, depth, members if members > 1 else 0, steps))
         self._answers = np.zeros((series, depth, steps))
         self._embeddings = np.ones((series, depth, size))
-        self._truths = np.lib.stride_tricks.sliding_window_view(self._now[:, 1:], steps, axis=1)
+        self._truths: Floats = np.lib.stride_tricks.sliding_window_view(self._now[:, 1:], steps, axis=1)
         self._filled = steps
         self.disagreement = np.ones(series)  # of the latest paths: above 1 when the members disagree more than usual
         self._usual_range, self._blended = np.zeros(series), 0
@@ -104,7 +104,8 @@ class OnlineCorrection:
         made = np.isfinite(self._now[:, :BATCH, None])
         known = made & np.isfinite(self._truths)
         if self._errors.shape[1] > 1:
-            misses = np.abs(self._members[:, :BATCH] - self._truths[:, :, None]) - self._errors[:, None, :, None]
+            errors = self._members[:, :BATCH] - self._truths[:, :, None]
+            misses = np.abs(errors) - self._errors[:, None, :, None]
             self._errors += misses.sum(axis=(1, 3), where=known[:, :, None]) / (WEIGHT_MEMORY * known.shape[2])
             self._weigh()
         if self._learns:

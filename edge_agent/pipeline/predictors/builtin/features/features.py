@@ -25,7 +25,8 @@ class Features:
         self._driven = np.zeros(rows, bool)  # whose drivers are all known
         self._explained = np.zeros((2 * len(EXPLAINING), rows))  # the rises that they explain, and the rest
         self.resolution, self.reading = np.zeros(rows), np.full(rows, np.nan)
-        self.latest, self._moved, self.scale = np.zeros(rows), np.zeros(rows), np.ones(rows)
+        self.latest, self.scale = np.zeros(rows), np.ones(rows)
+        self._moved: Floats = np.zeros(rows)
         self._facts = np.array((facts[:, 0], np.log(np.clip(facts[:, 1], 1 / 8, 4)) / 2))
         self._steps = 0
         self._described: Floats | None = None
@@ -75,7 +76,9 @@ class Features:
         limit = np.minimum(limit, self.latest + 1e6 * scale)
         gaps = limit - self._tops
         gap, rooms = gaps[0], np.maximum(gaps[1:3], 0.01 * scale)
-        way_left = np.maximum(gap, 0.0) / np.maximum(np.maximum(limit - self.trends.lowest[-1], scale), gap)
+        way = np.maximum(limit - self.trends.lowest[-1], scale)
+        way = np.maximum(way, gap)
+        way_left = np.maximum(gap, 0.0) / way
         shares = np.concatenate([self._guesses.precedents.reached(limit, gap), way_left[None]])
         nearness = np.log((gap / scale).clip(0.01, 100.0))[None] / 2
         reach = np.concatenate([self._paces / rooms[0], self._climbs / rooms[1]])
