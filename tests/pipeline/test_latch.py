@@ -33,9 +33,27 @@ def test_it_ends_with_the_overheat_and_a_return_soon_after_is_the_same_event():
 
 
 def test_a_trained_model_warns_at_once_and_its_warning_goes_sooner():
-    latch, risks = Latch(0.5), {9: 0.3, 10: 0.35, 11: 0.3, 12: 0.22, 13: 0.22}
+    latch, risks = Latch(0.5), {9: 0.28, 10: 0.35, 11: 0.28, 12: 0.22, 13: 0.22}
     stood = [at for at in range(0, 2000, 10) if latch.update(at, 600, risks.get(at // 100, 0), trained=True)]
     assert (stood[0], stood[-1]) == (1000, 1250)
+
+
+def test_a_trained_model_stops_warning_of_a_plateau_but_not_of_a_path_that_reaches_the_limit():
+    latch = Latch(0.5)
+    stood = [at for at in range(0, 60_000, 10) if latch.update(at, 600, 0.35, trained=True)]
+    assert stood[-1] / 600 == pytest.approx(4.7, abs=0.1)  # horizons
+    assert all(latch.update(at, 600, 0.51, trained=True) for at in range(60_000, 120_000, 10))
+
+
+def test_each_overheat_makes_a_trained_model_warn_sooner_however_long_it_lasts():
+    def warns_after(overheats, risk):
+        latch = Latch(0.5)
+        for at in range(0, 2000 * overheats, 10):
+            latch.update(at, 600, float(at % 2000 < 1000), trained=True)
+        return latch.update(2000 * overheats, 600, risk, trained=True)
+
+    assert [warns_after(overheats, 0.26) for overheats in (0, 1, 2)] == [False, False, True]
+    assert not warns_after(20, 0.24)
 
 
 def test_a_higher_sensitivity_warns_at_a_lower_risk():

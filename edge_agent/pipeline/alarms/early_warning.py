@@ -11,8 +11,12 @@ from edge_agent.pipeline.alarms.book import AlarmBook
 from edge_agent.pipeline.alarms.limits import LimitAlarms
 from edge_agent.pipeline.predictors.prediction import BUILTIN
 
-USUAL_THRESHOLD, TRAINED_THRESHOLD = 0.42, 1 / 3
-TRAINED_STAYS = 0.75  # of its threshold: the risk that keeps a trained model's warning standing
+USUAL_THRESHOLD, TRAINED_THRESHOLD = 0.42, 0.3
+# A trained model's threshold follows its record, since a thermostat may hold a signal just under its limit for days.
+# At one half, a path that reaches the limit still warns.
+TRAINED_LOWEST, TRAINED_HIGHEST = 0.25, 0.5
+TRAINED_STEP = 0.03  # up for each horizon that a warning stands short of the limit, and down each time that is reached
+TRAINED_STAYS = 0.8  # of its threshold: the risk that keeps a trained model's warning standing
 # The rest are in horizons.
 HOLD, TRAINED_HOLD = 1.0, 0.1  # how long the risk must be low before the warning goes
 SAME_EVENT = 0.5  # how long after the limit was last reached a new approach is still the same event
@@ -39,7 +43,9 @@ class Latch:
         "_hazard",
         "_quiet_until",
         "_raises",
+        "_sensitivity",
         "_trained_raises",
+        "_trained_usual",
         "_usual",
         "calm_below",
         "standing",
@@ -49,25 +55,35 @@ class Latch:
     def __init__(self, sensitivity: float, standing: bool = False) -> None:
         self.standing, self.calm_below = standing, threshold(sensitivity) / 2
         self._raises, self._hazard = -math.log(1 - threshold(sensitivity)), 0.0
-        self._trained_raises = threshold(sensitivity, TRAINED_THRESHOLD)
+        self._sensitivity = sensitivity
+        self.set_trained_threshold(TRAINED_THRESHOLD)
         self._usual = FIRST_SMOOTHING / SMOOTHING_PER_RISK
         self._at = self.stands_until = self._quiet_until = -math.inf
+
+    def set_trained_threshold(self, usual: float) -> None:
+        """`usual` is the threshold at the usual sensitivity."""
+        self._trained_usual = min(max(usual, TRAINED_LOWEST), TRAINED_HIGHEST)
+        self._trained_raises = threshold(self._sensitivity, self._trained_usual)
 
     def keep_quiet(self, until: float) -> None:
         self._quiet_until = max(self._quiet_until, until)
 
     def update(self, at: float, horizon_s: float, risk: float, trained: bool = False) -> bool:
-        """A risk of 1 means that the limit has been reached. A `trained` model knows its signal's habits already."""
+        """A risk of 1 means that the limit has been reached. A `trained` model's risk needs no smoothing."""
         elapsed, self._at = (at - self._at) / horizon_s, at
         if elapsed > 1:  # what came before a gap is no evidence
             self._hazard = elapsed = 0.0
         self._usual += (risk - self._usual) * elapsed / HABIT
         if risk >= 1:
+            if at > self._quiet_until:
+                self.set_trained_threshold(self._trained_usual - TRAINED_STEP)
             self._hazard, self.stands_until, self._quiet_until = 0.0, at, at + SAME_EVENT * horizon_s
         elif at < self._quiet_until:
             self.standing = False
         elif trained:
             self._hazard = -math.log1p(-risk)  # for the built-in one, should it take over
+            if self.standing:
+                self.set_trained_threshold(self._trained_usual + TRAINED_STEP * elapsed)
             if risk >= self._trained_raises * (TRAINED_STAYS if self.standing else 1):
                 self.standing, self.stands_until = True, at + TRAINED_HOLD * horizon_s
             elif at > self.stands_until:
@@ -103,6 +119,7 @@ class EarlyWarnings:
             latch.stands_until = self._stood_until.pop(signal, -math.inf)
         if (ceiling := self._limits[signal].ceiling) != (before := self._ceilings.setdefault(signal, ceiling)):
             self._ceilings[signal] = ceiling
+            latch.set_trained_threshold(TRAINED_THRESHOLD)  # the record was of another limit
             latch.keep_quiet(at + WARM_UP * forecast.horizon_s[-1] * (ceiling > before))
         if not latch.update(at, forecast.horizon_s[-1], risk, forecast.model != BUILTIN) and risk < 1:
             forecast.time_to_limit_s = None
