@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from edge_agent.training.data.samples import Samples
 from edge_agent.training.graph import Affine, Graph, Tensor, concat, ints
 
 _CHUNK = 1024
+UNREST_STEPS = 96  # the most that a target's unrest looks back
 FARTHEST = 8.0  # standard deviations: a feature counts for no more, unless it is a level that must extrapolate
 
 
@@ -28,6 +30,7 @@ class FilterBank:
     lags: tuple[int, ...] = (1, 2, 3, 5)  # steps back
     averages: tuple[float, ...] = (3, 8, 20, 60)  # time constants of exponential averages, in steps
     season: int = 0  # a period in steps: adds what followed at this phase of earlier periods
+    unrest: tuple[float, ...] = ()  # time constants over which the size of each target's steps is averaged
     raw: bool = False  # lags and averages as they are, not as distances from the newest sample
 
 
@@ -71,8 +74,9 @@ def build_features(
 ) -> FeatureMatrix:
     """Scaled on the rows `fit`: to unit deviation, or with `min_max` to between 0 and 1."""
     taps, count = _taps(bank, samples.window, manifest.steps), samples.tape.shape[1]
-    values = run_graph(samples, lambda graph: _unscaled(graph, taps, bank.raw, responses))
-    columns = np.concatenate((np.arange(count), np.repeat(np.arange(count), taps.shape[1])))
+    unscaled = partial(_unscaled, bank=bank, taps=taps, targets=len(manifest.targets), responses=responses)
+    values, of_unrest = run_graph(samples, unscaled), np.repeat(np.arange(len(manifest.targets)), len(bank.unrest))
+    columns = np.concatenate((np.arange(count), np.repeat(np.arange(count), taps.shape[1]), of_unrest))
     is_response = np.arange(len(columns) + len(responses)) >= len(columns)
     columns = np.append(columns, [response.column for response in responses]).astype(np.intp)
     is_level, is_pause = (np.arange(len(columns)) < count) | is_response, columns == count - 1
@@ -95,7 +99,7 @@ def build_features(
     values = np.clip((values - centre) * gain, *bounds)
 
     def everything(graph: Graph) -> Tensor:
-        return ((_unscaled(graph, taps, bank.raw, responses) - centre) * gain).op("Max", bounds[0]).op("Min", bounds[1])
+        return ((unscaled(graph) - centre) * gain).op("Max", bounds[0]).op("Min", bounds[1])
 
     return FeatureMatrix(values, columns, is_level, is_response, everything, np.arange(len(columns)), len(columns))
 
@@ -112,12 +116,22 @@ def newest(graph: Graph) -> Tensor:
     return graph.window.take(-1)
 
 
-def _unscaled(graph: Graph, taps: Singles, raw: bool, responses: Sequence[DelayedResponse]) -> Tensor:
+def _unscaled(
+    graph: Graph, bank: FilterBank, taps: Singles, targets: int, responses: Sequence[DelayedResponse]
+) -> Tensor:
     parts = [newest(graph)]
     if taps.size:
         past = graph.window if len(taps) == graph.shapes[WINDOW][1] else graph.window.cut(-len(taps))
         # Subtracting first keeps a steady signal's distances at exactly zero.
-        parts.append(((past if raw else newest(graph).reshape(-1, 1) - past) @ taps).reshape(-1))
+        parts.append(((past if bank.raw else newest(graph).reshape(-1, 1) - past) @ taps).reshape(-1))
+    if bank.unrest:
+        steps = min(UNREST_STEPS, graph.shapes[WINDOW][1] - 1)
+        later, earlier = (
+            graph.window.op("Slice", ints(0, -steps - back), ints(targets, -back or 2**31), ints(1, 2))
+            for back in (0, 1)
+        )
+        weights = np.exp(-np.arange(steps)[::-1, None] / bank.unrest)
+        parts.append(((later - earlier).op("Abs") @ (weights / weights.sum(axis=0))).reshape(-1))
     if responses:
         weighted = graph.window.take([each.column for each in responses], axis=1) * [each.taps for each in responses]
         parts.append(weighted.op("ReduceSum", ints(2), keepdims=0))

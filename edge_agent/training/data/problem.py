@@ -19,6 +19,7 @@ from edge_agent.training.options import TrainingOptions
 
 Progress = Callable[[str, float], None]  # what is going on, and the share of it that is done
 MOST_JUDGED = 2048
+UNREST = (2, 8, 40)  # in steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,8 @@ class Problem:
         return max(round(count * self.options.effort), least)
 
     def features(self, bank: FilterBank | None = None, min_max: bool = False) -> FeatureMatrix:
-        bank = bank or (FilterBank(season=self.season) if self.forecasts else DELAYED)
+        unrest = UNREST if self.options.method == "auto" else ()  # it would add half to a simple method's step
+        bank = bank or (FilterBank(season=self.season, unrest=unrest) if self.forecasts else DELAYED)
         if (bank, min_max) not in self.cache:
             responses = () if min_max else self.responses
             self.cache[bank, min_max] = build_features(self.samples, self.manifest, self.fit, bank, min_max, responses)
