@@ -8,7 +8,7 @@ from edge_agent.training.calibration.lab_simulation import LabSimulation
 from edge_agent.training.data.features import run_graph
 from edge_agent.training.data.problem import Problem
 
-KEENNESS = 6  # a member whose error is 12% larger counts half. Choosing the best outright follows luck
+KEENNESS = 4  # a member whose error is 19% larger counts half. Choosing the best outright follows luck
 LEAST_SHARE = 0.04  # a member that counts for less is not worth running
 
 

@@ -29,6 +29,8 @@ PENALTY = 0.003
 FEW_LAB_VALUES, MOST_CROSSED, FOLDS = 100, 10_000, 4
 KERNEL_CENTRES = 512
 NETWORK_UPDATES = 1500  # however long the recording
+DECAY, FIRM_DECAY = 0.1, 1.0  # of a network's weights; firm where an estimator reads all its lags
+PERSISTENCE = 0.95  # the share of an estimator's error that is still there at a later lab value
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +91,10 @@ def _candidates(problem: Problem) -> dict[str, Callable[[], Member]]:
         "network on levels": partial(network, features.is_level, y, 2),
         "trees on levels": partial(trees, levels, y),
         "linear, steady": partial(_linear, problem, features, steady),
+        "linear on changes": partial(_linear_on_changes, problem, features),
         "kernel, steady": partial(_kernel, problem, *feature_relevance(problem), steady),
-        "network": partial(network, everything, y, 0),
-        "network, steady": partial(network, everything, steady, 1),
+        "network": partial(network, everything, y, 0, FIRM_DECAY),
+        "network, steady": partial(network, everything, steady, 1, FIRM_DECAY),
         "trees": partial(trees, features, y),
     }
 
@@ -124,9 +127,25 @@ def _blend(
 
 
 def _linear(problem: Problem, features: FeatureMatrix, y: Singles) -> Member:
-    x = with_constant(features.values)
-    weights = least_absolute(x[problem.fit], y[problem.fit], PENALTY)
-    return Member(x @ weights, lambda graph: features.times(graph, weights[:-1]) + weights[-1])
+    return _line(features, least_absolute(with_constant(features.values[problem.fit]), y[problem.fit], PENALTY))
+
+
+def _linear_on_changes(problem: Problem, features: FeatureMatrix) -> Member:
+    """Fitted to the change since an earlier value of the same run, which is what lab values leave a model to tell."""
+    x, y, rows = with_constant(features.values), problem.y, problem.fit
+    lags = np.unique(np.ceil(problem.label_every * np.array((0.2, 0.5, 0.8))))
+    now = np.tile(rows, len(lags))
+    before = rows[np.maximum(np.searchsorted(rows, now - np.repeat(lags, len(rows)), "right") - 1, 0)]
+    # The first value of a run has none before it, and is fitted as it is.
+    shares = np.float32(PERSISTENCE) * ((before < now) & (now - before <= problem.samples.age[now]))[:, None]
+    weights = least_absolute(x[now] - shares * x[before], y[now] - shares * y[before], PENALTY)
+    weights[-1] += np.nanmedian(y[rows] - x[rows] @ weights, axis=0)
+    return _line(features, weights)
+
+
+def _line(features: FeatureMatrix, weights: Singles) -> Member:
+    predictions = with_constant(features.values) @ weights
+    return Member(predictions, lambda graph: features.times(graph, weights[:-1]) + weights[-1])
 
 
 def _trees(problem: Problem, features: FeatureMatrix, y: Singles) -> Member:
@@ -134,9 +153,9 @@ def _trees(problem: Problem, features: FeatureMatrix, y: Singles) -> Member:
     return Member(forests.predict(), forests.emit)
 
 
-def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int) -> Member:
+def _network(problem: Problem, used: NDArray[np.bool_], y: Singles, seed: int, decay: float = DECAY) -> Member:
     epochs = int(np.clip(NETWORK_UPDATES * DescentSettings.batch / len(problem.fit), 20, 80))
-    dense = train_dense(problem, used, y, DescentSettings(problem.scaled(epochs), decay=0.1), seed)
+    dense = train_dense(problem, used, y, DescentSettings(problem.scaled(epochs), decay=decay), seed)
     return Member(dense.predict(), dense.emit)
 
 
