@@ -53,7 +53,7 @@ def _tune_forecasts(
         answers[:, index] = correction.apply(*step)
     errors = np.nanmean(np.abs(answers - truth), axis=(1, 2))
     # Later rows differ more from the training rows than these do, so a near tie goes to the one that learns more.
-    best = int(np.flatnonzero(errors <= 1.002 * errors.min())[-1])
+    best = int(np.flatnonzero(errors <= 1.01 * errors.min())[-1])
     return replace(trials[best], error=float(errors[best])), answers[best] - truth
 
 
