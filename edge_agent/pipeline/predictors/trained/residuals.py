@@ -18,6 +18,7 @@ from edge_agent.pipeline.predictors.trained.history import StepRecords
 CAPACITY, KEPT = 384, 288  # lab values remembered; when full, the oldest quarter goes
 COLD_SHARE, COLD_STEPS = 0.9, 30  # so much of a cold start's error lasts, for about so long
 USUAL_MISS, SCALE_MEMORY = 0.8, 16  # in standard deviations, and in lab values
+FIRST_SCALE_MEMORY = 4  # the band from training is soon outweighed, since 16 lab values may take weeks
 NORMAL_BAND = 1.645  # standard deviations that hold 90%
 SURPRISE = 5.0  # in standard deviations: a lab value teaches no more, unless the one before bears it out
 
@@ -93,7 +94,8 @@ class Residuals:
         count, residual = self._count, float(lab["residual"])
         projection, mean, deviation = self._project(Moment.of(lab))
         innovation = (residual - mean) / deviation
-        self.scale += (min(abs(innovation) / USUAL_MISS, SURPRISE * self.scale) - self.scale) / SCALE_MEMORY
+        memory = min(FIRST_SCALE_MEMORY + count, SCALE_MEMORY)
+        self.scale += (min(abs(innovation) / USUAL_MISS, SURPRISE * self.scale) - self.scale) / memory
         self.scale = max(self.scale, 0.25)
         side = (innovation > SURPRISE) - (innovation < -SURPRISE)
         self._surprises = self._surprises + side if side * self._surprises > 0 else side
