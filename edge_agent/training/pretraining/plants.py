@@ -53,7 +53,7 @@ def draw_plant(random: Generator, drivers: int, watched: int) -> RandomPlant:
     sign = -1 if chance(random, 0.08) else 1
     fault: Floats = np.zeros(LIFE)
     if chance(random, 0.5):
-        runs, fault = _faults(random, body, runs, heat, watched, 1 if on_trial else 0.45)
+        runs, fault = _faults(random, body, runs, heat, size, watched, 1 if on_trial else 0.45)
     sensor, restart = Sensor(random, size, unrest), np.isin(CLOCK, runs) | (random.integers(8) > CLOCK)
     read = sensor.read(sign * healthy + size * fault, restart)
     told = [load if chance(random, 0.85) else draw_load(random, LIFE), other, load * other, drift(random, LIFE, 5)]
@@ -151,9 +151,9 @@ def _disturbance(random: Generator, heat: Floats) -> Floats:
 
 
 def _faults(
-    random: Generator, body: ThermalBody, runs: list[int], heat: Floats, watched: int, shortest: float
+    random: Generator, body: ThermalBody, runs: list[int], heat: Floats, size: float, watched: int, shortest: float
 ) -> tuple[list[int], Floats]:
-    """Rises beyond the healthy, each of which ends with a stop."""
+    """Rises beyond the healthy, in units of its `size`. Each ends with a stop."""
     fault, stops = np.zeros(LIFE), [-1]
     onsets = np.sort(random.uniform(-0.1 * watched, watched, random.choice([1, 1, 2])))
     for onset in onsets.clip(0).astype(int).tolist():
@@ -161,13 +161,16 @@ def _faults(
             continue
         runaway, length = chance(random, 0.55), spread(random, shortest, 14) * STEPS
         stop = min(onset + int(length) + STEPS * (1 if runaway else int(random.integers(2, 12))), LIFE)
-        time = np.arange(1, stop - onset + 1) / length
-        if runaway:
+        time, extra = np.arange(1, stop - onset + 1) / length, np.zeros(LIFE)
+        usual = heat[max(onset - 4 * STEPS, 0) : onset + 1]
+        if usual.max() > 1.3 * usual.mean() and chance(random, 0.3):  # a heater or a cycle sticks at full load
+            extra[onset:stop] = np.maximum(usual.max() - heat[onset:stop], 0)
+            fault[onset:stop] = body.respond(extra, [0])[onset:stop] / size
+        elif runaway:
             power = 1 if chance(random, 0.75) else random.uniform(1.2, 3)
             rise = np.minimum(time**power, 4)
             fault[onset:stop] = spread(random, 0.5, 6) * lag(rise, body.probe * random.random() ** 3 + 1e-3)
         else:  # the cooling fails, at once or by degrees, and the same work makes more heat
-            extra = np.zeros(LIFE)
             extra[onset:stop] = np.minimum(time * spread(random, 1, 20), 1) * (
                 heat[onset:stop] + spread(random, 0.01, 1)
             )
