@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from edge_agent.core.arrays import Mask
 from edge_agent.core.events import Advice
 from edge_agent.pipeline.predictors.builtin.features.features import Features
 from edge_agent.pipeline.predictors.builtin.features.trends import STEPS
@@ -22,7 +23,7 @@ def advise(features: Features, row: int, drivers: Sequence[str], driver: str, li
     if not heat or heat.missing[row] or features.response.maturity[row] < 1:
         return None
     (lowest, highest), now = heat.range[row, :, column], heat.lagged[row, 0, column]
-    if not highest - lowest > VARIED * highest or _is_unexplained(features, row):
+    if not highest - lowest > VARIED * highest or _unexplained(features, row).any():
         return None
     held = np.tile(heat.lagged[row, 1, : heat.drivers], (CANDIDATES, 1))
     held[:, column] = values = np.linspace(lowest, max(highest, now), CANDIDATES)
@@ -41,7 +42,7 @@ def find_cause(features: Features, row: int, drivers: Mapping[str, str | None]) 
     heat = features.heat
     if not heat or heat.missing[row] or features.response.maturity[row] < 1:
         return None
-    if _is_unexplained(features, row):
+    if _unexplained(features, row).all():
         return UNEXPLAINED
     now, before = heat.lagged[row, 0, : heat.drivers], heat.lagged[row, -1, : heat.drivers]
     one_by_one = np.where(np.eye(heat.drivers, dtype=bool), before, now)
@@ -54,10 +55,10 @@ def find_cause(features: Features, row: int, drivers: Mapping[str, str | None]) 
     return f"{name} has {verb} to {value:g} {units or ''}".rstrip()
 
 
-def _is_unexplained(features: Features, row: int) -> bool:
-    """Whether the signal has risen by over twice what its drivers explain, both lately and over two horizons."""
+def _unexplained(features: Features, row: int) -> Mask:
+    """Whether the signal has risen by over twice what its drivers explain: lately, and over two horizons."""
     risen, explained = features.rises[row, :, 1:]
-    return bool(((explained < risen / 2) & (risen > 0)).all())
+    return (explained < risen / 2) & (risen > 0)
 
 
 def _round_down(value: float, size: float) -> float:

@@ -46,3 +46,12 @@ def test_a_rise_at_an_unchanged_load_is_called_unexplained_and_gets_no_advice():
 def test_advice_is_withheld_where_the_driver_has_never_varied(noise):
     load = 50 + noise * np.random.default_rng(0).normal(size=200)
     assert {each.advice for each in warned(load, np.maximum(np.arange(200) - 170, 0))} == {None}
+
+
+@pytest.mark.parametrize("minutes", [1, 20, 60])
+def test_once_the_cooling_fails_no_advice_rests_on_the_healthy_machine(minutes):
+    load = np.append(JOBS, np.full(120, 70))
+    failed = np.clip((np.arange(len(load)) - len(JOBS) - 40) / minutes, 0, 1)
+    warnings = warned(load, lag(0.6 * load * failed, 12))  # it ends with twice the heat, so that 40% is safe
+    assert warnings
+    assert not [each.advice for each in warnings if each.advice and each.advice.value > 40]
