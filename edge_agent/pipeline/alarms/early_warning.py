@@ -91,7 +91,8 @@ class Latch:
         elif risk or self._hazard > 1e-3 or self.standing:
             smoothing = min(LEAST_SMOOTHING + SMOOTHING_PER_RISK * self._usual, MOST_SMOOTHING)
             self._hazard += (math.log1p(-risk) + self._hazard) * math.expm1(-elapsed / smoothing)
-            if self._hazard >= self._raises or (self.standing and risk >= self.calm_below):
+            stays = self.standing and at <= self.stands_until and risk >= self.calm_below
+            if stays or self._hazard >= self._raises:
                 self.standing, self.stands_until = True, at + HOLD * horizon_s
             elif at > self.stands_until:
                 self.standing = False
@@ -116,7 +117,7 @@ class EarlyWarnings:
         if (latch := self._latches.get(signal)) is None:
             stands = self._book.holds(signal, EARLY_WARNING)
             latch = self._latches[signal] = Latch(self._config.sensitivity_of(signal), stands)
-            latch.stands_until = self._stood_until.pop(signal, -math.inf)
+            latch.stands_until = self._stood_until.pop(signal, at)
         if (ceiling := self._limits[signal].ceiling) != (before := self._ceilings.setdefault(signal, ceiling)):
             self._ceilings[signal] = ceiling
             latch.set_trained_threshold(TRAINED_THRESHOLD)  # the record was of another limit
