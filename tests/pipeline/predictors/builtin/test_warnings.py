@@ -15,7 +15,7 @@ RISES = {  # the truth, and the least lead
     "fast": (lag(45 + 45 * (T > 1800), 240), 60),
     "runaway": (np.minimum(44 + np.exp(LATER / 900), 140), 300),
     "worsening_cycles": (lag(35 + CYCLE * (45 + LATER / 120), 400), 30),
-    "cycle_stuck_on": (lag(35 + 55 * np.maximum(CYCLE, T > 5000), 400), 45),
+    "cycle_stuck_on": (lag(35 + 45 * np.maximum(CYCLE, T > 5000), 400), 60),  # 5 min from its usual peak
 }
 CALMS = {
     "warm_up": lag(T * 0 + 68.5, 400, start=22),
@@ -62,9 +62,8 @@ def test_one_warning_counts_down_to_the_crossing(watch, name):
     crossing = watch.raised("overheat", name)[0]
     assert len(watch.raised("early-warning", name)) == 1
     before = [each for each in watch.forecasts(name) if each.time_to_limit_s and 60 < crossing - seconds(each) < 400]
-    assert np.median([each.time_to_limit_s / (crossing - seconds(each)) for each in before]) == pytest.approx(
-        1, abs=0.4 if "whole" in name else 0.2
-    )
+    within = 2 if name == "creep_whole" else 1.4 if "whole" in name else 1.2  # a degree is 4 min of that creep
+    assert 1 / within < np.median([each.time_to_limit_s / (crossing - seconds(each)) for each in before]) < within
 
 
 def test_beyond_the_limit_no_time_is_left(watch):
