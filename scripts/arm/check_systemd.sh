@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Boots real systemd in an ARM guest with no network, and runs guest.sh in it, before and after a power cut.
 # The guest's serial port is wired to `edge-agent simulate`, and its memory controller is off, as on Raspberry Pi OS.
-# It begins on the release 0.1.0 under Debian's own Python, and so needs this repository's history. Allow half an hour.
+# It begins on the release 0.1.0 under Debian's own Python, and so needs this repository's history.
+# Allow an hour, with a core to itself.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 scripts/setup.sh dev qemu-system-arm e2fsprogs python3-venv
