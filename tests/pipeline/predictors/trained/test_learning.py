@@ -107,6 +107,13 @@ def test_lab_values_may_come_in_any_order():
     assert answers[0] == pytest.approx(answers[1])
 
 
+def test_four_close_lab_values_halve_a_band_that_training_made_too_wide():
+    live = Residuals(KERNEL, LAB, 10)
+    for moment in observations(4)[0]:
+        live.learn(lab(moment, 0))
+    assert live.scale == pytest.approx(3 / 7)
+
+
 def test_its_memory_is_bounded():
     (moments, truth), live = observations(CAPACITY + 20), Residuals(KERNEL, LAB, 10)
     for moment, residual in zip(moments, truth, strict=True):
