@@ -53,8 +53,8 @@ def test_a_rise_is_warned_of_in_time(watch, name, sensor):
 @pytest.mark.parametrize("name", CALMS)
 def test_a_signal_that_stays_under_its_limit_raises_nothing(watch, name, sensor):
     assert not watch.raised("overheat", f"{name}_{sensor}")
-    # Until one cycle has ended, nothing tells it from a real overheat.
-    assert all(name == "cycles" and at <= 360 for at in watch.raised("early-warning", f"{name}_{sensor}"))
+    # Until the step after one cycle has ended, nothing tells it from a real overheat.
+    assert all(name == "cycles" and at <= 360 + 25 for at in watch.raised("early-warning", f"{name}_{sensor}"))
 
 
 @pytest.mark.parametrize("name", ["ramp_fine", "ramp_whole", "cold_start_fine", "creep_whole", "ramp_patchy"])
