@@ -1,12 +1,11 @@
 """`edge-agent run`."""
 
 import argparse
-import os
 import signal
 import sys
 from pathlib import Path
 
-from edge_agent.cli.overhead import import_structlog
+from edge_agent.cli.overhead import import_structlog, use_one_blas_thread
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     # Until the loop takes these over, a stop is still a clean one and a reload is no reason to die.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin
+    use_one_blas_thread()
     import_structlog()
     from edge_agent.daemon.service import serve
 

@@ -15,13 +15,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from benchmarks.rigs.cli import options
 from benchmarks.rigs.configs import model_tables, write_config
 from benchmarks.rigs.process import daemon, resident_mib
 from edge_agent.core.manifest import AHEAD_FILE, MODEL_FILE, read_manifest
 from edge_agent.inference.runner import NEXT, WINDOW, Runner
-from edge_agent.inference.session import OnnxSession
 from edge_agent.simulator.plants import machine
 from edge_agent.simulator.servers.slaves import Slaves
 from edge_agent.simulator.servers.slaves_io import serve_tcp
@@ -46,7 +46,7 @@ def build(method: str, folder: Path) -> None:
 def usual(folder: Path) -> Step:
     window = read_manifest(folder).window
     rows = deque([[*SAMPLE, 0.0]] * window, maxlen=window)
-    sessions = [OnnxSession(folder / name) for name in (MODEL_FILE, AHEAD_FILE) if (folder / name).exists()]
+    sessions = [InferenceSession(folder / name) for name in (MODEL_FILE, AHEAD_FILE) if (folder / name).exists()]
     ports = [
         ([port.name for port in each.get_inputs()], [port.name for port in each.get_outputs()]) for each in sessions
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edge_agent.backtest.replay.run import run_replay
-from edge_agent.backtest.replay.sensitivity import SENSITIVITIES, suggest, sweep, warnings_at
+from edge_agent.backtest.replay.sensitivity import SENSITIVITIES, moments_of, suggest, sweep, warnings_at
 from edge_agent.backtest.scoring.warnings import Overheats
 from edge_agent.cli.main import main
 from edge_agent.tables.table import Table, format_times
@@ -135,7 +135,9 @@ def test_a_sensitivity_is_suggested_only_on_evidence():
 
     def suggested(spans, present):
         overheats = Overheats(spans, at, 600)
-        return suggest({each: overheats.score(warnings_at(each, risks, spans)) for each in SENSITIVITIES}, present)
+        return suggest(
+            {each: overheats.score(warnings_at(each, moments_of(risks, spans))) for each in SENSITIVITIES}, present
+        )
 
     assert suggested(hot, 0.5) > 0.5
     assert suggested(hot[:0], 0.9) == 0.9  # ten false warnings, but nothing shows what a lower one would miss

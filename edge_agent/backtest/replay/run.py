@@ -30,7 +30,7 @@ class Replay:
     columns: dict[str, Floats]
     notes: list[str]
     log: EventLog
-    risks: dict[str, Floats]  # of each signal that was forecast against a limit: as `warnings_at` takes them
+    risks: dict[str, Floats]  # of each signal that was forecast against a limit: as `sweep` takes them
     health: list[ModelHealth]
 
     def scored(self, name: str) -> ScoredSignal:

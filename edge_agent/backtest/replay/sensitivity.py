@@ -13,29 +13,35 @@ WORTH_CHANGING = 0.03  # of merit, and more where crossings are few
 
 
 def sweep(signal: ScoredSignal, risks: Floats, present: float) -> dict[float, WarningScore]:
+    """`risks` has rows of `at`, risk, horizon and 1 for a trained model."""
     risks = risks.copy()
     risks[within(spans_where(signal.at, ~signal.scored), risks[:, 0]), 1] = 0
-    scores = {each: signal.overheats.score(warnings_at(each, risks, signal.overheats.spans)) for each in SENSITIVITIES}
+    moments, others = moments_of(risks, signal.overheats.spans), set(SENSITIVITIES) - {present}
+    scores = {each: signal.overheats.score(warnings_at(each, moments)) for each in others}
     return dict(sorted((scores | {present: signal.score}).items()))
 
 
-def warnings_at(sensitivity: float, risks: Floats, overheats: Floats) -> Floats:
-    """`risks` has rows of `at`, risk, horizon and 1 for a trained model. None is raised during an overheat."""
+def moments_of(risks: Floats, overheats: Floats) -> list[list[float]]:
+    """The rows that matter, each with 1 added for an overheat."""
     if not len(risks):
-        return as_spans([])
-    latch, edges = Latch(sensitivity), list[float]()
+        return []
     # Where there is no risk for a whole horizon, a few rows say as much as all.
-    near = within(
-        merge(spans_where(risks[:, 0], risks[:, 1] > 0.02) + np.array([-0.1, 1.1]) * risks[-1, 2]), risks[:, 0]
-    )
-    kept = near | (np.diff(risks[:, 0] // (risks[:, 2] / 2), prepend=np.nan) != 0)
-    for (at, risk, horizon_s, trained), hot in zip(
-        risks[kept].tolist(), within(overheats, risks[kept, 0]), strict=True
-    ):
+    at = risks[:, 0]
+    near = within(merge(spans_where(at, risks[:, 1] > 0.02) + np.array([-0.1, 1.1]) * risks[-1, 2]), at)
+    kept = near | (np.diff(at // (risks[:, 2] / 2), prepend=np.nan) != 0)
+    return np.column_stack([risks[kept], within(overheats, at[kept])]).tolist()
+
+
+def warnings_at(sensitivity: float, moments: list[list[float]]) -> Floats:
+    """None is raised during an overheat."""
+    latch, edges = Latch(sensitivity), list[float]()
+    for at, risk, horizon_s, trained, hot in moments:
         stood = latch.standing
-        latch.standing = latch.update(at, horizon_s, risk, bool(trained)) and (stood or not hot)
-        if latch.standing != stood:
-            edges.append(at)
+        if latch.update(at, horizon_s, risk, trained > 0) != stood:
+            if stood or not hot:
+                edges.append(at)
+            else:
+                latch.standing = False
     return as_spans(edges)
 
 
