@@ -6,6 +6,7 @@ import functools
 import logging
 import os
 import queue
+import select
 import sys
 import threading
 import time
@@ -68,7 +69,7 @@ class _Stderr:
     def flush(self) -> None:
         deadline = time.monotonic() + FLUSH_S
         while self._lines.unfinished_tasks and time.monotonic() < deadline:
-            time.sleep(0.005)
+            select.select([], [], [], 0.005)  # `time.sleep` fails under libfaketime, which the clock tests use
 
     def _drain(self) -> None:
         while True:
